@@ -1,0 +1,290 @@
+package embedded
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/turnstile/turnstile/eventlog"
+)
+
+const (
+	logPrefix = "TURNSTILE_LOG_"
+	// recheckBytes is how much of each stream's end is read on every start, even
+	// if its files look untouched.
+	recheckBytes = 8 << 20
+)
+
+// ledger is what each stream looked like when the store was last closed.
+type ledger map[string]streamEntry
+
+type streamEntry struct {
+	Last   uint64       `json:"last"`
+	Blocks []blockEntry `json:"blocks"`
+}
+
+type blockEntry struct {
+	Index    int   `json:"index"`
+	Size     int64 `json:"size"`
+	Modified int64 `json:"modified"`
+}
+
+// audit makes sure that the server never starts on a log that has silently
+// become shorter. After an orderly close it trusts the older blocks that look
+// as the ledger says. After a crash it reads them all, as the server does.
+type audit struct {
+	dir     string
+	logger  *slog.Logger
+	ledger  ledger
+	closed  bool // whether the ledger is up to date
+	salvage bool
+}
+
+// inspect checks a store whose server does not run, and mends what it may.
+func inspect(dir string, closed bool, logger *slog.Logger) (*audit, error) {
+	a := &audit{dir: dir, logger: logger, closed: closed}
+	data, err := os.ReadFile(filepath.Join(dir, ledgerFile))
+	if err != nil || json.Unmarshal(data, &a.ledger) != nil {
+		a.ledger, a.closed = nil, false
+	}
+	if _, err := os.Stat(filepath.Join(dir, salvageFile)); err == nil {
+		a.salvage, a.closed = true, false
+	}
+	streams, err := a.streams()
+	if err != nil {
+		return nil, err
+	}
+	for _, stream := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(streams, maps.Keys(a.ledger))))) {
+		err := a.inspectStream(stream)
+		if err == nil && a.salvage {
+			err = a.dropIndex(stream)
+		}
+		// Salvage can free positions, so nothing derived from the log may stay.
+		if !strings.HasPrefix(stream, logPrefix) && (a.salvage || errors.Is(err, eventlog.ErrCorrupt)) {
+			err = a.discard(stream)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func (a *audit) inspectStream(stream string) error {
+	blocks, err := a.blocks(stream)
+	if err != nil {
+		return err
+	}
+	known := a.ledger[stream]
+	if a.closed {
+		for _, was := range known.Blocks {
+			i, found := slices.BinarySearchFunc(blocks, was, byIndex)
+			if was.Size > 0 && (!found || blocks[i].Size < was.Size) {
+				return a.corrupt("%s is missing or has been cut short", a.blockPath(stream, was.Index))
+			}
+		}
+	}
+	var last uint64
+	budget := int64(recheckBytes)
+	for i, block := range slices.Backward(blocks) {
+		if budget -= block.Size; a.closed && budget < 0 && slices.Contains(known.Blocks, block) {
+			continue
+		}
+		sequence, err := a.inspectBlock(stream, block.Index, i == len(blocks)-1)
+		if err != nil {
+			return err
+		}
+		last = max(last, sequence)
+	}
+	if !a.closed && !a.salvage && last < known.Last {
+		return a.corrupt("%s ends at position %d, but had reached %d", a.path(stream), last, known.Last)
+	}
+	return nil
+}
+
+// inspectBlock returns the highest sequence in a block.
+func (a *audit) inspectBlock(stream string, index int, newest bool) (uint64, error) {
+	path := a.blockPath(stream, index)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	scan, err := scanBlock(stream, index, data)
+	switch {
+	case err != nil || scan.damage < 0:
+		return scan.last, err
+	case scan.torn && newest && !a.closed && scan.last >= a.floor(stream, index, scan):
+		// It was never acknowledged.
+		err = os.Truncate(path, int64(scan.damage))
+	case a.salvage:
+		a.logger.Warn("dropping damaged commits", "file", path, "offset", scan.damage)
+		if err = a.keep(fmt.Sprintf("%s.%d.blk", stream, index), data); err == nil {
+			err = replaceFile(path, bytes.Join(scan.intact, nil))
+		}
+	default:
+		return 0, a.corrupt("%s is unreadable at byte %d", path, scan.damage)
+	}
+	return scan.last, errors.Join(err, a.dropIndex(stream))
+}
+
+// floor returns the sequence that a newest block must reach for its unfinished
+// end to be no commit that the ledger knows of.
+func (a *audit) floor(stream string, index int, scan blockScan) uint64 {
+	known := a.ledger[stream]
+	if len(scan.intact) == 0 && !slices.ContainsFunc(known.Blocks, func(b blockEntry) bool { return b.Index == index && b.Size > 0 }) {
+		return 0
+	}
+	return known.Last
+}
+
+// confirm compares the streams on disk with those that the server has loaded,
+// and reports whether it must start again.
+func (a *audit) confirm(loaded map[string]uint64) (again bool, err error) {
+	streams, err := a.streams()
+	if err != nil {
+		return false, err
+	}
+	for _, stream := range streams {
+		if _, ok := loaded[stream]; ok {
+			continue
+		}
+		blocks, err := a.blocks(stream)
+		if err != nil {
+			return false, err
+		}
+		// A crash while a stream is being made leaves one that is empty.
+		if strings.HasPrefix(stream, logPrefix) && slices.ContainsFunc(blocks, func(b blockEntry) bool { return b.Size > 0 }) {
+			if !a.salvage {
+				return false, a.corrupt("the server cannot load %s", a.path(stream))
+			}
+			// Without its settings, the blocks are taken up when the log is made again.
+			if err := errors.Join(remove(a.path(stream, "meta.inf")), remove(a.path(stream, "meta.sum"))); err != nil {
+				return false, err
+			}
+			continue
+		}
+		if err := a.discard(stream); err != nil {
+			return false, err
+		}
+		again = true
+	}
+	if a.salvage && !again {
+		a.ledger = nil
+		return false, errors.Join(remove(filepath.Join(a.dir, ledgerFile)), remove(filepath.Join(a.dir, salvageFile)))
+	}
+	return again, nil
+}
+
+// record writes the ledger of a store whose server has stopped, if it changed.
+func (a *audit) record(last map[string]uint64) error {
+	now := ledger{}
+	for stream, sequence := range last {
+		blocks, err := a.blocks(stream)
+		if err != nil {
+			return err
+		}
+		now[stream] = streamEntry{Last: sequence, Blocks: blocks}
+	}
+	if maps.EqualFunc(now, a.ledger, func(x, y streamEntry) bool { return x.Last == y.Last && slices.Equal(x.Blocks, y.Blocks) }) {
+		return nil
+	}
+	return now.write(a.dir)
+}
+
+func (a *audit) corrupt(format string, args ...any) error {
+	return fmt.Errorf("%w: %s; restore the directory from a backup, or create the empty file %s to go on without what is lost",
+		eventlog.ErrCorrupt, fmt.Sprintf(format, args...), filepath.Join(a.dir, salvageFile))
+}
+
+// discard removes a stream that holds no commits, which is then made anew.
+func (a *audit) discard(stream string) error {
+	a.logger.Warn("discarding a damaged stream that holds no commits", "stream", stream)
+	if err := os.RemoveAll(a.path(stream)); err != nil {
+		return err
+	}
+	if _, known := a.ledger[stream]; !known {
+		return nil
+	}
+	delete(a.ledger, stream)
+	return a.ledger.write(a.dir)
+}
+
+func (a *audit) keep(name string, data []byte) error {
+	if err := os.MkdirAll(filepath.Join(a.dir, damagedDir), 0o700); err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(a.dir, damagedDir, name), data)
+}
+
+// dropIndex makes the server rebuild its summary of a stream's blocks.
+func (a *audit) dropIndex(stream string) error { return remove(a.path(stream, "msgs", "index.db")) }
+
+func (a *audit) path(elements ...string) string {
+	return filepath.Join(a.dir, streamsDir, filepath.Join(elements...))
+}
+
+func (a *audit) blockPath(stream string, index int) string {
+	return a.path(stream, "msgs", strconv.Itoa(index)+".blk")
+}
+
+func (a *audit) streams() (names []string, err error) {
+	entries, err := list(a.path())
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), "TURNSTILE_") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// blocks lists a stream's block files, oldest first.
+func (a *audit) blocks(stream string) (blocks []blockEntry, err error) {
+	entries, err := list(a.path(stream, "msgs"))
+	for _, entry := range entries {
+		name, isBlock := strings.CutSuffix(entry.Name(), ".blk")
+		if index, err := strconv.Atoi(name); isBlock && err == nil {
+			info, err := entry.Info()
+			if err != nil {
+				return nil, err
+			}
+			blocks = append(blocks, blockEntry{Index: index, Size: info.Size(), Modified: info.ModTime().UnixNano()})
+		}
+	}
+	slices.SortFunc(blocks, byIndex)
+	return blocks, err
+}
+
+func byIndex(x, y blockEntry) int { return cmp.Compare(x.Index, y.Index) }
+
+func list(dir string) ([]os.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+func remove(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (l ledger) write(dir string) error {
+	data, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	return replaceFile(filepath.Join(dir, ledgerFile), data)
+}

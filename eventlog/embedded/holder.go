@@ -1,0 +1,212 @@
+package embedded
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/turnstile/turnstile/eventlog"
+)
+
+// maxStoreBytes is as good as no limit. The server's own default is a share of
+// the free space, which a store outgrows long before the disk is full.
+const maxStoreBytes = 1 << 60
+
+// holder is the directory's lock and the server that runs under it. The server
+// does not lock its files, and two on one directory would lose commits unseen.
+type holder struct {
+	dir     string
+	logger  *slog.Logger
+	lock    *flock.Flock
+	address address
+	server  *server.Server
+	audit   *audit
+
+	report  func(error)
+	failing sync.Once
+	failure error // set before broken closes
+	broken  chan struct{}
+
+	stop     chan struct{}
+	stopping sync.Once
+	stopped  chan struct{}
+	stopErr  error
+}
+
+// hold starts the directory's server. It returns nil if another process runs
+// it. If the server cannot go on, the holder calls report and gives way.
+func hold(dir string, logger *slog.Logger, report func(error)) (*holder, error) {
+	lock := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
+	} else if !locked {
+		return nil, nil
+	}
+	h := &holder{
+		dir: dir, logger: logger, lock: lock, report: report,
+		broken: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if err := h.start(); err != nil {
+		h.stopServer()
+		if !errors.Is(err, eventlog.ErrCorrupt) {
+			err = fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
+		}
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	logger.Debug("this process now runs the store's server", "dir", dir)
+	go h.run()
+	return h, nil
+}
+
+func (h *holder) start() (err error) {
+	// Until the audit passes, the store stays as closed as it was found.
+	closed := readAddress(h.dir).Closed
+	h.address = address{PID: os.Getpid(), Closed: closed}
+	if err := h.address.write(h.dir, false); err != nil {
+		return err
+	}
+	if h.audit, err = inspect(h.dir, closed, h.logger); err != nil {
+		return err
+	}
+	h.address.Closed, h.address.Secret = false, rand.Text()
+	if err := h.address.write(h.dir, closed); err != nil {
+		return err
+	}
+
+	for again := true; again; {
+		h.stopServer()
+		if err := h.startServer(); err != nil {
+			return err
+		}
+		if again, err = h.audit.confirm(h.lastSequences()); err != nil {
+			return err
+		}
+	}
+	h.address.Port = h.server.Addr().(*net.TCPAddr).Port
+	return h.address.write(h.dir, false)
+}
+
+func (h *holder) startServer() (err error) {
+	h.server, err = server.NewServer(&server.Options{
+		ServerName:         "turnstile",
+		Host:               loopback,
+		Port:               server.RANDOM_PORT,
+		Authorization:      h.address.Secret,
+		JetStream:          true,
+		StoreDir:           h.dir,
+		SyncAlways:         true,
+		JetStreamMaxStore:  maxStoreBytes,
+		JetStreamMaxMemory: 1,
+		NoSigs:             true,
+	})
+	if err != nil {
+		return err
+	}
+	h.server.SetLogger(serverLog{h}, false, false)
+	h.server.Start()
+	switch {
+	case h.failed():
+		return h.failure
+	case h.server.Addr() == nil || !h.server.JetStreamEnabled():
+		return errors.New("the server did not start")
+	}
+	return nil
+}
+
+func (h *holder) stopServer() {
+	if h.server != nil {
+		h.server.Shutdown()
+		h.server.WaitForShutdown()
+	}
+}
+
+// lastSequences returns where each stream that the server has loaded ends.
+func (h *holder) lastSequences() map[string]uint64 {
+	last := map[string]uint64{}
+	if info, err := h.server.Jsz(&server.JSzOptions{Accounts: true, Streams: true}); err == nil {
+		for _, account := range info.AccountDetails {
+			for _, stream := range account.Streams {
+				last[stream.Name] = stream.State.LastSeq
+			}
+		}
+	}
+	return last
+}
+
+// run waits for a reason to stop. The lock goes only after the server has.
+func (h *holder) run() {
+	defer close(h.stopped)
+	select {
+	case <-h.stop:
+	case <-h.broken:
+	}
+	last := h.lastSequences()
+	h.stopServer()
+	if !h.failed() {
+		err := h.audit.record(last)
+		if err == nil {
+			err = address{Closed: true}.write(h.dir, false)
+		}
+		if err != nil {
+			h.logger.Warn("cannot mark the store as closed; the next open will check all of it", "error", err)
+		}
+	}
+	h.stopErr = h.lock.Unlock()
+}
+
+func (h *holder) close() error {
+	h.stopping.Do(func() { close(h.stop) })
+	<-h.stopped
+	return h.stopErr
+}
+
+func (h *holder) fail(err error) {
+	h.failing.Do(func() {
+		h.failure = err
+		h.report(err)
+		close(h.broken)
+	})
+}
+
+func (h *holder) failed() bool {
+	select {
+	case <-h.broken:
+		return true
+	default:
+		return false
+	}
+}
+
+// serverLog passes on what the server logs. That is also the only way to learn
+// that a write has failed, after which the server stores nothing more until it
+// is started again.
+type serverLog struct{ *holder }
+
+func (s serverLog) Noticef(string, ...any) {}
+func (s serverLog) Debugf(string, ...any)  {}
+func (s serverLog) Tracef(string, ...any)  {}
+
+func (s serverLog) Warnf(format string, args ...any) { s.pass(fmt.Sprintf(format, args...)) }
+
+func (s serverLog) Errorf(format string, args ...any) { s.pass(fmt.Sprintf(format, args...)) }
+
+func (s serverLog) Fatalf(format string, args ...any) { s.fail(fmt.Errorf(format, args...)) }
+
+func (s serverLog) pass(text string) {
+	s.logger.Warn("the store's server reports a problem", "text", text)
+	lower := strings.ToLower(text)
+	for _, sign := range []string{"critical write error", "will be disabled", "disabling jetstream"} {
+		if strings.Contains(lower, sign) {
+			s.fail(fmt.Errorf("the store could not be written; check the disk's free space and permissions: %s", text))
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package natslog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/turnstile/turnstile/eventlog"
+)
+
+// write is a publish on the condition that its subject is still at a sequence.
+// The condition makes it safe to repeat, so it needs no message id, which the
+// server would forget after two minutes anyway.
+type write struct {
+	msg   nats.Msg
+	after uint64
+	// unsure is set once an attempt may have been stored without our knowing.
+	unsure bool
+}
+
+func newWrite(subject string, data []byte, after uint64) *write {
+	header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)}}
+	return &write{msg: nats.Msg{Subject: subject, Header: header, Data: data}, after: after}
+}
+
+// publish makes one attempt.
+func (c *call) publish(w *write) (uint64, error) {
+	ack, err := c.ask(&w.msg)
+	if err == nil && ack.Seq == 0 {
+		err = errNoReply
+	}
+	w.unsure = w.unsure || mayBeStored(err)
+	return ack.Seq, err
+}
+
+func mayBeStored(err error) bool {
+	return err != nil && (errors.Is(err, errNoReply) || hasCode(err, codeStoreFailed))
+}
+
+// failure returns the error of a write that has ended with err.
+func (w *write) failure(err error) error {
+	if !w.unsure {
+		return err
+	}
+	// Neither of these may match ErrUnavailable, which says that nothing was written.
+	if failed, ok := errors.AsType[*outage](err); ok {
+		err = failed.cause
+	}
+	if errors.Is(err, eventlog.ErrUnavailable) {
+		err = errors.New(err.Error())
+	}
+	return fmt.Errorf("%w: %w", eventlog.ErrUnknownOutcome, err)
+}
+
+// Append implements [eventlog.Log].
+func (l *Log) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
+	data, err := eventlog.Encode(commit)
+	if err != nil {
+		return 0, err
+	}
+	c, w := l.client.begin(ctx), newWrite(l.names.subject(commit.Session), data, uint64(after))
+	publish := c.publish
+	if l.group != nil {
+		publish = func(w *write) (uint64, error) { return l.group.publish(c, w) }
+	}
+	var seq uint64
+	err = c.retry(func() (err error) {
+		seq, err = publish(w)
+		publish = c.publish
+		if hasCode(err, codeWrongSequence) {
+			seq, err = l.resolve(c, w, commit.ID, reportedSequence(err))
+		}
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("append to %q after position %d: %w", commit.Session, after, w.failure(err))
+	}
+	return eventlog.Position(seq), nil
+}
+
+// resolve finds out who took the place of a write whose subject has moved on to
+// newest. It may have been the write itself, in an earlier attempt or call.
+func (l *Log) resolve(c *call, w *write, id string, newest uint64) (uint64, error) {
+	if newest < w.after {
+		w.unsure = false
+		return 0, eventlog.ErrConflict
+	}
+	// The winner is nearly always the newest, which the server finds without a search.
+	winner, err := c.get(l.names.logStream, getRequest{LastFor: w.msg.Subject})
+	if err == nil && winner.previous() > w.after {
+		winner, err = c.get(l.names.logStream, getRequest{Seq: w.after + 1, NextFor: w.msg.Subject})
+	}
+	if err == nil && winner.seq <= w.after {
+		err = errBehind
+	}
+	if err != nil {
+		return 0, err
+	}
+	if commit, err := eventlog.Decode(winner.data); err == nil && commit.ID == id {
+		return winner.seq, nil
+	}
+	if w.unsure && winner.previous() > w.after {
+		return 0, errors.New("the commit in its place has been purged")
+	}
+	w.unsure = false
+	return 0, eventlog.ErrConflict
+}
+
+// reportedSequence reads the refusal "wrong last sequence: 7". If the wording
+// is another, it returns the highest sequence, which rules nothing out.
+func reportedSequence(err error) uint64 {
+	if refusal, ok := errors.AsType[*apiError](err); ok {
+		if seq, err := strconv.ParseUint(strings.TrimPrefix(refusal.Description, "wrong last sequence: "), 10, 64); err == nil {
+			return seq
+		}
+	}
+	return ^uint64(0)
+}

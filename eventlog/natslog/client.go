@@ -1,0 +1,272 @@
+package natslog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnstile/turnstile/eventlog"
+)
+
+const (
+	// patience is how long a first attempt waits for its reply. Each attempt
+	// that goes unanswered makes the next wait half of that longer.
+	patience = time.Second
+	// The pause between attempts doubles between these.
+	firstPause = time.Millisecond
+	lastPause  = 200 * time.Millisecond
+	// maxFetches bounds the pages in flight, since the server drops a client
+	// that it owes too many bytes.
+	maxFetches = 16
+)
+
+// Why one attempt failed.
+var (
+	errDisconnected = errors.New("not connected to a server")
+	errNoResponders = errors.New("no server answers for the stream (is JetStream enabled, in this domain?)")
+	errNoReply      = errors.New("the server did not reply")
+	errBehind       = errors.New("the stream has no leader that is up to date")
+)
+
+// client makes requests. It differs from the connection's own in that a request
+// can have many replies, and stops waiting as soon as a reconnect has lost it.
+type client struct {
+	nc       *nats.Conn
+	api      string // prefix of JetStream's subjects
+	timeout  time.Duration
+	diagnose func() error
+	fetches  chan struct{}
+
+	life    context.Context // its cause is why the log no longer works
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+	// connection is closed and replaced on each reconnect.
+	connection atomic.Pointer[chan struct{}]
+
+	inbox   string
+	mu      sync.Mutex
+	serial  uint64
+	waiting map[string]chan *nats.Msg
+}
+
+func newClient(nc *nats.Conn, cfg config) (*client, error) {
+	c := &client{
+		nc: nc, api: "$JS.API.", timeout: cfg.timeout, diagnose: cfg.diagnose,
+		fetches: make(chan struct{}, maxFetches), inbox: nc.NewInbox() + ".", waiting: map[string]chan *nats.Msg{},
+	}
+	if cfg.domain != "" {
+		c.api = "$JS." + cfg.domain + ".API."
+	}
+	replies, err := nc.Subscribe(c.inbox+"*", c.route)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
+	}
+	_ = replies.SetPendingLimits(-1, -1) // route never blocks, and requests bound the replies
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.connection.Store(new(make(chan struct{})))
+	statuses := nc.StatusChanged(nats.CONNECTED, nats.CLOSED)
+	c.running.Go(func() {
+		c.watch(statuses)
+		nc.RemoveStatusListener(statuses)
+		_ = replies.Unsubscribe() // fails only if the connection has gone, and the subscription with it
+	})
+	return c, nil
+}
+
+func (c *client) watch(statuses <-chan nats.Status) {
+	for {
+		select {
+		case status, ok := <-statuses:
+			if !ok || status == nats.CLOSED {
+				c.end(fmt.Errorf("%w: %w", eventlog.ErrClosed, nats.ErrConnectionClosed))
+				return
+			}
+			close(*c.connection.Swap(new(make(chan struct{}))))
+		case <-c.life.Done():
+			return
+		}
+	}
+}
+
+// reconnected returns a channel that closes at the next reconnect.
+func (c *client) reconnected() <-chan struct{} { return *c.connection.Load() }
+
+func (c *client) close() {
+	c.end(eventlog.ErrClosed)
+	c.running.Wait()
+}
+
+func (c *client) route(msg *nats.Msg) {
+	c.mu.Lock()
+	replies := c.waiting[msg.Subject]
+	c.mu.Unlock()
+	select {
+	case replies <- msg:
+	default:
+	}
+}
+
+// call is one operation on the log, with all its attempts. It carries its own
+// deadline because deriving a context would cost every append.
+type call struct {
+	*client
+	ctx      context.Context
+	deadline time.Time
+	patience time.Duration
+	pause    time.Duration
+}
+
+func (c *client) begin(ctx context.Context) *call {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(c.timeout)
+	}
+	return &call{client: c, ctx: ctx, deadline: deadline, patience: patience, pause: firstPause}
+}
+
+// stopped returns why the call may not go on, or nil.
+func (c *call) stopped() error {
+	if c.life.Err() != nil {
+		return context.Cause(c.life)
+	}
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	if !time.Now().Before(c.deadline) {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// retry runs attempt until it succeeds, fails for good or the call must stop.
+func (c *call) retry(attempt func() error) error {
+	var last error
+	for {
+		if err := c.stopped(); err != nil {
+			return c.explain(err, last)
+		}
+		reconnected := c.reconnected()
+		if last = attempt(); last == nil || !isTransient(last) {
+			return last
+		}
+		select {
+		case <-time.After(min(c.pause, time.Until(c.deadline))):
+			c.pause = min(2*c.pause, lastPause)
+		case <-reconnected:
+		case <-c.ctx.Done():
+		case <-c.life.Done():
+		}
+	}
+}
+
+// explain adds to a missed deadline whatever is known of its cause.
+func (c *call) explain(stop, last error) error {
+	if last == nil || !errors.Is(stop, context.DeadlineExceeded) {
+		return stop
+	}
+	var cause error
+	if c.diagnose != nil {
+		cause = c.diagnose()
+	}
+	if cause == nil {
+		cause = c.nc.LastError() // the only trace of a missing permission
+	}
+	if cause != nil {
+		last = fmt.Errorf("%w: %w", last, cause)
+	}
+	return &outage{fmt.Errorf("%w (%w)", last, stop)}
+}
+
+// outage is the error of a call that tried until its deadline.
+type outage struct{ cause error }
+
+func (e *outage) Error() string   { return fmt.Sprintf("%v: %v", eventlog.ErrUnavailable, e.cause) }
+func (e *outage) Unwrap() []error { return []error{eventlog.ErrUnavailable, e.cause} }
+
+func isTransient(err error) bool {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return false // an inner retry has used up the call
+	}
+	if refusal, ok := errors.AsType[*apiError](err); ok {
+		return refusal.transient()
+	}
+	return errors.Is(err, errNoReply) || errors.Is(err, errNoResponders) ||
+		errors.Is(err, errDisconnected) || errors.Is(err, errBehind)
+}
+
+// request sends msg once and returns its reply.
+func (c *call) request(msg *nats.Msg) (reply *nats.Msg, err error) {
+	err = c.exchange(msg, 1, func(m *nats.Msg) bool {
+		reply = m
+		return false
+	})
+	return reply, err
+}
+
+// exchange sends msg once, and passes up to limit replies to more until that
+// returns false. Only after errNoReply may the server have acted on it unseen.
+func (c *call) exchange(msg *nats.Msg, limit int, more func(*nats.Msg) bool) error {
+	replies := make(chan *nats.Msg, limit)
+	c.mu.Lock()
+	c.serial++
+	inbox := c.inbox + strconv.FormatUint(c.serial, 36)
+	c.waiting[inbox] = replies
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		delete(c.waiting, inbox)
+		c.mu.Unlock()
+	}()
+
+	reconnected := c.reconnected()
+	if err := c.send(&nats.Msg{Subject: msg.Subject, Reply: inbox, Header: msg.Header, Data: msg.Data}); err != nil {
+		return err
+	}
+	timer := time.NewTimer(min(c.patience, time.Until(c.deadline)))
+	defer timer.Stop()
+	for {
+		var reply *nats.Msg
+		if len(replies) > 0 {
+			reply = <-replies
+		} else {
+			select {
+			case reply = <-replies:
+			case <-timer.C:
+				c.patience += patience / 2
+			case <-reconnected:
+			case <-c.ctx.Done():
+			case <-c.life.Done():
+			}
+		}
+		switch {
+		case reply == nil:
+			return errNoReply
+		case len(reply.Data) == 0 && reply.Header.Get("Status") == "503":
+			return errNoResponders
+		case !more(reply):
+			return nil
+		}
+	}
+}
+
+func (c *client) send(msg *nats.Msg) error {
+	// While it reconnects, the connection would keep the message and send it at
+	// some later time, perhaps long after the caller was told that it failed.
+	if !c.nc.IsConnected() {
+		return errDisconnected
+	}
+	switch err := c.nc.PublishMsg(msg); {
+	case err == nil:
+		return nil
+	case errors.Is(err, nats.ErrMaxPayload):
+		return fmt.Errorf("%w: %d bytes and their headers exceed the server's max_payload of %d", eventlog.ErrTooLarge, len(msg.Data), c.nc.MaxPayload())
+	default:
+		return fmt.Errorf("%w: %w", errNoReply, err)
+	}
+}
