@@ -1,0 +1,185 @@
+package embedded_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/eventlog/embedded"
+)
+
+const (
+	logDir    = "jetstream/$G/streams/TURNSTILE_LOG_default"
+	bucketDir = "jetstream/$G/streams/TURNSTILE_KV_default"
+	block     = "msgs/1.blk"
+)
+
+// damages are ways to spoil the directory of a stream.
+var damages = map[string]func(t *testing.T, stream string){
+	"a byte in the middle": func(t *testing.T, stream string) {
+		edit(t, stream, block, func(data []byte) []byte { data[len(data)/2] ^= 1; return data })
+	},
+	"a byte in the last record": func(t *testing.T, stream string) {
+		edit(t, stream, block, func(data []byte) []byte { data[len(data)-12] ^= 1; return data })
+	},
+	"the first length": func(t *testing.T, stream string) {
+		edit(t, stream, block, func(data []byte) []byte { data[2] ^= 1; return data })
+	},
+	"a block cut short": func(t *testing.T, stream string) {
+		edit(t, stream, block, func(data []byte) []byte { return data[:len(data)-30] })
+	},
+	"a block of zeros": func(t *testing.T, stream string) {
+		edit(t, stream, block, func(data []byte) []byte { clear(data); return data })
+	},
+	"a missing block":  func(t *testing.T, stream string) { ok(t, os.Remove(filepath.Join(stream, block))) },
+	"a missing stream": func(t *testing.T, stream string) { ok(t, os.RemoveAll(stream)) },
+	"the settings": func(t *testing.T, stream string) {
+		edit(t, stream, "meta.inf", func(data []byte) []byte { return data[1:] })
+	},
+}
+
+// eachDamage spoils one stream of a store that has five commits and two keys.
+func eachDamage(t *testing.T, stream string, check func(t *testing.T, dir string, ids []string)) {
+	for name, damage := range damages {
+		for _, ending := range []string{"a close", "a crash"} {
+			t.Run(name+" after "+ending, func(t *testing.T) {
+				dir, ids := closedStore(t)
+				if ending == "a crash" {
+					hold(t, dir).kill()
+				}
+				damage(t, filepath.Join(dir, stream))
+				check(t, dir, ids)
+			})
+		}
+	}
+}
+
+func TestDamagedCommitsAreRefusedUntilSalvaged(t *testing.T) {
+	t.Parallel()
+	eachDamage(t, logDir, func(t *testing.T, dir string, ids []string) {
+		marker := filepath.Join(dir, "salvage")
+		for range 2 {
+			_, err := embedded.Open(t.Context(), dir)
+			if fails(t, err, eventlog.ErrCorrupt); !strings.Contains(err.Error(), marker) {
+				t.Fatalf("the error names no way out: %v", err)
+			}
+		}
+		ok(t, os.WriteFile(marker, nil, 0o600))
+		log := open(t, dir)
+		if keys, err := log.Bucket(eventlog.Snapshots).Keys(t.Context(), ""); err != nil || len(keys) > 0 {
+			t.Fatalf("snapshots of the damaged log remain: %v, %v", keys, err)
+		}
+		added := fill(t, log, "new", 1)
+		ok(t, log.Close())
+		if _, err := os.Stat(marker); err == nil {
+			t.Fatal("the marker would accept later damage too")
+		}
+
+		var kept []string
+		for commit, err := range open(t, dir).Follow(t.Context(), 0, nil) {
+			if ok(t, err); commit.ID == added[0] {
+				break
+			}
+			kept = append(kept, commit.ID)
+		}
+		if whole := strings.Contains(t.Name(), "missing") || strings.Contains(t.Name(), "zeros"); !whole && len(kept) < len(ids)-1 {
+			t.Fatalf("only %v of %v were kept", kept, ids)
+		}
+	})
+}
+
+func TestDamagedBucketsAreEmptied(t *testing.T) {
+	t.Parallel()
+	eachDamage(t, bucketDir, func(t *testing.T, dir string, ids []string) {
+		log := open(t, dir)
+		if _, err := log.Bucket(eventlog.Snapshots).Put(t.Context(), "a", nil, 0); err != nil || !slices.Equal(history(t, log, "s"), ids) {
+			t.Fatalf("got %v and the commits %v, want an empty bucket and %v", err, history(t, log, "s"), ids)
+		}
+	})
+}
+
+func TestWhatHoldsNoCommitIsMended(t *testing.T) {
+	t.Parallel()
+	garbage := func(data []byte) []byte { return bytes.Repeat([]byte{0xa5}, len(data)) }
+	for name, damage := range map[string]func(t *testing.T, dir string){
+		"index":   func(t *testing.T, dir string) { edit(t, dir, logDir+"/msgs/index.db", garbage) },
+		"ledger":  func(t *testing.T, dir string) { edit(t, dir, "ledger.json", garbage) },
+		"address": func(t *testing.T, dir string) { edit(t, dir, "address.json", garbage) },
+		"unfinished write": func(t *testing.T, dir string) {
+			hold(t, dir).kill()
+			edit(t, dir, logDir+"/"+block, func(data []byte) []byte { return append(data, data[:50]...) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, ids := closedStore(t)
+			damage(t, dir)
+			if got := history(t, open(t, dir), "s"); !slices.Equal(got, ids) {
+				t.Fatalf("got %v, want %v", got, ids)
+			}
+		})
+	}
+}
+
+func TestAPurgeIsNoDamage(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		dir, ids := closedStore(t)
+		var holder *process
+		if crash {
+			holder = hold(t, dir)
+		}
+		log := open(t, dir)
+		ok(t, log.Purge(t.Context(), "s", 5))
+		ok(t, log.Bucket(eventlog.Snapshots).Delete(t.Context(), "b"))
+		ok(t, log.Close())
+		if crash {
+			holder.kill()
+		}
+		log = open(t, dir)
+		keys, err := log.Bucket(eventlog.Snapshots).Keys(t.Context(), "")
+		if got := history(t, log, "s"); err != nil || !slices.Equal(got, ids[4:]) || !slices.Equal(keys, []string{"a"}) {
+			t.Fatalf("got the commits %v, the keys %v and %v, want %v and a", got, keys, err, ids[4:])
+		}
+	}
+}
+
+func TestTheServerNeedsItsSecret(t *testing.T) {
+	dir := t.TempDir()
+	open(t, dir)
+	_, err := nats.Connect(fmt.Sprint("nats://127.0.0.1:", addressOf(t, dir).Port))
+	fails(t, err, nats.ErrAuthorization)
+}
+
+func closedStore(t *testing.T) (dir string, ids []string) {
+	dir = t.TempDir()
+	log := open(t, dir)
+	ids = fill(t, log, "s", 5)
+	for _, key := range []string{"a", "b"} {
+		_, err := log.Bucket(eventlog.Snapshots).Put(t.Context(), key, []byte("value"), 0)
+		ok(t, err)
+	}
+	ok(t, log.Close())
+	return dir, ids
+}
+
+func edit(t *testing.T, dir, name string, change func([]byte) []byte) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(dir, name))
+	ok(t, err)
+	ok(t, os.WriteFile(filepath.Join(dir, name), change(data), 0o600))
+}
+
+// addressOf returns zeros while no process holds dir.
+func addressOf(t *testing.T, dir string) (at struct{ PID, Port int }) {
+	data, err := os.ReadFile(filepath.Join(dir, "address.json"))
+	ok(t, err)
+	_ = json.Unmarshal(data, &at) // a new holder may be writing it
+	return at
+}
