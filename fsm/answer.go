@@ -1,0 +1,110 @@
+package fsm
+
+import (
+	"cmp"
+	"errors"
+	"time"
+)
+
+// Effect is what an answer does.
+type Effect string
+
+// The effects of an answer.
+const (
+	Allow Effect = "allow"
+	Deny  Effect = "deny"
+)
+
+// Answer settles a request. Of several answers the first wins, and the others
+// get a [*SettledError].
+type Answer struct {
+	// Permission is the request's id. Without it, Key names the request.
+	Permission string
+	Key        string
+
+	// Effect alone picks allow_once, or reject_once and then reject_always. It
+	// never picks allow_always.
+	Effect Effect
+	// Option names an offered option, which must agree with any Effect.
+	Option string
+	Reason string
+
+	// Remember adds a grant, which lasts for RememberFor if that is set. The
+	// agent is told allow_once, so that revoking the grant works.
+	Remember    bool
+	RememberFor time.Duration
+
+	// Relayed marks an answer from a dialog that cannot be asked again. If it is
+	// unclear, or the ceiling forbids it, it is a deny. If it is late or names
+	// no open request, it is dropped.
+	Relayed bool
+}
+
+func (c Answer) decide(d *decision) error {
+	request, err := d.pendingRequest(c.Permission, c.Key)
+	if err != nil {
+		if c.Relayed {
+			return nil
+		}
+		return err
+	}
+	end := ending{via: ViaAnswer, actor: d.env.Actor, reason: d.env.Redact.text("reason", c.Reason, MaxNameBytes)}
+	effect, option, err := c.choose(request)
+	if err == nil && effect == Allow {
+		err = d.checkAllow(option)
+	}
+	switch {
+	case err != nil && !c.Relayed:
+		return err
+	case err != nil:
+		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
+		if errors.Is(err, ErrAboveCeiling) {
+			end.via = ViaCeiling
+		}
+	case effect == Allow:
+		end.on, end.option = onAllow, option
+	default:
+		end.on, end.option = onDeny, option
+	}
+	d.settle(request, end)
+	if c.Remember && err == nil {
+		return d.addGrant(request, effect, c.RememberFor)
+	}
+	return nil
+}
+
+func (c Answer) choose(request Request) (Effect, Option, error) {
+	switch {
+	case c.Effect != Allow && c.Effect != Deny && (c.Effect != "" || c.Option == ""):
+		return "", Option{}, failf(ErrInvalid, "an answer needs an option, or the effect allow or deny, not %.80q", string(c.Effect))
+	case c.RememberFor < 0 || c.RememberFor > 0 && !c.Remember:
+		return "", Option{}, failf(ErrInvalid, "the term %s needs to be positive, and an answer that is remembered", c.RememberFor)
+	}
+	option, offered := request.option(c.Option)
+	effect := option.Kind.Effect()
+	switch {
+	case c.Option == "" || !offered && c.Relayed && c.Effect != "":
+		return request.bare(c.Effect)
+	case !offered:
+		return "", Option{}, failf(ErrNotOffered, "option %.80q is not on offer; choose one of %s", c.Option, request.offer())
+	case effect == "" || effect != cmp.Or(c.Effect, effect):
+		return "", Option{}, failf(ErrNotOffered, "option %q is of kind %q, so it cannot %s the request", option.ID, option.Kind, cmp.Or(c.Effect, "answer"))
+	case c.Remember && option.Kind == AllowAlways:
+		return request.bare(Allow)
+	}
+	return effect, option, nil
+}
+
+func (r Request) bare(effect Effect) (Effect, Option, error) {
+	if effect == Deny {
+		return Deny, r.rejection(), nil
+	}
+	if option, ok := r.optionOfKind(AllowOnce); ok {
+		return Allow, option, nil
+	}
+	return "", Option{}, failf(ErrNotOffered, "%q cannot be allowed just once; name one of its options: %s", r.ID, r.offer())
+}
+
+func (r Request) offer() string {
+	return cmp.Or(list(r.Options, func(o Option) string { return o.ID + " (" + string(o.Kind) + ")" }), "there are none")
+}

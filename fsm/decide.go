@@ -1,0 +1,176 @@
+package fsm
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"time"
+)
+
+// Env is everything that a decision needs besides the state and the command.
+type Env struct {
+	Session string
+	Time    time.Time
+	Actor   Actor
+	Trace   string
+
+	// Key is an idempotency key: a command that was recorded under it is not
+	// decided again.
+	Key string
+	// Version, if set, is the version that the session must be at.
+	Version *uint64
+	// Epoch is set by the owner of the agent's link. The command is refused if
+	// that link has ended.
+	Epoch uint64
+
+	Rule   Rule
+	Redact Redactor
+}
+
+// Decision is the result of a command.
+type Decision struct {
+	// Events are appended together or not at all. There are none if the command
+	// changes nothing.
+	Events []Event
+	// State is the state after them.
+	State State
+	// Permission is the id of the request that the command raised or answered.
+	Permission string
+	// Repeated reports that the idempotency key was already recorded.
+	Repeated bool
+}
+
+// Decide returns the events that a command causes, or why it is refused.
+func Decide(s State, command Command, env Env) (Decision, error) {
+	if err := env.check(command); err != nil {
+		return Decision{}, err
+	}
+	d := &decision{State: s, env: env}
+	d.env.Time = later(env.Time.UTC().Round(0), s.Updated)
+	if env.Key != "" {
+		d.note.Key, d.note.Digest = env.Key, digest(command)
+		if receipt, ok := find(s.memory.Receipts, func(n *Note) bool { return n.Key == env.Key }); ok {
+			return d.repeat(*receipt)
+		}
+	}
+	if err := d.run(command); err != nil {
+		return Decision{}, err
+	}
+	return d.result(), nil
+}
+
+func (env Env) check(command Command) error {
+	switch {
+	case command == nil:
+		return failf(ErrInvalid, "there is no command")
+	case env.Actor.Kind == "" || env.Actor.ID == "":
+		return failf(ErrInvalid, "the command needs an actor with a kind and an id")
+	}
+	return checkNames("actor", env.Actor.String(), "trace", env.Trace, "idempotency key", env.Key)
+}
+
+// decision is a commit in the making. Its State already includes its events,
+// so each rule sees what the rules before it decided.
+type decision struct {
+	State
+	env        Env
+	events     []Event
+	note       Note
+	permission string
+	// observing is set for an import, which records facts and enforces nothing.
+	observing bool
+	// modeRefused is set once the agent has turned down a mode in this commit.
+	modeRefused bool
+}
+
+func (d *decision) run(command Command) error {
+	if err := d.admit(command); err != nil {
+		return err
+	}
+	switch command.(type) {
+	case Import, Erase:
+		return command.decide(d)
+	}
+	d.expireOverdue()
+	if err := command.decide(d); err != nil {
+		return err
+	}
+	if d.Phase != Closed {
+		d.dropStaleWishes()
+		d.enforceCeiling()
+	}
+	return nil
+}
+
+func (d *decision) admit(command Command) error {
+	switch command.(type) {
+	case Init, Open, Attach, Import:
+		if d.Erased {
+			return ErrErased
+		}
+	case Erase:
+		if d.Version == 0 {
+			return ErrNoSession
+		}
+	default:
+		if err := d.Exists(); err != nil {
+			return err
+		}
+	}
+	if want := d.env.Version; want != nil && *want != d.Version {
+		return failf(ErrVersion, "the session is at version %d, not %d", d.Version, *want)
+	}
+	return d.checkEpoch(command)
+}
+
+func (d *decision) emit(payload Payload) { d.emitAs(d.env.Actor, payload) }
+
+func (d *decision) emitAs(actor Actor, payload Payload) {
+	e := Event{
+		Session: d.env.Session, Version: d.Version + 1, Time: d.env.Time,
+		Actor: actor, Trace: d.env.Trace, Data: payload,
+	}
+	d.evolve(e)
+	d.events = append(d.events, e)
+}
+
+func (d *decision) result() Decision {
+	if len(d.events) > 0 {
+		if d.note.Key != "" {
+			d.note.Permission = d.permission
+		}
+		last := &d.events[len(d.events)-1]
+		last.Last, last.Note = true, d.note
+		d.remember(d.note)
+	}
+	return Decision{Events: d.events, State: d.State, Permission: d.permission}
+}
+
+func (d *decision) repeat(receipt Note) (Decision, error) {
+	if receipt.Digest != d.note.Digest {
+		return Decision{}, failf(ErrKeyReused, "the idempotency key %q was used for another command", receipt.Key)
+	}
+	return Decision{State: d.State, Permission: receipt.Permission, Repeated: true}, nil
+}
+
+func (s State) wrongPhase() error {
+	return failf(ErrPhase, "the session is %s; a load or resume reopens it", s.Phase)
+}
+
+func byPolicy(rule string) Actor { return Actor{Kind: ActorPolicy, ID: rule} }
+
+// digest identifies a command across releases: fields that a later release adds
+// are empty in an earlier caller's command, and empty fields are left out.
+func digest(command Command) string {
+	// Only malformed JSON inside a command fails here, and its rule refuses that.
+	fields, _ := marshal(command)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", command.CommandName(), canonical(fields, isEmpty, 0)))
+	return hex.EncodeToString(sum[:8])
+}
+
+func later(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return b
+	}
+	return a
+}

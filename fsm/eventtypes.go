@@ -1,0 +1,148 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+)
+
+// EventTypes returns the types of all events that this release knows, sorted.
+func EventTypes() []string { return slices.Sorted(maps.Keys(decoders)) }
+
+type decoder func(data []byte, unmarshal func([]byte, any) error) (Payload, error)
+
+func decodeAs[P Payload](data []byte, unmarshal func([]byte, any) error) (Payload, error) {
+	var payload P
+	err := unmarshal(data, &payload)
+	return payload, err
+}
+
+var decoders = map[string]decoder{
+	SessionInitialized{}.EventType():   decodeAs[SessionInitialized],
+	SessionReopened{}.EventType():      decodeAs[SessionReopened],
+	SessionReset{}.EventType():         decodeAs[SessionReset],
+	SessionClosed{}.EventType():        decodeAs[SessionClosed],
+	SessionErased{}.EventType():        decodeAs[SessionErased],
+	LabelsChanged{}.EventType():        decodeAs[LabelsChanged],
+	SourceRead{}.EventType():           decodeAs[SourceRead],
+	AgentAttached{}.EventType():        decodeAs[AgentAttached],
+	AgentDetached{}.EventType():        decodeAs[AgentDetached],
+	TurnStarted{}.EventType():          decodeAs[TurnStarted],
+	TurnCancelled{}.EventType():        decodeAs[TurnCancelled],
+	TurnEnded{}.EventType():            decodeAs[TurnEnded],
+	CatalogChanged{}.EventType():       decodeAs[CatalogChanged],
+	ChangeRequested{}.EventType():      decodeAs[ChangeRequested],
+	ChangeConfirmed{}.EventType():      decodeAs[ChangeConfirmed],
+	ChangeFailed{}.EventType():         decodeAs[ChangeFailed],
+	PromptsBlocked{}.EventType():       decodeAs[PromptsBlocked],
+	ModeChanged{}.EventType():          decodeAs[ModeChanged],
+	FullAccessEntered{}.EventType():    decodeAs[FullAccessEntered],
+	ModelChanged{}.EventType():         decodeAs[ModelChanged],
+	ContextWindowChanged{}.EventType(): decodeAs[ContextWindowChanged],
+	ThoughtLevelChanged{}.EventType():  decodeAs[ThoughtLevelChanged],
+	OptionChanged{}.EventType():        decodeAs[OptionChanged],
+	PermissionRequested{}.EventType():  decodeAs[PermissionRequested],
+	PermissionResolved{}.EventType():   decodeAs[PermissionResolved],
+	PermissionReleased{}.EventType():   decodeAs[PermissionReleased],
+	ToolCallFailed{}.EventType():       decodeAs[ToolCallFailed],
+	ActivityReported{}.EventType():     decodeAs[ActivityReported],
+	PolicySet{}.EventType():            decodeAs[PolicySet],
+	CeilingExceeded{}.EventType():      decodeAs[CeilingExceeded],
+	GrantAdded{}.EventType():           decodeAs[GrantAdded],
+	GrantRevoked{}.EventType():         decodeAs[GrantRevoked],
+}
+
+// EventType returns "session_initialized".
+func (SessionInitialized) EventType() string { return "session_initialized" }
+
+// EventType returns "session_reopened".
+func (SessionReopened) EventType() string { return "session_reopened" }
+
+// EventType returns "session_reset".
+func (SessionReset) EventType() string { return "session_reset" }
+
+// EventType returns "session_closed".
+func (SessionClosed) EventType() string { return "session_closed" }
+
+// EventType returns "session_erased".
+func (SessionErased) EventType() string { return "session_erased" }
+
+// EventType returns "labels_changed".
+func (LabelsChanged) EventType() string { return "labels_changed" }
+
+// EventType returns "source_read".
+func (SourceRead) EventType() string { return "source_read" }
+
+// EventType returns "agent_attached".
+func (AgentAttached) EventType() string { return "agent_attached" }
+
+// EventType returns "agent_detached".
+func (AgentDetached) EventType() string { return "agent_detached" }
+
+// EventType returns "turn_started".
+func (TurnStarted) EventType() string { return "turn_started" }
+
+// EventType returns "turn_cancelled".
+func (TurnCancelled) EventType() string { return "turn_cancelled" }
+
+// EventType returns "turn_ended".
+func (TurnEnded) EventType() string { return "turn_ended" }
+
+// EventType returns "catalog_changed".
+func (CatalogChanged) EventType() string { return "catalog_changed" }
+
+// EventType returns "change_requested".
+func (ChangeRequested) EventType() string { return "change_requested" }
+
+// EventType returns "change_confirmed".
+func (ChangeConfirmed) EventType() string { return "change_confirmed" }
+
+// EventType returns "change_failed".
+func (ChangeFailed) EventType() string { return "change_failed" }
+
+// EventType returns "prompts_blocked".
+func (PromptsBlocked) EventType() string { return "prompts_blocked" }
+
+// EventType returns "mode_changed".
+func (ModeChanged) EventType() string { return "mode_changed" }
+
+// EventType returns "full_access_entered".
+func (FullAccessEntered) EventType() string { return "full_access_entered" }
+
+// EventType returns "model_changed".
+func (ModelChanged) EventType() string { return "model_changed" }
+
+// EventType returns "context_window_changed".
+func (ContextWindowChanged) EventType() string { return "context_window_changed" }
+
+// EventType returns "thought_level_changed".
+func (ThoughtLevelChanged) EventType() string { return "thought_level_changed" }
+
+// EventType returns "option_changed".
+func (OptionChanged) EventType() string { return "option_changed" }
+
+// EventType returns "permission_requested".
+func (PermissionRequested) EventType() string { return "permission_requested" }
+
+// EventType returns "permission_resolved".
+func (PermissionResolved) EventType() string { return "permission_resolved" }
+
+// EventType returns "permission_released".
+func (PermissionReleased) EventType() string { return "permission_released" }
+
+// EventType returns "tool_call_failed".
+func (ToolCallFailed) EventType() string { return "tool_call_failed" }
+
+// EventType returns "activity_reported".
+func (ActivityReported) EventType() string { return "activity_reported" }
+
+// EventType returns "policy_set".
+func (PolicySet) EventType() string { return "policy_set" }
+
+// EventType returns "ceiling_exceeded".
+func (CeilingExceeded) EventType() string { return "ceiling_exceeded" }
+
+// EventType returns "grant_added".
+func (GrantAdded) EventType() string { return "grant_added" }
+
+// EventType returns "grant_revoked".
+func (GrantRevoked) EventType() string { return "grant_revoked" }

@@ -1,0 +1,55 @@
+package fsm
+
+import "time"
+
+// Limits that refuse. What exceeds one fails with [ErrTooLarge].
+const (
+	// MaxNameBytes limits ids, keys, actors, traces and the values of settings.
+	MaxNameBytes = 1 << 10
+	// MaxPathBytes limits a session's working directory.
+	MaxPathBytes = 4 << 10
+	// MaxLabels limits the labels of a session.
+	MaxLabels = 32
+	// MaxLabelBytes limits a label's key, and its value.
+	MaxLabelBytes = 256
+	// MaxPending limits the requests that are open at once in a session.
+	MaxPending = 1000
+	// MaxPendingIDBytes limits the keys, tool call ids and traces of those
+	// requests together, so that one commit can always end them all.
+	MaxPendingIDBytes = 192 << 10
+	// MaxOptions limits the options of a request.
+	MaxOptions = 64
+	// MaxGrants limits the remembered answers of a session.
+	MaxGrants = 256
+)
+
+// Limits that shorten, because an agent's facts cannot be refused.
+const (
+	// MaxTextBytes limits a request's input, content and paths, and an
+	// activity's content and thought. More is stored as a marked preview.
+	MaxTextBytes = 64 << 10
+	// MaxTitleBytes limits a request's title and description in the same way.
+	MaxTitleBytes = 16 << 10
+	// MaxCatalogBytes limits the catalogs of one report. A catalog that does
+	// not fit loses its descriptions, and then its choices.
+	MaxCatalogBytes = 256 << 10
+	// MaxSettings limits the settings of a session. Further options are not tracked.
+	MaxSettings = 64
+	// MaxRemembered is how many resolutions, idempotency keys and imported
+	// sources a State keeps.
+	MaxRemembered = 256
+)
+
+// DefaultTimeout is the deadline of a request that has no link to end it and
+// names no timeout, so that a caller that dies leaves no orphan.
+const DefaultTimeout = time.Hour
+
+// checkNames takes pairs of a description and a value.
+func checkNames(pairs ...string) error {
+	for i := 0; i < len(pairs); i += 2 {
+		if err := checkText(pairs[i], pairs[i+1], MaxNameBytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package fsm
+
+import (
+	"cmp"
+	"time"
+)
+
+// Link is the newest attachment of a live agent to a session.
+type Link struct {
+	// Epoch counts attachments, and is 0 if there never was one.
+	Epoch uint64 `json:"epoch"`
+	// Live is false once the agent is gone or the session is closed.
+	Live bool `json:"live,omitempty"`
+	// ID names the attachment, and Owner the host that holds the agent's pipes.
+	ID    string `json:"id"`
+	Owner string `json:"owner"`
+	// Lease is how long the owner may be silent before any host detaches it.
+	Lease time.Duration `json:"leaseNs"`
+	// ModeFromNextTurn says that the agent confirms a mode at once but applies
+	// it only to later turns, so narrowing the mode cancels the turn.
+	ModeFromNextTurn bool `json:"modeFromNextTurn,omitempty"`
+}
+
+// Attach makes the sender the owner of a session's agent, and creates the
+// session if need be. It always wins: it raises the epoch and abandons older
+// requests. Unless the session is new, values that differ from the log's are
+// recorded, the log's become wanted, and prompts are held until they are back.
+type Attach struct {
+	// ID names the attachment. Attaching again under the live link's ID keeps
+	// its epoch and its requests.
+	ID string
+	// Owner and Lease are filled in by the host.
+	Owner string
+	Lease time.Duration
+
+	Agent            string
+	Cwd              string
+	ModeFromNextTurn bool
+	How              Opening
+	Report           Report
+	Labels           map[string]string
+	// Policy changes the stored policy in the fields that it names.
+	Policy SetPolicy
+
+	// Resume is the epoch of an owner that was taken for dead but still has its
+	// agent. It restores nothing, and is refused with [ErrFenced] if another
+	// owner has attached since.
+	Resume uint64
+}
+
+// Detach ends the link of an epoch and abandons its requests. It does nothing
+// if that link has already ended.
+type Detach struct {
+	Epoch  uint64
+	Reason string
+}
+
+// AgentAttached starts a link.
+type AgentAttached struct {
+	Link
+	Agent string `json:"agent,omitempty"`
+	Cwd   string `json:"cwd,omitempty"`
+	// Continued marks a link that was live already, and has learnt its Cwd.
+	Continued bool `json:"continued,omitempty"`
+}
+
+// AgentDetached ends a link.
+type AgentDetached struct {
+	Epoch  uint64 `json:"epoch"`
+	Reason string `json:"reason,omitempty"`
+}
+
+func (c Attach) decide(d *decision) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	if d.Version == 0 {
+		d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
+	}
+	link := Link{Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease, ModeFromNextTurn: c.ModeFromNextTurn}
+	switch {
+	case link != d.Link:
+		if c.Resume != 0 && (c.Resume != d.Link.Epoch || d.Phase != Detached) {
+			return failf(ErrFenced, "the session has moved on since epoch %d", c.Resume)
+		}
+		link.Epoch++
+		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent was attached again")
+		d.emit(AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd})
+	case cmp.Or(c.Cwd, d.Cwd) != d.Cwd:
+		d.emit(AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd, Continued: true})
+	}
+	if err := cmp.Or(Label{Labels: c.Labels}.decide(d), c.Policy.decide(d)); err != nil {
+		return err
+	}
+	switch {
+	case c.Resume != 0:
+		return d.record(c.Report)
+	case c.How == OpenedNew:
+		d.reset()
+		return d.record(c.Report)
+	}
+	return d.restore(c.Report)
+}
+
+func (c Attach) check() error {
+	if c.ID == "" || c.Owner == "" || c.Lease <= 0 {
+		return failf(ErrInvalid, "an attachment needs an id, an owner and a lease")
+	}
+	return cmp.Or(checkNames("attachment id", c.ID, "owner", c.Owner), checkOrigin(c.Agent, c.Cwd), c.How.check())
+}
+
+func (c Detach) decide(d *decision) error {
+	if d.Link.Live && d.Link.Epoch == c.Epoch {
+		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent is gone")
+		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes)})
+	}
+	return nil
+}
+
+// checkEpoch fences an owner whose link has ended. After a close the owner may
+// still record what it told the agent.
+func (d *decision) checkEpoch(command Command) error {
+	_, releasing := command.(Release)
+	switch epoch := d.env.Epoch; {
+	case epoch == 0:
+		return nil
+	case epoch != d.Link.Epoch:
+		return failf(ErrFenced, "another host has attached the session (epoch %d, not %d)", d.Link.Epoch, epoch)
+	case d.Link.Live || releasing && d.Phase == Closed:
+		return nil
+	}
+	return failf(ErrFenced, "the link of epoch %d has ended; the session is %s", d.Link.Epoch, d.Phase)
+}
+
+// speaksForAgent guards the agent's facts: while there is a link, only its
+// owner knows them.
+func (d *decision) speaksForAgent() error {
+	if d.Link.Live && d.env.Epoch == 0 {
+		return failf(ErrFenced, "the session has a live agent, and only its host %s can speak for it", d.Link.Owner)
+	}
+	return nil
+}
+
+func (d *decision) ownsLink() error {
+	if d.env.Epoch == 0 {
+		return failf(ErrFenced, "only the owner of the agent's link can send this command")
+	}
+	return nil
+}
+
+func (p AgentAttached) apply(s *State, _ Event) {
+	if !p.Continued {
+		s.Turn, s.Undelivered, s.memory.Restores = Turn{}, nil, nil
+		s.memory.Modes.Exceeded, s.memory.Modes.TrustNext = false, false
+	}
+	s.Link, s.Cwd = p.Link, cmp.Or(p.Cwd, s.Cwd)
+}
+
+func (AgentDetached) apply(s *State, _ Event) {
+	s.Link.Live, s.Turn, s.Undelivered = false, Turn{}, nil
+}

@@ -1,0 +1,247 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Report is what an agent says of its settings. It is a fact, so it is recorded
+// even outside the catalog or above the ceiling. Empty fields say nothing.
+type Report struct {
+	Catalogs []Catalog
+	// Complete says that Catalogs lists all of the agent's options, so one with
+	// an OptionID that is missing from it has vanished.
+	Complete bool
+
+	Mode string
+	// Level is that of Mode. It defaults to the catalog's, then to [LevelOf].
+	Level Level
+	// Inferred says that Mode was read from chat text. It is ignored unless it is
+	// on offer, and never widens anything.
+	Inferred bool
+	// FullAccess stands for the offered mode of [LevelBypass], else "full-access".
+	FullAccess bool
+
+	Model         string
+	ContextTokens int
+	Thought       *Thought
+	Options       []OptionValue
+}
+
+// OptionValue is the value of one of the agent's other options.
+type OptionValue struct {
+	Setting string
+	Value   string
+}
+
+// CatalogChanged replaces a catalog.
+type CatalogChanged struct {
+	Catalog
+	// Gone says that the agent no longer offers the setting.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// ModelChanged sets the model.
+type ModelChanged struct {
+	Model    string `json:"model"`
+	Previous string `json:"previous,omitempty"`
+}
+
+// ContextWindowChanged sets the size of the model's context window.
+type ContextWindowChanged struct {
+	Tokens int `json:"tokens"`
+}
+
+// ThoughtLevelChanged sets the thought level.
+type ThoughtLevelChanged struct {
+	Thought Thought `json:"thought"`
+	// Cleared says that the agent no longer has a thought level.
+	Cleared bool `json:"cleared,omitempty"`
+}
+
+// OptionChanged sets another option. The value is empty if it has vanished.
+type OptionChanged struct {
+	Setting string `json:"setting"`
+	Value   string `json:"value"`
+}
+
+func (r Report) decide(d *decision) error {
+	if d.Phase == Closed {
+		return d.wrongPhase()
+	}
+	if err := d.speaksForAgent(); err != nil {
+		return err
+	}
+	return d.recordLive(r, "")
+}
+
+// record appends the facts of a report that are news.
+func (d *decision) record(r Report) error {
+	if err := r.check(); err != nil {
+		return err
+	}
+	room := MaxCatalogBytes
+	for _, catalog := range r.Catalogs {
+		if catalog = catalog.fit(&room); d.tracks(catalog.Setting) && !d.Setting(catalog.Setting).Catalog.equal(catalog) {
+			d.emit(CatalogChanged{Catalog: catalog})
+		}
+	}
+	if r.Complete {
+		d.recordVanished(r)
+	}
+	if r.Model != "" {
+		d.recordModel(r.Model)
+	}
+	if r.ContextTokens != 0 && r.ContextTokens != d.ContextTokens {
+		d.emit(ContextWindowChanged{Tokens: r.ContextTokens})
+	}
+	if r.Thought != nil {
+		d.recordThought(*r.Thought)
+	}
+	for _, option := range r.Options {
+		d.recordOption(option.Setting, option.Value)
+	}
+	d.recordMode(r)
+	return nil
+}
+
+func (r Report) check() error {
+	err := cmp.Or(checkNames("mode", r.Mode, "model", r.Model), r.Level.check())
+	if r.Thought != nil {
+		err = cmp.Or(err, checkNames("thought level", r.Thought.Value))
+	}
+	if r.ContextTokens < 0 || r.Thought != nil && r.Thought.BudgetTokens < 0 {
+		err = cmp.Or(err, failf(ErrInvalid, "a number of tokens is negative"))
+	}
+	for _, option := range r.Options {
+		if option.Setting == "" || isStandard(option.Setting) {
+			return failf(ErrInvalid, "%q cannot name an option; mode, model and thought have fields of their own", option.Setting)
+		}
+		err = cmp.Or(err, checkNames("option", option.Setting))
+	}
+	for _, catalog := range r.Catalogs {
+		if catalog.Setting == "" {
+			return failf(ErrInvalid, "a catalog names no setting")
+		}
+		err = cmp.Or(err, checkNames("setting", catalog.Setting, "option id", catalog.OptionID))
+		for _, choice := range catalog.Choices {
+			err = cmp.Or(err, choice.Level.check())
+		}
+	}
+	return err
+}
+
+// says reports whether the report holds a confirmed value for a setting.
+func (r Report) says(name string) bool {
+	switch name {
+	case SettingMode:
+		return r.Mode != "" && !r.Inferred || r.FullAccess
+	case SettingModel:
+		return r.Model != ""
+	case SettingThought:
+		return r.Thought != nil
+	}
+	return slices.ContainsFunc(r.Options, func(o OptionValue) bool { return o.Setting == name })
+}
+
+func (d *decision) tracks(name string) bool {
+	return isStandard(name) || d.hasSetting(name) || len(d.Settings) < MaxSettings
+}
+
+// recordVanished clears the options that a complete report leaves out. The mode
+// is kept, since forgetting it would leave nothing to restore.
+func (d *decision) recordVanished(r Report) {
+	for _, setting := range d.Settings {
+		listed := slices.ContainsFunc(r.Catalogs, func(c Catalog) bool { return c.Setting == setting.Name })
+		if listed || setting.Catalog.OptionID == "" || setting.Name == SettingMode {
+			continue
+		}
+		d.emit(CatalogChanged{Catalog: Catalog{Setting: setting.Name, OptionID: setting.Catalog.OptionID}, Gone: true})
+		switch setting.Name {
+		case SettingModel:
+			d.recordModel("")
+		case SettingThought:
+			d.emit(ThoughtLevelChanged{Cleared: true})
+		default:
+			d.recordOption(setting.Name, "")
+		}
+	}
+}
+
+func (d *decision) recordModel(model string) {
+	if model != d.Model {
+		d.emit(ModelChanged{Model: model, Previous: d.Model})
+	}
+}
+
+func (d *decision) recordThought(thought Thought) {
+	if thought != d.Thought || d.Setting(SettingThought).Value == "" {
+		d.emit(ThoughtLevelChanged{Thought: thought})
+	}
+}
+
+// recordOption takes a value that is too long for unknown, so that it cannot
+// keep the rest of its report, such as a mode, from being recorded.
+func (d *decision) recordOption(name, value string) {
+	if checkNames("value", value) != nil {
+		value = ""
+	}
+	if d.tracks(name) && value != d.Setting(name).Value {
+		d.emit(OptionChanged{Setting: name, Value: value})
+	}
+}
+
+// fit returns the catalog as it is stored, and takes its size from room.
+func (c Catalog) fit(room *int) Catalog {
+	const perChoice = 64 // the JSON around a choice
+	c.Title, c.Choices = clip(c.Title, MaxLabelBytes), orNil(slices.Clone(c.Choices))
+	var bare, described int
+	for i := range c.Choices {
+		choice := &c.Choices[i]
+		choice.ID = strings.ToValidUTF8(choice.ID, replacement)
+		choice.Name, choice.Description = clip(choice.Name, MaxLabelBytes), clip(choice.Description, MaxNameBytes)
+		if c.Setting == SettingMode {
+			choice.Level = cmp.Or(choice.Level, LevelOf(choice.ID, ""))
+		}
+		bare += perChoice + len(choice.ID) + len(choice.Name)
+		described += len(choice.Description)
+	}
+	switch {
+	case bare > *room:
+		c.Choices = nil
+	case bare+described > *room/2:
+		*room -= bare
+		for i := range c.Choices {
+			c.Choices[i].Description = ""
+		}
+	default:
+		*room -= bare + described
+	}
+	return c
+}
+
+func (c Catalog) equal(other Catalog) bool {
+	return c.Setting == other.Setting && c.OptionID == other.OptionID && c.Title == other.Title &&
+		c.Boolean == other.Boolean && slices.Equal(c.Choices, other.Choices)
+}
+
+func (p CatalogChanged) apply(s *State, _ Event) {
+	s.change(p.Setting, func(x *Setting) {
+		if x.Catalog, x.Gone = p.Catalog, p.Gone; p.Gone {
+			x.Catalog = Catalog{}
+		}
+	})
+}
+
+func (p ThoughtLevelChanged) apply(s *State, _ Event) {
+	if p.Cleared {
+		s.setValue(SettingThought, "")
+	} else {
+		s.setValue(SettingThought, p.Thought.String())
+	}
+}
+
+func (p ModelChanged) apply(s *State, _ Event)   { s.setValue(SettingModel, p.Model) }
+func (p OptionChanged) apply(s *State, _ Event)  { s.setValue(p.Setting, p.Value) }
+func (ContextWindowChanged) apply(*State, Event) {}

@@ -1,0 +1,229 @@
+package fsm
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Via is the mechanism that settled a request.
+type Via string
+
+// The mechanisms that settle requests.
+const (
+	ViaAnswer   Via = "answer"
+	ViaLevel    Via = "level"
+	ViaGrant    Via = "grant"
+	ViaRule     Via = "rule"
+	ViaCeiling  Via = "ceiling"
+	ViaDeadline Via = "deadline"
+	ViaCancel   Via = "cancel"
+	ViaDetach   Via = "detach"
+)
+
+// Resolution is how a request ended.
+type Resolution struct {
+	Permission string  `json:"permission"`
+	Outcome    Outcome `json:"outcome"`
+	// Option is what the agent is told. If it is empty, the agent is told that
+	// the request was cancelled.
+	Option string    `json:"option,omitempty"`
+	Via    Via       `json:"via"`
+	Grant  string    `json:"grant,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Actor  Actor     `json:"actor"`
+	Time   time.Time `json:"time"`
+	InForce
+
+	// These repeat the request's, so that a reply can be made without it.
+	Key      string   `json:"key,omitempty"`
+	Kind     ToolKind `json:"kind,omitempty"`
+	ToolCall string   `json:"toolCall,omitempty"`
+	Trace    string   `json:"trace,omitempty"`
+	Epoch    uint64   `json:"epoch,omitempty"`
+}
+
+// Allowed reports whether the tool may run.
+func (r Resolution) Allowed() bool { return r.Outcome == Allowed }
+
+// Cancel withdraws one request, named by its id or else its key. It does
+// nothing to one that is settled.
+type Cancel struct {
+	Permission string
+	Key        string
+	Reason     string
+}
+
+// Expire settles the requests whose deadline has passed, as any command that
+// is accepted does first.
+type Expire struct{}
+
+// Release records what the owner of a link tells its agent. The owner sends it
+// before it delivers an allow, so that a replaced owner delivers none, and after
+// it delivers anything else.
+type Release struct {
+	Permission string
+	// Option is the resolution's option, another reject option, or empty for
+	// "cancelled".
+	Option string
+}
+
+// PermissionResolved settles a request.
+type PermissionResolved struct {
+	Resolution
+}
+
+// PermissionReleased says what the agent was told.
+type PermissionReleased struct {
+	Permission string `json:"permission"`
+	Option     string `json:"option,omitempty"`
+	Epoch      uint64 `json:"epoch"`
+}
+
+// ToolCallFailed follows a denial or an expiry.
+type ToolCallFailed struct {
+	Permission string `json:"permission"`
+	ToolCall   string `json:"toolCall,omitempty"`
+	Error      string `json:"error"`
+}
+
+// Resolution returns how a request ended, if it is among the last [MaxRemembered].
+func (s State) Resolution(permission string) (Resolution, bool) {
+	for _, resolution := range slices.Backward(s.memory.Resolutions) {
+		if resolution.Permission == permission {
+			return *resolution, true
+		}
+	}
+	return Resolution{}, false
+}
+
+// Request returns a pending request. Otherwise the error is a [*SettledError]
+// or matches [ErrNoPermission].
+func (s State) Request(permission string) (Request, error) {
+	if request, ok := find(s.Pending, func(r Request) bool { return r.ID == permission }); ok {
+		return request, nil
+	}
+	if resolution, ok := s.Resolution(permission); ok {
+		return Request{}, &SettledError{resolution}
+	}
+	n, _ := strconv.Atoi(strings.TrimPrefix(permission, "p"))
+	if n > 0 && n <= s.memory.Requests && permission == "p"+strconv.Itoa(n) {
+		return Request{}, &SettledError{Resolution{Permission: permission}}
+	}
+	return Request{}, failf(ErrNoPermission, "there is no request %.80q", permission)
+}
+
+func (d *decision) pendingRequest(permission, key string) (Request, error) {
+	if permission == "" && key == "" {
+		return Request{}, failf(ErrInvalid, "the command names no request")
+	}
+	d.permission = cmp.Or(permission, d.openUnder(key, d.env.Epoch))
+	if d.permission == "" {
+		return Request{}, failf(ErrNoPermission, "no open request has the key %.80q", key)
+	}
+	return d.Request(d.permission)
+}
+
+// ending is what settles a request.
+type ending struct {
+	on     trigger
+	option Option
+	via    Via
+	actor  Actor
+	grant  string
+	reason string
+}
+
+func (d *decision) settle(request Request, end ending) {
+	outcome := permissionMachine.next(Pending, end.on)
+	d.emitAs(end.actor, PermissionResolved{Resolution{
+		Permission: request.ID, Outcome: outcome, Option: end.option.ID, Via: end.via, Grant: end.grant,
+		Reason: end.reason, Actor: end.actor, Time: d.env.Time, InForce: d.inForce(),
+		Key: request.Key, Kind: request.Kind, ToolCall: request.ToolCall, Trace: request.Trace, Epoch: request.Epoch,
+	}})
+	switch {
+	case outcome == Denied || outcome == Expired:
+		d.emitAs(end.actor, ToolCallFailed{Permission: request.ID, ToolCall: request.ToolCall, Error: "permission " + string(outcome)})
+	case outcome == Allowed && end.option.Mode != "" && d.Link.Epoch == 0 && !d.observing:
+		// With a link, only the agent's own report changes the mode.
+		d.confirmMode(d.modeOf(end.option.Mode, LevelUnknown))
+	}
+}
+
+func (d *decision) settleAll(on trigger, via Via, actor Actor, reason string) {
+	for _, request := range d.Pending {
+		d.settle(request, ending{on: on, via: via, actor: actor, reason: reason})
+	}
+}
+
+// Overdue reports whether the request's deadline has passed at a time.
+func (r Request) Overdue(now time.Time) bool { return !r.Deadline.IsZero() && !now.Before(r.Deadline) }
+
+// expireOverdue comes first in every commit, so a late answer never wins.
+func (d *decision) expireOverdue() {
+	for _, request := range d.Pending {
+		if request.Overdue(d.env.Time) {
+			d.settle(request, ending{on: onExpire, option: request.rejection(), via: ViaDeadline, actor: byPolicy(string(ViaDeadline))})
+		}
+	}
+}
+
+func (Expire) decide(*decision) error { return nil }
+
+func (c Cancel) decide(d *decision) error {
+	request, err := d.pendingRequest(c.Permission, c.Key)
+	if err == nil {
+		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: clip(c.Reason, MaxNameBytes)})
+	} else if errors.Is(err, ErrSettled) || c.Permission == "" && c.Key != "" {
+		return nil
+	}
+	return err
+}
+
+func (c Release) decide(d *decision) error {
+	if err := cmp.Or(d.ownsLink(), checkNames("option", c.Option)); err != nil {
+		return err
+	}
+	resolution, ok := find(d.Undelivered, func(r Resolution) bool { return r.Permission == c.Permission })
+	if !ok {
+		return d.checkReleased(c.Permission)
+	}
+	if resolution.Allowed() && c.Option == resolution.Option {
+		if d.Phase == Closed {
+			return d.wrongPhase()
+		}
+		if d.AboveCeiling() {
+			return d.whyAboveCeiling()
+		}
+	}
+	d.emit(PermissionReleased{Permission: c.Permission, Option: c.Option, Epoch: d.env.Epoch})
+	return nil
+}
+
+// checkReleased accepts a repeated release, and no other.
+func (d *decision) checkReleased(permission string) error {
+	if resolution, ok := d.Resolution(permission); ok && resolution.Epoch == d.env.Epoch {
+		return nil
+	}
+	return failf(ErrNoPermission, "no settled request %.80q awaits its release in this epoch", permission)
+}
+
+func (p PermissionResolved) apply(s *State, _ Event) {
+	s.Pending = without(s.Pending, func(r Request) bool { return r.ID == p.Permission })
+	s.memory.Resolutions = keepLast(s.memory.Resolutions, &p.Resolution, MaxRemembered)
+	if s.Link.Live && p.Epoch == s.Link.Epoch {
+		s.Undelivered = with(s.Undelivered, p.Resolution)
+	}
+	if p.Allowed() && p.Kind == KindSwitchMode {
+		s.memory.Modes.TrustNext = true
+	}
+}
+
+func (p PermissionReleased) apply(s *State, _ Event) {
+	s.Undelivered = without(s.Undelivered, func(r Resolution) bool { return r.Permission == p.Permission })
+}
+
+func (ToolCallFailed) apply(*State, Event) {}

@@ -1,0 +1,105 @@
+package fsm
+
+import "cmp"
+
+// Turn is the turn under way, or the zero Turn.
+type Turn struct {
+	// Started is the version of its turn_started event.
+	Started uint64 `json:"started"`
+	// Cancelled is set between a cancel and the turn's end.
+	Cancelled bool `json:"cancelled,omitempty"`
+}
+
+// StartTurn begins a turn, unless [State.Admits] refuses the prompt.
+type StartTurn struct {
+	// Observed says that the agent is already at work, which cannot be refused.
+	Observed bool
+}
+
+// CheckPrompt records nothing, and fails as [State.Admits] does.
+type CheckPrompt struct{}
+
+// CancelTurn cancels what is pending, and all that is asked until the turn
+// ends. The owner of a link passes the cancel on to its agent.
+type CancelTurn struct {
+	Reason string
+}
+
+// EndTurn ends the turn, if there is one, and cancels what is pending.
+type EndTurn struct {
+	Reason string
+}
+
+// TurnStarted begins a turn.
+type TurnStarted struct{}
+
+// TurnCancelled asks the agent to stop.
+type TurnCancelled struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// TurnEnded ends a turn.
+type TurnEnded struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Admits reports whether the agent may take a prompt. [ErrHeld] means not yet,
+// and [ErrBlocked] means not until somebody sets a mode.
+func (s State) Admits() error {
+	modeWanted := s.Setting(SettingMode).Wish.ID != ""
+	switch {
+	case s.Exists() != nil:
+		return s.Exists()
+	case s.Phase == Detached || s.Phase == Closed:
+		return s.wrongPhase()
+	case s.Blocked != "" && !modeWanted:
+		return failf(ErrBlocked, "%s; set a mode to go on", s.Blocked)
+	case s.AboveCeiling() && !modeWanted:
+		return failf(ErrBlocked, "%v; set a permitted mode to go on", s.whyAboveCeiling())
+	case s.Blocked != "" || s.AboveCeiling() || s.restoring():
+		return ErrHeld
+	}
+	return nil
+}
+
+func (c StartTurn) decide(d *decision) error {
+	if err := d.speaksForAgent(); err != nil {
+		return err
+	}
+	if !c.Observed {
+		if err := d.Admits(); err != nil {
+			return err
+		}
+	}
+	if !d.InTurn && sessionMachine.can(d.Phase, onStartTurn) {
+		d.emit(TurnStarted{})
+	}
+	return nil
+}
+
+func (CheckPrompt) decide(d *decision) error { return d.Admits() }
+
+func (c CancelTurn) decide(d *decision) error {
+	d.cancelTurn(d.env.Actor, clip(c.Reason, MaxNameBytes))
+	return nil
+}
+
+func (d *decision) cancelTurn(actor Actor, reason string) {
+	if d.InTurn && !d.Turn.Cancelled {
+		d.emitAs(actor, TurnCancelled{Reason: reason})
+	}
+	d.settleAll(onCancel, ViaCancel, actor, "the turn was cancelled")
+}
+
+func (c EndTurn) decide(d *decision) error {
+	if err := d.speaksForAgent(); err != nil || !d.InTurn {
+		return err
+	}
+	d.settleAll(onCancel, ViaCancel, d.env.Actor, "the turn ended")
+	d.emit(TurnEnded{Reason: clip(cmp.Or(c.Reason, "end_turn"), MaxNameBytes)})
+	return nil
+}
+
+func (TurnStarted) apply(s *State, e Event)   { s.Turn = Turn{Started: e.Version} }
+func (TurnCancelled) apply(s *State, _ Event) { s.Turn.Cancelled = true }
+func (TurnEnded) apply(s *State, _ Event)     { s.Turn = Turn{} }
