@@ -1,0 +1,27 @@
+// Package pause waits in a way that a context can cut short.
+package pause
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// For waits for d, and reports false if ctx ends first.
+func For(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Backoff waits before a retry: about first for attempt 0, doubling up to most.
+// The jitter keeps rivals from meeting again.
+func Backoff(ctx context.Context, attempt int, first, most time.Duration) bool {
+	d := min(first<<min(attempt, 20), most)
+	return For(ctx, d/2+rand.N(d/2+1))
+}

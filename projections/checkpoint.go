@@ -1,0 +1,120 @@
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+const (
+	checkpointInterval = 5 * time.Second
+	closeTimeout       = 5 * time.Second
+	// bytesPerEvent spaces out large checkpoints, so that their cost per event is bounded.
+	bytesPerEvent = 1 << 10
+)
+
+func (r *Runner) store() checkpoint.Store {
+	return checkpoint.Store{Log: r.log, Bucket: eventlog.Checkpoints, Version: "1"}
+}
+
+func (r *Runner) restore(ctx context.Context) error {
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	for _, m := range r.members {
+		if err := r.restoreMember(ctx, m); err != nil {
+			return fmt.Errorf("restore projection %s: %w", m.Name(), err)
+		}
+	}
+	return nil
+}
+
+func (r *Runner) restoreMember(ctx context.Context, m *member) error {
+	projection, ok := m.Projection.(Checkpointer)
+	if !ok {
+		return nil
+	}
+	if !r.config.FromZero {
+		cursor, data, err := r.store().Load(ctx, m.Name())
+		if err != nil {
+			return err
+		}
+		if cursor != (eventlog.Cursor{}) && projection.Restore(append([]byte{}, data...)) == nil {
+			m.cursor, m.savedBytes = cursor, len(data)
+			return r.checkNotAhead(ctx, cursor)
+		}
+	}
+	m.cursor = eventlog.Cursor{}
+	return projection.Restore(nil)
+}
+
+// checkNotAhead catches a log that has lost its newest commits. Going on from
+// the checkpoint would show those, and miss the ones that take their positions.
+func (r *Runner) checkNotAhead(ctx context.Context, cursor eventlog.Cursor) error {
+	head, err := r.log.Head(ctx)
+	for attempt := 0; err == nil && head < cursor.Position(); attempt++ {
+		// A leader that has just been deposed can be behind for a moment.
+		if attempt == 5 || !pause.Backoff(ctx, attempt, 100*time.Millisecond, time.Second) {
+			return fmt.Errorf("%w: it ends at position %d, but a checkpoint has seen %d; a rebuild accepts the loss",
+				eventlog.ErrCorrupt, head, cursor.Position())
+		}
+		head, err = r.log.Head(ctx)
+	}
+	return err
+}
+
+func (r *Runner) saveNowAndThen(ctx context.Context) {
+	for pause.For(ctx, checkpointInterval) {
+		if err := r.save(ctx, r.due); err != nil && ctx.Err() == nil {
+			r.report(err)
+		}
+	}
+}
+
+func (r *Runner) due(m *member) bool {
+	return m.erased || m.unsaved >= max(r.config.CheckpointAfter, m.savedBytes/bytesPerEvent)
+}
+
+// Checkpoint writes the checkpoints of all projections that have moved, now.
+func (r *Runner) Checkpoint(ctx context.Context) error {
+	return r.save(ctx, func(*member) bool { return true })
+}
+
+func (r *Runner) save(ctx context.Context, due func(*member) bool) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	var failures []error
+	for _, m := range r.members {
+		if err := r.saveMember(ctx, m, due); err != nil {
+			failures = append(failures, fmt.Errorf("checkpoint projection %s: %w", m.Name(), err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bool) error {
+	projection, ok := m.Projection.(Checkpointer)
+	r.applying.Lock()
+	if !ok || m.unsaved == 0 || !due(m) {
+		r.applying.Unlock()
+		return nil
+	}
+	taken := *m
+	data, err := projection.Checkpoint()
+	r.applying.Unlock()
+	if err == nil {
+		err = r.store().Save(ctx, m.Name(), taken.cursor, data)
+	}
+	if err != nil {
+		return err
+	}
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	m.unsaved, m.savedBytes = m.unsaved-taken.unsaved, len(data)
+	m.erased = m.erased && m.unsaved > 0
+	return nil
+}

@@ -1,0 +1,246 @@
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+// ErrStopped means that a [Runner] was closed.
+var ErrStopped = errors.New("the projections have stopped")
+
+// Config tunes a [Runner]. The zero Config is ready for use.
+type Config struct {
+	// FromZero ignores checkpoints, and so rebuilds from the log alone.
+	FromZero bool
+	// CheckpointAfter is how many events make a checkpoint worth writing, which
+	// is considered every few seconds and on Close. The default is 1.
+	CheckpointAfter int
+	// OnError is told of each failure, before the event is tried again.
+	OnError func(error)
+	// Logger is told the same.
+	Logger *slog.Logger
+}
+
+// Runner keeps a group of projections up to date. They share one subscription,
+// so one that fails holds up the others.
+type Runner struct {
+	log    eventlog.Log
+	config Config
+	stop   context.CancelCauseFunc
+	done   chan struct{}
+
+	// applying is held while the projections change, or are copied.
+	applying sync.Mutex
+	members  []*member
+	saving   sync.Mutex
+
+	mu       sync.Mutex
+	position eventlog.Position
+	restored bool
+	failure  error
+	moved    chan struct{} // closed on progress; nil while nobody waits
+}
+
+// member is a projection and how far it has come.
+type member struct {
+	Projection
+	cursor eventlog.Cursor
+	// unsaved counts events since the last checkpoint, which had savedBytes.
+	unsaved, savedBytes int
+	// erased says that the last checkpoint holds a session that is now erased.
+	erased bool
+}
+
+// Start runs projections in the background until Close.
+func Start(log eventlog.Log, config Config, projections ...Projection) *Runner {
+	ctx, stop := context.WithCancelCause(context.Background())
+	r := &Runner{log: log, config: config, stop: stop, done: make(chan struct{})}
+	for _, projection := range projections {
+		r.members = append(r.members, &member{Projection: projection})
+	}
+	go func() {
+		defer close(r.done)
+		err := r.run(ctx)
+		if !errors.Is(err, ErrStopped) && !errors.Is(err, eventlog.ErrClosed) {
+			r.report(err)
+		}
+		r.update(func() { r.failure = err })
+	}()
+	return r
+}
+
+func (r *Runner) run(ctx context.Context) error {
+	if len(r.members) == 0 {
+		return fmt.Errorf("%w: a runner needs a projection", eventlog.ErrInvalid)
+	}
+	for attempt := 0; ; attempt++ {
+		err := r.restore(ctx)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, eventlog.ErrUnavailable) || !pause.Backoff(ctx, attempt, 50*time.Millisecond, 2*time.Second) {
+			return errors.Join(context.Cause(ctx), err)
+		}
+	}
+	start := slices.MinFunc(r.members, func(a, b *member) int { return compare(a.cursor, b.cursor) }).cursor
+	r.update(func() { r.position, r.restored = start.Position(), true })
+
+	var saver sync.WaitGroup
+	saver.Go(func() { r.saveNowAndThen(ctx) })
+	defer saver.Wait()
+	r.stop(r.route(ctx, eventlog.NewSubscriber(r.log, start)))
+	return context.Cause(ctx)
+}
+
+// route runs the router until the subscription ends, and returns why it did.
+func (r *Runner) route(ctx context.Context, subscriber *eventlog.Subscriber) error {
+	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
+	if err != nil {
+		return err
+	}
+	router.AddConsumerHandler("projections", eventlog.AllSessions, subscriber, r.handle)
+	err = router.Run(ctx)
+	return errors.Join(err, subscriber.Close(), subscriber.Err(), context.Cause(ctx))
+}
+
+func (r *Runner) handle(msg *message.Message) error {
+	stored, _ := eventlog.EventOf(msg)
+	event, err := codec.Event(stored)
+	if err == nil {
+		err = r.apply(msg.Context(), event, stored.Cursor)
+	}
+	switch {
+	case err == nil:
+		r.update(func() { r.position, r.failure = stored.Cursor.Position(), nil })
+	case errors.Is(err, eventlog.ErrCorrupt):
+		r.stop(err) // Trying again cannot help.
+	case msg.Context().Err() == nil:
+		r.report(err)
+		r.update(func() { r.failure = err })
+	}
+	return err
+}
+
+func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cursor) error {
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	_, erased := event.Data.(fsm.SessionErased)
+	for _, m := range r.members {
+		if !m.cursor.Before(cursor) {
+			continue
+		}
+		if err := m.applySafely(ctx, event); err != nil {
+			return fmt.Errorf("projection %s: version %d of session %q: %w", m.Name(), event.Version, event.Session, err)
+		}
+		m.cursor, m.unsaved, m.erased = cursor, m.unsaved+1, m.erased || erased
+	}
+	return nil
+}
+
+// applySafely turns a panic into an error, which the router would retry unreported.
+func (m *member) applySafely(ctx context.Context, event fsm.Event) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return m.Apply(ctx, event)
+}
+
+func (r *Runner) report(err error) {
+	if r.config.Logger != nil {
+		r.config.Logger.Error("projection failed", "error", err)
+	}
+	if r.config.OnError != nil {
+		r.config.OnError(err)
+	}
+}
+
+func (r *Runner) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	if r.moved != nil {
+		close(r.moved)
+		r.moved = nil
+	}
+}
+
+// Position returns the position of the newest commit that all projections have seen.
+func (r *Runner) Position() eventlog.Position {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.position
+}
+
+// Wait returns once all projections have seen the commit at a position, such as
+// that of a command's result. If ctx ends first, the error also says what they
+// are failing on.
+func (r *Runner) Wait(ctx context.Context, position eventlog.Position) error {
+	for {
+		r.mu.Lock()
+		if r.restored && r.position >= position {
+			r.mu.Unlock()
+			return nil
+		}
+		if r.moved == nil {
+			r.moved = make(chan struct{})
+		}
+		moved := r.moved
+		r.mu.Unlock()
+		select {
+		case <-moved:
+			continue
+		case <-ctx.Done():
+		case <-r.done:
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return errors.Join(ctx.Err(), r.failure)
+	}
+}
+
+// Sync returns once all projections have seen every write that finished before
+// the call.
+func (r *Runner) Sync(ctx context.Context) error {
+	head, err := r.log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	return r.Wait(ctx, head)
+}
+
+// Close stops the projections, and writes the checkpoints that are due.
+func (r *Runner) Close() error {
+	r.stop(ErrStopped)
+	<-r.done
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if err := r.save(ctx, r.due); !errors.Is(err, eventlog.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+func compare(a, b eventlog.Cursor) int {
+	switch {
+	case a.Before(b):
+		return -1
+	case b.Before(a):
+		return 1
+	}
+	return 0
+}
