@@ -1,0 +1,145 @@
+package turnstile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+// Ask raises a permission request and waits until any host answers it, or it
+// expires. A denial is a resolution, not an error: run the tool only if
+// [fsm.Resolution.Allowed]. If ctx ends first, the request is cancelled.
+func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (fsm.Resolution, error) {
+	var call Call
+	for _, option := range options {
+		option(&call)
+	}
+	// The key finds the request even if ctx ends before its id is known.
+	ask.Key = cmp.Or(ask.Key, call.key, codec.NewID())
+
+	// Watching first saves reading the log for an answer that came in between.
+	watcher, err := s.host.watch(ctx, s.id)
+	if err != nil {
+		return fsm.Resolution{}, s.failed("ask", err)
+	}
+	defer watcher.stop()
+	var resolution fsm.Resolution
+	result, err := s.Do(ctx, ask, options...)
+	if err == nil {
+		if resolution, err = s.await(ctx, watcher, result.head(), result.Permission); err == nil {
+			return resolution, nil
+		}
+		err = s.failed("ask", err)
+	} else if !errors.Is(err, eventlog.ErrUnknownOutcome) {
+		return resolution, err
+	}
+	// If this fails too, the request's deadline ends it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	withdraw := fsm.Cancel{Key: ask.Key, Reason: "the caller stopped waiting"}
+	_, _ = s.Do(ctx, withdraw, s.host.ownAccord(), InEpoch(call.epoch))
+	return resolution, err
+}
+
+// Await waits until a request is settled, and leaves it open if ctx ends first.
+func (s *Session) Await(ctx context.Context, permission string) (fsm.Resolution, error) {
+	watcher, err := s.host.watch(ctx, s.id)
+	if err != nil {
+		return fsm.Resolution{}, s.failed("await", err)
+	}
+	defer watcher.stop()
+	at, err := s.current(ctx)
+	if err != nil {
+		return fsm.Resolution{}, s.failed("await", err)
+	}
+	resolution, err := s.await(ctx, watcher, at, permission)
+	return resolution, s.failed("await", err)
+}
+
+func (s *Session) await(ctx context.Context, watcher *watcher, at *head, permission string) (fsm.Resolution, error) {
+	request, err := at.state.Request(permission)
+	if err != nil {
+		return s.resolutionIn(ctx, err)
+	}
+	if !request.Deadline.IsZero() {
+		// The wait must end on time even if no host sweeps.
+		timer := time.AfterFunc(time.Until(request.Deadline), func() {
+			s.host.spawn(func(ctx context.Context) { s.expire(ctx, request) })
+		})
+		defer timer.Stop()
+	}
+	for step, err := range s.steps(ctx, watcher, at) {
+		if err != nil {
+			return fsm.Resolution{}, err
+		}
+		for _, event := range step.events {
+			if resolved, ok := event.Data.(fsm.PermissionResolved); ok && resolved.Permission == permission {
+				return resolved.Resolution, nil
+			}
+		}
+	}
+	return fsm.Resolution{}, ErrClosed
+}
+
+// expire keeps trying until a request is past its deadline by the log's clock too.
+func (s *Session) expire(ctx context.Context, request fsm.Request) {
+	for attempt := 0; ; attempt++ {
+		result, err := s.Do(ctx, fsm.Expire{}, s.host.ownAccord())
+		_, settled := result.State.Request(request.ID)
+		if err == nil && settled != nil || err != nil && !passing(err) || !pause.Backoff(ctx, attempt, time.Millisecond, time.Second) {
+			return
+		}
+	}
+}
+
+// resolutionIn returns the resolution that an error speaks of, from the log if it
+// is too old for the state.
+func (s *Session) resolutionIn(ctx context.Context, cause error) (fsm.Resolution, error) {
+	settled, ok := errors.AsType[*fsm.SettledError](cause)
+	if !ok {
+		return fsm.Resolution{}, cause
+	}
+	if settled.Resolution.Outcome != "" {
+		return settled.Resolution, nil
+	}
+	for event, err := range s.Events(ctx, 0) {
+		if err != nil {
+			return fsm.Resolution{}, err
+		}
+		if resolved, ok := event.Data.(fsm.PermissionResolved); ok && resolved.Permission == settled.Resolution.Permission {
+			return resolved.Resolution, nil
+		}
+	}
+	return fsm.Resolution{}, fmt.Errorf("%w: request %q has no resolution", eventlog.ErrCorrupt, settled.Resolution.Permission)
+}
+
+// explainLoss makes sure that a losing answer is told a resolution that is on
+// record: an expiry may not be yet, and an old resolution has left the state.
+func (h *Host) explainLoss(ctx context.Context, session string, cause error) error {
+	settled, ok := errors.AsType[*fsm.SettledError](cause)
+	if !ok {
+		return cause
+	}
+	s := h.Session(session)
+	if settled.Resolution.Outcome == fsm.Expired {
+		result, err := s.Do(ctx, fsm.Expire{}, h.ownAccord())
+		if err != nil {
+			return err
+		}
+		if _, recorded := result.State.Request(settled.Resolution.Permission); recorded != nil {
+			cause = recorded
+		}
+	}
+	resolution, err := s.resolutionIn(ctx, cause)
+	if err != nil {
+		return errors.Join(cause, err)
+	}
+	return &fsm.SettledError{Resolution: resolution}
+}

@@ -1,0 +1,155 @@
+package turnstile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+// maxAttempts bounds how often a command is decided again after a conflict.
+const maxAttempts = 100
+
+// Result is what a command did. Its State is shared with the host's cache, so
+// use [fsm.State.Clone] before changing any of it.
+type Result struct {
+	fsm.Decision
+	// Position is that of the session's newest commit, for a projection to wait for.
+	Position eventlog.Position
+}
+
+// Do runs any command. The other methods of a session are short forms of it.
+//
+// If the error matches [eventlog.ErrUnknownOutcome], the command may have been
+// recorded; sending it again with the same [Key] is safe. After any other error
+// it was not, except for those of [Wait].
+func (s *Session) Do(ctx context.Context, command fsm.Command, options ...CallOption) (Result, error) {
+	if command == nil {
+		return Result{}, fmt.Errorf("%w: there is no command", fsm.ErrInvalid)
+	}
+	call := Call{Session: s.id, Command: command, Actor: s.host.config.actor}
+	for _, option := range options {
+		option(&call)
+	}
+	result, err := s.host.intercept(ctx, call, s.host.config.interceptors)
+	if set, ok := command.(fsm.Set); ok && err == nil && call.wait > 0 {
+		err = s.awaitConfirmation(ctx, &result, set.Setting, call.wait)
+	}
+	if err != nil {
+		return result, fmt.Errorf("%s in session %.300q: %w", command.CommandName(), s.id, err)
+	}
+	return result, nil
+}
+
+func (h *Host) intercept(ctx context.Context, call Call, chain []Interceptor) (Result, error) {
+	if len(chain) == 0 {
+		return h.run(ctx, call)
+	}
+	return chain[0](ctx, call, func(ctx context.Context, call Call) (Result, error) {
+		return h.intercept(ctx, call, chain[1:])
+	})
+}
+
+// run does what a command needs of the host besides its commit.
+func (h *Host) run(ctx context.Context, call Call) (Result, error) {
+	if err := h.admit(ctx, call); err != nil {
+		return Result{}, err
+	}
+	switch command := call.Command.(type) {
+	case fsm.Attach:
+		command.Owner, command.Lease = h.id, h.config.lease
+		call.Command = command
+		h.leaseOnce.Do(func() { h.spawn(h.renewLease) })
+	case fsm.Detach:
+		return h.detach(ctx, call)
+	case fsm.Erase:
+		return h.erase(ctx, call)
+	case fsm.Answer:
+		result, err := h.commit(ctx, call)
+		return result, h.explainLoss(ctx, call.Session, err)
+	}
+	return h.commit(ctx, call)
+}
+
+func (h *Host) admit(ctx context.Context, call Call) error {
+	if err := h.check(call.Session); err != nil || call.own || h.config.authorize == nil {
+		return err
+	}
+	if err := h.config.authorize(ctx, call); err != nil {
+		return fmt.Errorf("%w for %s: %w", ErrForbidden, call.Actor, err)
+	}
+	return nil
+}
+
+func (h *Host) check(session string) error {
+	if h.life.Err() != nil {
+		return ErrClosed
+	}
+	return eventlog.CheckSession(session)
+}
+
+// commit is the load, decide, append loop.
+func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
+	// The log would keep this host's own commands apart too, but by conflicts.
+	unlock, err := h.locks.lock(ctx, call.Session)
+	if err != nil {
+		return Result{}, err
+	}
+	defer unlock()
+
+	at, cached := h.states.cached(call.Session)
+	// A session that is being created is most likely absent, which the append proves.
+	_, creating := call.Command.(fsm.Init)
+	fresh := !cached && !creating
+	for attempt := range maxAttempts {
+		if fresh {
+			if at, err = h.states.current(ctx, call.Session); err != nil {
+				return Result{}, err
+			}
+		}
+		decision, err := fsm.Decide(at.state, call.Command, h.env(call))
+		if err == nil && len(decision.Events) > 0 {
+			result, err := h.append(ctx, at, call.Actor, decision)
+			if !errors.Is(err, eventlog.ErrConflict) {
+				return result, err
+			}
+			if attempt > 2 && !pause.Backoff(ctx, attempt-3, 200*time.Microsecond, 20*time.Millisecond) {
+				return Result{}, ctx.Err()
+			}
+		} else if fresh {
+			// Only a state that was just read may refuse, or find nothing to do.
+			return Result{decision, at.position}, err
+		}
+		fresh = true
+	}
+	return Result{}, fmt.Errorf("%w, %d times in a row", eventlog.ErrConflict, maxAttempts)
+}
+
+func (h *Host) env(call Call) fsm.Env {
+	return fsm.Env{
+		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
+		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
+	}
+}
+
+func (h *Host) append(ctx context.Context, at *head, actor fsm.Actor, decision fsm.Decision) (Result, error) {
+	if at.minWriter > eventlog.Format {
+		return Result{}, fmt.Errorf("%w: it needs format %d, and this release writes %d; upgrade this host",
+			ErrTooOld, at.minWriter, eventlog.Format)
+	}
+	commit, err := codec.Commit(actor, decision.Events)
+	if err != nil {
+		return Result{}, err
+	}
+	position, err := h.log.Append(ctx, commit, at.position)
+	if err != nil {
+		return Result{}, err
+	}
+	h.states.appended(at, &head{state: decision.State, position: position})
+	return Result{decision, position}, nil
+}

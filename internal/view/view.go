@@ -1,0 +1,46 @@
+// Package view holds the JSON forms that the command line and the HTTP API share.
+// Fields may be added to them, and never removed or changed.
+package view
+
+import (
+	"time"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// Session is a session in full.
+type Session struct {
+	fsm.Summary
+	Cwd string `json:"cwd,omitempty"`
+	// Wanted holds the value of each wish, by setting.
+	Wanted   map[string]string `json:"wanted"`
+	Pending  []fsm.Request     `json:"pending"`
+	Settings []fsm.Setting     `json:"settings"`
+	Grants   []fsm.Grant       `json:"grants"`
+	Policy   fsm.Policy        `json:"policy"`
+	Link     fsm.Link          `json:"link,omitzero"`
+	// Blocked says why the session refuses prompts, if it does.
+	Blocked      string `json:"blocked,omitempty"`
+	AboveCeiling bool   `json:"aboveCeiling,omitempty"`
+}
+
+// Of returns the form of a state, with the grants that are active at a time.
+func Of(state fsm.State, now time.Time) Session {
+	session := Session{
+		Summary: state.Summary, Cwd: state.Cwd, Wanted: map[string]string{},
+		Pending: append([]fsm.Request{}, state.Pending...), Settings: append([]fsm.Setting{}, state.Settings...),
+		Grants: []fsm.Grant{}, Policy: state.Policy, Link: state.Link,
+		Blocked: state.Blocked, AboveCeiling: state.AboveCeiling(),
+	}
+	for _, setting := range state.Settings {
+		if setting.Wish.ID != "" {
+			session.Wanted[setting.Name] = setting.Wish.Value
+		}
+	}
+	for _, grant := range state.Grants {
+		if grant.Active(now) {
+			session.Grants = append(session.Grants, grant)
+		}
+	}
+	return session
+}

@@ -1,0 +1,137 @@
+package turnstile
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// Defaults and limits of a [Host].
+const (
+	DefaultCacheSize = 10_000
+	DefaultLease     = 15 * time.Second
+	MinLease         = time.Second
+)
+
+// Option configures a [Host].
+type Option func(*config)
+
+type config struct {
+	actor        fsm.Actor
+	logger       *slog.Logger
+	cacheSize    int
+	lease        time.Duration
+	sweep        bool
+	authorize    func(context.Context, Call) error
+	interceptors []Interceptor
+	redact       fsm.Redactor
+	rule         fsm.Rule
+}
+
+func newConfig(id string, options []Option) (config, error) {
+	c := config{actor: fsm.Actor{Kind: fsm.ActorHost, ID: id}, cacheSize: DefaultCacheSize, lease: DefaultLease, sweep: true}
+	for _, option := range options {
+		option(&c)
+	}
+	if c.logger == nil {
+		c.logger = slog.New(slog.DiscardHandler)
+	}
+	switch {
+	case c.actor.Kind == "" || c.actor.ID == "":
+		return c, fmt.Errorf("%w: the host's actor needs a kind and an id", eventlog.ErrInvalid)
+	case c.cacheSize < 1:
+		return c, fmt.Errorf("%w: the cache size is %d; it must be at least 1", eventlog.ErrInvalid, c.cacheSize)
+	case c.lease < MinLease:
+		return c, fmt.Errorf("%w: the lease is %s; it must be at least %s", eventlog.ErrInvalid, c.lease, MinLease)
+	}
+	return c, nil
+}
+
+// WithActor names the author of commands that name none with [As]. The default
+// is the host itself, under a random id.
+func WithActor(actor fsm.Actor) Option { return func(c *config) { c.actor = actor } }
+
+// WithLogger receives the failures of background work. By default they are dropped.
+func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
+
+// WithCacheSize bounds how many sessions' states the host keeps in memory.
+func WithCacheSize(sessions int) Option { return func(c *config) { c.cacheSize = sessions } }
+
+// WithLease sets how long the host may be silent before other hosts detach the
+// sessions that it has attached.
+func WithLease(term time.Duration) Option { return func(c *config) { c.lease = term } }
+
+// WithoutSweep leaves deadlines and lapsed leases to other hosts. A late answer
+// still never wins, and [Session.Ask] still expires its own request.
+func WithoutSweep() Option { return func(c *config) { c.sweep = false } }
+
+// WithAuthorizer has every command checked first. An error refuses it, and is
+// returned wrapped in [ErrForbidden]. Reads, expiries and detachments that the
+// host makes itself are not checked.
+func WithAuthorizer(authorize func(context.Context, Call) error) Option {
+	return func(c *config) { c.authorize = authorize }
+}
+
+// WithRedactor has the text of requests and activity rewritten before it is stored.
+func WithRedactor(redact fsm.Redactor) Option { return func(c *config) { c.redact = redact } }
+
+// WithRule has each request that is raised through this host judged by a rule,
+// ahead of the automatic answers.
+func WithRule(rule fsm.Rule) Option { return func(c *config) { c.rule = rule } }
+
+// Interceptor wraps each command, for traces and metrics. It may change the call
+// that it passes to next.
+type Interceptor func(ctx context.Context, call Call, next func(context.Context, Call) (Result, error)) (Result, error)
+
+// WithInterceptor adds an interceptor. The first one added is the outermost.
+func WithInterceptor(intercept Interceptor) Option {
+	return func(c *config) { c.interceptors = append(c.interceptors, intercept) }
+}
+
+// Call is a command on its way to a session.
+type Call struct {
+	Session string
+	Command fsm.Command
+	Actor   fsm.Actor
+	Trace   string
+
+	key     string
+	version *uint64
+	epoch   uint64
+	wait    time.Duration
+	// own marks what the host does of its own accord.
+	own bool
+	// pruning marks an erasure that leaves the checkpoints to the end of its batch.
+	pruning bool
+}
+
+// CallOption qualifies one command.
+type CallOption func(*Call)
+
+// As names the author of a command.
+func As(actor fsm.Actor) CallOption { return func(c *Call) { c.Actor = actor } }
+
+// Key makes a command idempotent: while its key is among the session's last
+// [fsm.MaxRemembered], sending it again succeeds and appends nothing. A command
+// that was refused or changed nothing does not use up its key.
+func Key(key string) CallOption { return func(c *Call) { c.key = key } }
+
+// IfVersion refuses a command with [fsm.ErrVersion] unless the session is at a version.
+func IfVersion(version uint64) CallOption { return func(c *Call) { c.version = &version } }
+
+// Trace stores a trace id or a W3C traceparent with a command's events.
+func Trace(trace string) CallOption { return func(c *Call) { c.Trace = trace } }
+
+// InEpoch sends a command as the owner of the link that [fsm.Attach] made. It is
+// refused with [fsm.ErrFenced] once that link has ended.
+func InEpoch(epoch uint64) CallOption { return func(c *Call) { c.epoch = epoch } }
+
+// Wait makes a set wait for the agent, for at most this long. The error then
+// matches [ErrChangeFailed] or [ErrUnconfirmed] unless the value is confirmed.
+func Wait(limit time.Duration) CallOption { return func(c *Call) { c.wait = limit } }
+
+func (h *Host) ownAccord() CallOption { return func(c *Call) { c.Actor, c.own = h.self(), true } }
