@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -17,6 +18,8 @@ import (
 const (
 	// snapshotEvery is the number of events between a session's snapshots.
 	snapshotEvery = 128
+	// longTail is a number of events that a snapshot should have spared reading.
+	longTail = 2 * snapshotEvery
 	// snapshotBacklog bounds the snapshots that wait to be written. One that is
 	// dropped is made up for by the next host that loads a long tail.
 	snapshotBacklog = 1024
@@ -90,28 +93,46 @@ func (s *states) forget(session string) {
 
 // current returns a session as of the newest commit.
 func (s *states) current(ctx context.Context, session string) (*head, error) {
-	from, cached := s.cached(session)
-	if !cached {
-		from = s.snapshot(ctx, session)
+	at, cached := s.cached(session)
+	var err error
+	// A cached head can be further behind than the snapshot.
+	farBehind := at.state.Version + longTail
+	if cached {
+		at, err = s.catchUp(ctx, session, at, farBehind)
 	}
-	at, err := s.catchUp(ctx, session, from)
+	if err == nil && (!cached || at.state.Version >= farBehind) {
+		at, err = s.load(ctx, session, at)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if !cached && at.state.Version-from.state.Version >= 2*snapshotEvery {
-		s.schedule(at)
 	}
 	s.keep(at)
 	return at, nil
 }
 
-func (s *states) catchUp(ctx context.Context, session string, at *head) (*head, error) {
+// load reads on from a head, or from the snapshot if that is later.
+func (s *states) load(ctx context.Context, session string, from *head) (*head, error) {
+	if snapshot := s.snapshot(ctx, session); snapshot.position > from.position {
+		from = snapshot
+	}
+	at, err := s.catchUp(ctx, session, from, math.MaxUint64)
+	if err == nil && at.state.Version-from.state.Version >= longTail {
+		s.schedule(at)
+	}
+	return at, err
+}
+
+// catchUp follows commits to the newest, or until it has reached a version.
+func (s *states) catchUp(ctx context.Context, session string, at *head, until uint64) (*head, error) {
 	for commit, err := range s.log.Read(ctx, session, at.position) {
 		if err == nil {
 			at, _, err = at.follow(commit)
 		}
 		if err != nil {
 			return nil, err
+		}
+		if at.state.Version >= until {
+			break
 		}
 	}
 	return at, nil

@@ -24,10 +24,8 @@ const (
 // session's real state, so each thing is recorded once.
 func (h *Host) sweep(ctx context.Context) {
 	agenda := &h.views.agenda
-	if _, err := h.runner(agenda); err != nil {
-		return
-	}
 	s := &sweeper{host: h}
+	h.spawn(s.keepAgenda)
 	h.spawn(s.watchLeases)
 	for pause.For(ctx, sweepInterval) {
 		commands := map[string]fsm.Command{}
@@ -42,6 +40,15 @@ type sweeper struct {
 	host *Host
 	// resting holds the sessions that failed for a lasting reason.
 	resting sync.Map
+}
+
+// keepAgenda starts the agenda's runner, and starts it again if damage stopped it.
+func (s *sweeper) keepAgenda(ctx context.Context) {
+	for next := time.Duration(0); pause.For(ctx, next); next = sweepRest {
+		if _, err := s.host.runner(&s.host.views.agenda); err != nil {
+			return
+		}
+	}
 }
 
 // send runs a command in each of some sessions, and reports whether all worked.

@@ -35,7 +35,8 @@ func (h *Host) runner(view projections.Projection) (*projections.Runner, error) 
 	if v.runners == nil {
 		v.runners = map[projections.Projection]*projections.Runner{}
 	}
-	if v.runners[view] == nil {
+	// A runner that met a damaged commit starts again, since an erasure mends that.
+	if runner := v.runners[view]; runner == nil || runner.Err() != nil {
 		v.runners[view] = projections.Start(h.log, projections.Config{CheckpointAfter: checkpointAfter, Logger: h.config.logger}, view)
 	}
 	return v.runners[view], nil
@@ -46,7 +47,10 @@ func (h *Host) sync(ctx context.Context, view projections.Projection) error {
 	if err != nil {
 		return err
 	}
-	return runner.Sync(ctx)
+	if err = runner.Sync(ctx); errors.Is(err, projections.ErrStopped) {
+		return ErrClosed
+	}
+	return err
 }
 
 func (v *views) close() error {

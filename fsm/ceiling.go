@@ -69,15 +69,23 @@ func (d *decision) enforceCeiling() {
 // permittedMode returns the last permitted mode that is still on offer, or else
 // the highest permitted one.
 func (s State) permittedMode() (best Mode, ok bool) {
-	setting := s.Setting(SettingMode)
+	setting, bound := s.Setting(SettingMode), s.memory.Modes.Guard
+	if confirmed := s.confirmedMode(); bound.ID == "" && s.Policy.covers(confirmed.Level) {
+		bound = confirmed
+	}
+	// Nobody asked for this mode, so it must not widen what a crash interrupted,
+	// nor what was confirmed before chat text claimed more.
+	fits := func(m Mode) bool {
+		return s.Policy.covers(m.Level) && (!bound.Level.Known() || m.within(bound))
+	}
 	for _, earlier := range slices.Backward(s.memory.Modes.History) {
-		if mode := s.modeOf(earlier.ID, LevelUnknown); s.Policy.covers(mode.Level) && setting.offers(mode.ID) == nil {
+		if mode := s.modeOf(earlier.ID, LevelUnknown); fits(mode) && setting.offers(mode.ID) == nil {
 			return mode, true
 		}
 	}
 	for _, choice := range setting.Catalog.Choices {
-		if s.Policy.covers(choice.Level) && (!ok || choice.Level.Compare(best.Level) > 0) {
-			best, ok = Mode{ID: choice.ID, Level: choice.Level}, true
+		if mode := (Mode{ID: choice.ID, Level: choice.Level}); fits(mode) && (!ok || mode.Level.Compare(best.Level) > 0) {
+			best, ok = mode, true
 		}
 	}
 	return best, ok

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"reflect"
 	"time"
 )
 
@@ -63,6 +64,9 @@ func (env Env) check(command Command) error {
 	switch {
 	case command == nil:
 		return failf(ErrInvalid, "there is no command")
+	case reflect.TypeOf(command).PkgPath() != reflect.TypeFor[Env]().PkgPath():
+		// A pointer or a wrapper would slip past every type switch, an authorizer's too.
+		return failf(ErrInvalid, "a %T is not a command; pass one of package fsm's by value", command)
 	case env.Actor.Kind == "" || env.Actor.ID == "":
 		return failf(ErrInvalid, "the command needs an actor with a kind and an id")
 	}

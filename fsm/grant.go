@@ -77,7 +77,10 @@ func (d *decision) grantFor(request Request, effect Effect) (Grant, bool) {
 // so must the prefix: older grants then match nothing.
 func (c Ask) fingerprint() string {
 	volatile := func(depth int, key string, _ []byte) bool { return depth == 0 && slices.Contains(c.Volatile, key) }
-	parts := []string{string(c.Kind), c.Tool, c.Title, string(canonical(c.Input, volatile, 0)), string(canonical(c.Content, nil, 0))}
+	parts := []string{
+		string(c.Kind), c.Tool, c.Title, c.Description,
+		string(canonical(c.Input, volatile, 0)), string(canonical(c.Content, nil, 0)),
+	}
 	hash := sha256.New()
 	for _, part := range append(parts, c.Paths...) {
 		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part) // A hash never fails.

@@ -38,6 +38,8 @@ func (c Import) decide(d *decision) error {
 	if seen, ok := find(d.memory.Marks, func(m Mark) bool { return m.Source == c.Mark.Source }); ok && seen.Count >= c.Mark.Count {
 		return nil
 	}
+	// Imported requests have no deadline, but the session may hold others.
+	d.expireOverdue()
 	d.observing, d.note.Mark = true, c.Mark
 	for _, command := range c.Commands {
 		if err := cmp.Or(d.speaksForAgent(), d.observe(command)); err != nil {

@@ -14,11 +14,13 @@ const (
 	MaxLabelBytes = 256
 	// MaxPending limits the requests that are open at once in a session.
 	MaxPending = 1000
-	// MaxPendingIDBytes limits the keys, tool call ids and traces of those
-	// requests together, so that one commit can always end them all.
+	// MaxPendingIDBytes limits the keys, kinds, tool call ids, traces and reject
+	// options of those requests together, so that one commit can end them all.
 	MaxPendingIDBytes = 192 << 10
 	// MaxOptions limits the options of a request.
 	MaxOptions = 64
+	// MaxOptionBytes limits the text of those options together.
+	MaxOptionBytes = 256 << 10
 	// MaxGrants limits the remembered answers of a session.
 	MaxGrants = 256
 )

@@ -3,7 +3,6 @@ package fsm
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
 // Report is what an agent says of its settings. It is a fact, so it is recorded
@@ -195,17 +194,17 @@ func (d *decision) recordOption(name, value string) {
 // fit returns the catalog as it is stored, and takes its size from room.
 func (c Catalog) fit(room *int) Catalog {
 	const perChoice = 64 // the JSON around a choice
-	c.Title, c.Choices = clip(c.Title, MaxLabelBytes), orNil(slices.Clone(c.Choices))
+	unusable := func(x Choice) bool { return x.ID == "" || checkNames("id", x.ID) != nil }
+	c.Title, c.Choices = clip(c.Title, MaxLabelBytes), orNil(slices.DeleteFunc(slices.Clone(c.Choices), unusable))
 	var bare, described int
 	for i := range c.Choices {
 		choice := &c.Choices[i]
-		choice.ID = strings.ToValidUTF8(choice.ID, replacement)
 		choice.Name, choice.Description = clip(choice.Name, MaxLabelBytes), clip(choice.Description, MaxNameBytes)
 		if c.Setting == SettingMode {
 			choice.Level = cmp.Or(choice.Level, LevelOf(choice.ID, ""))
 		}
-		bare += perChoice + len(choice.ID) + len(choice.Name)
-		described += len(choice.Description)
+		bare += perChoice + storedSize(choice.ID, choice.Name)
+		described += storedSize(choice.Description)
 	}
 	switch {
 	case bare > *room:

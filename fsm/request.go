@@ -142,7 +142,7 @@ func (c Ask) decide(d *decision) error {
 	if d.permission = d.openUnder(c.Key, d.env.Epoch); d.permission != "" {
 		return nil
 	}
-	if err := cmp.Or(c.check(), d.checkRoom(c)); err != nil {
+	if err := c.check(); err != nil {
 		return err
 	}
 	if len(c.Options) == 0 && d.env.Epoch == 0 && !d.observing {
@@ -150,6 +150,9 @@ func (c Ask) decide(d *decision) error {
 	}
 	c.Kind, c.Options = d.classify(c)
 	request := d.store(c)
+	if err := d.checkRoom(request); err != nil {
+		return err
+	}
 	d.permission = request.ID
 	d.emit(PermissionRequested{request})
 	switch {
@@ -195,18 +198,28 @@ func (c Ask) check() error {
 	return checkNames("request key", c.Key, "tool kind", string(c.Kind))
 }
 
-func (d *decision) checkRoom(c Ask) error {
-	if len(d.Pending) >= MaxPending {
-		return failf(ErrTooLarge, "the session has %d pending requests, which is the limit", MaxPending)
+func (d *decision) checkRoom(request Request) error {
+	options, ids := 0, request.repeatedBytes()
+	for _, option := range request.Options {
+		options += storedSize(option.ID, option.Name, string(option.Kind), option.Mode)
 	}
-	size := len(c.Key) + min(len(c.ToolCall), MaxNameBytes) + len(d.env.Trace)
 	for i := range d.Pending {
-		size += len(d.Pending[i].Key) + len(d.Pending[i].ToolCall) + len(d.Pending[i].Trace)
+		ids += d.Pending[i].repeatedBytes()
 	}
-	if size > MaxPendingIDBytes {
-		return failf(ErrTooLarge, "the ids of the pending requests have %d bytes; the limit is %d", size, MaxPendingIDBytes)
+	switch {
+	case len(d.Pending) >= MaxPending:
+		return failf(ErrTooLarge, "the session has %d pending requests, which is the limit", MaxPending)
+	case options > MaxOptionBytes:
+		return failf(ErrTooLarge, "the request's options have %d bytes; the limit is %d", options, MaxOptionBytes)
+	case ids > MaxPendingIDBytes:
+		return failf(ErrTooLarge, "the ids of the pending requests have %d bytes; the limit is %d", ids, MaxPendingIDBytes)
 	}
 	return nil
+}
+
+// repeatedBytes is how much of the request its expiry stores again.
+func (r *Request) repeatedBytes() int {
+	return storedSize(r.Key, string(r.Kind), r.ToolCall, r.Trace, r.rejection().ID)
 }
 
 // classify finds the options that switch mode. A request that has such options

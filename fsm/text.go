@@ -44,7 +44,7 @@ func (r Redactor) paths(paths []string) []string {
 	room := MaxTextBytes
 	for i, path := range paths {
 		path = r.text("path", path, MaxPathBytes)
-		if room -= len(path) + len(`"",`); room < 0 {
+		if room -= storedSize(path) + len(`"",`); room < 0 {
 			return append(kept, fmt.Sprintf("… [truncated: %d more paths]", len(paths)-i))
 		}
 		kept = append(kept, path)
@@ -103,6 +103,23 @@ func clip(text string, limit int) string {
 	}
 	mark := fmt.Sprintf("… [truncated: %d bytes, sha256 %x]", len(text), sha256.Sum256([]byte(text)))
 	return head(text, limit-len(mark)) + mark
+}
+
+// storedSize is at least the size of texts inside JSON strings, where a control
+// character takes six bytes.
+func storedSize(texts ...string) (size int) {
+	for _, text := range texts {
+		size += len(text)
+		for _, r := range text {
+			switch {
+			case r == '"' || r == '\\':
+				size++
+			case r < ' ' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError:
+				size += len(`u0000`)
+			}
+		}
+	}
+	return size
 }
 
 // head returns at most n bytes of text, and never half a character.

@@ -185,6 +185,9 @@ func (c RelaySet) decide(d *decision) error {
 }
 
 func (c SetResult) decide(d *decision) error {
+	if d.Phase == Closed {
+		return d.wrongPhase()
+	}
 	if err := d.speaksForAgent(); err != nil {
 		return err
 	}
@@ -192,7 +195,7 @@ func (c SetResult) decide(d *decision) error {
 		return err
 	}
 	if setting := d.Setting(c.Setting); setting.wanted() && setting.Wish.ID == c.Wish {
-		d.conclude(setting.Name, clip(c.Refusal, MaxNameBytes))
+		d.conclude(setting.Name, c.Refusal)
 	}
 	return nil
 }
@@ -218,7 +221,7 @@ func (d *decision) conclude(name, refusal string) {
 }
 
 func (d *decision) fail(actor Actor, setting Setting, reason string) {
-	before := d.memory.Modes
+	before, reason := d.memory.Modes, clip(reason, MaxNameBytes)
 	d.emitAs(actor, ChangeFailed{Setting: setting.Name, Value: setting.Wish.Value, Reason: reason})
 	if setting.Name == SettingMode {
 		d.modeRefused = d.modeRefused || actor != byPolicy(string(ViaCeiling))

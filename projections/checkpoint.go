@@ -38,7 +38,12 @@ func (r *Runner) restoreMember(ctx context.Context, m *member) error {
 	if !ok {
 		return nil
 	}
-	if !r.config.FromZero {
+	if r.config.FromZero {
+		// It may lie ahead of the log, and would then never be replaced.
+		if err := r.store().Delete(ctx, m.Name()); err != nil {
+			return err
+		}
+	} else {
 		cursor, data, err := r.store().Load(ctx, m.Name())
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ var ErrStopped = errors.New("the projections have stopped")
 
 // Config tunes a [Runner]. The zero Config is ready for use.
 type Config struct {
-	// FromZero ignores checkpoints, and so rebuilds from the log alone.
+	// FromZero deletes the checkpoints, and so rebuilds from the log alone.
 	FromZero bool
 	// CheckpointAfter is how many events make a checkpoint worth writing, which
 	// is considered every few seconds and on Close. The default is 1.
@@ -184,6 +184,17 @@ func (r *Runner) Position() eventlog.Position {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.position
+}
+
+// Err returns nil while the runner runs, and then why it stopped: [ErrStopped],
+// or what no retry can mend, such as a damaged commit.
+func (r *Runner) Err() error {
+	select {
+	case <-r.done:
+		return r.failure
+	default:
+		return nil
+	}
 }
 
 // Wait returns once all projections have seen the commit at a position, such as
