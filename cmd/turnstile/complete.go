@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// completionTimeout keeps a slow store from freezing the user's shell.
+const completionTimeout = 2 * time.Second
+
+// suggestion is a word for the shell to offer, and what it stands for.
+type suggestion struct{ word, about string }
+
+// suggester returns what may follow a session and some more arguments.
+type suggester func(state fsm.State, args []string) []suggestion
+
+// complete suggests a session, and after that whatever next does, if not nil.
+func (a *app) complete(next suggester) cobra.CompletionFunc {
+	return func(c *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
+		defer cancel()
+		var completions []cobra.Completion
+		for _, s := range a.suggest(ctx, args, next) {
+			if strings.HasPrefix(s.word, prefix) && isShellWord(s.word) {
+				completions = append(completions, cobra.CompletionWithDesc(s.word, harmless(s.about)))
+			}
+		}
+		return completions, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// isShellWord reports whether a word means the same to every shell. Agents choose
+// ids, and completion scripts expand what they are given.
+func isShellWord(word string) bool {
+	return !strings.ContainsAny(word, " `$\"'\\;&|<>(){}[]*?!#~") && !strings.ContainsFunc(word, harmful)
+}
+
+// suggest has nowhere to report a failure, so it then suggests nothing.
+func (a *app) suggest(ctx context.Context, args []string, next suggester) []suggestion {
+	flags, err := a.store.resolve(a.getenv)
+	if err != nil || len(args) > 0 && next == nil {
+		return nil
+	}
+	if _, err := os.Stat(flags.dir); err != nil && flags.nats == "" {
+		return nil // A key press should not create a store.
+	}
+	s, err := flags.open(ctx, slog.New(slog.DiscardHandler), turnstile.WithoutSweep())
+	if err != nil {
+		return nil
+	}
+	defer s.Close()
+	if len(args) > 0 {
+		state, _ := s.Session(args[0]).State(ctx)
+		return next(state, args[1:])
+	}
+	page, _ := s.Sessions(ctx, projections.Query{})
+	return suggestions(page.Items, func(s fsm.Summary) suggestion { return suggestion{s.ID, string(s.Phase)} })
+}
+
+func permissionsOf(state fsm.State, args []string) []suggestion {
+	if len(args) > 0 {
+		return nil
+	}
+	return suggestions(state.Pending, func(r fsm.Request) suggestion { return suggestion{r.ID, describable(r.Title)} })
+}
+
+func grantsOf(state fsm.State, args []string) []suggestion {
+	if len(args) > 0 {
+		return nil
+	}
+	return suggestions(state.Grants, func(g fsm.Grant) suggestion { return suggestion{g.ID, describable(g.Title)} })
+}
+
+func settingsOf(state fsm.State, args []string) []suggestion {
+	switch len(args) {
+	case 0:
+		return suggestions(state.Settings, func(s fsm.Setting) suggestion { return suggestion{s.Name, describable(s.Value)} })
+	case 1:
+		choices := state.Setting(args[0]).Catalog.Choices
+		return suggestions(choices, func(c fsm.Choice) suggestion { return suggestion{c.ID, describable(c.Name)} })
+	}
+	return nil
+}
+
+// describable returns the words of an agent's text that are safe to give a shell.
+func describable(text string) string {
+	words := slices.DeleteFunc(strings.Fields(text), func(word string) bool { return !isShellWord(word) })
+	return clip(strings.Join(words, " "), maxColumnWidth)
+}
+
+func suggestions[T any](items []T, suggest func(T) suggestion) []suggestion {
+	all := make([]suggestion, len(items))
+	for i, item := range items {
+		all[i] = suggest(item)
+	}
+	return all
+}
+
+func completeFlag(c *cobra.Command, flag string, values ...string) {
+	// This fails only for a flag that does not exist.
+	_ = c.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
+}

@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/view"
+	"github.com/turnstile/turnstile/projections"
+)
+
+func jsonFlag(c *cobra.Command) *bool { return c.Flags().Bool("json", false, "print JSON") }
+
+// filter is the flags that select sessions.
+type filter struct {
+	phase  string
+	labels []string
+}
+
+func filterFlags(c *cobra.Command) *filter {
+	var f filter
+	c.Flags().StringVar(&f.phase, "phase", "", "only sessions in `PHASE`: idle, running, requires_action, detached or closed")
+	c.Flags().StringArrayVar(&f.labels, "label", nil, "only sessions with the label `KEY=VALUE`; may be repeated")
+	completeFlag(c, "phase", string(fsm.Idle), string(fsm.Running), string(fsm.RequiresAction), string(fsm.Detached), string(fsm.Closed))
+	return &f
+}
+
+func (f filter) query() (projections.Query, error) {
+	query := projections.Query{Phase: fsm.Phase(f.phase), Labels: map[string]string{}}
+	for _, label := range f.labels {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok || key == "" {
+			return query, usagef("--label takes KEY=VALUE, not %q", label)
+		}
+		query.Labels[key] = value
+	}
+	return query, nil
+}
+
+// orNoMatch returns what to say of an empty list.
+func (f filter) orNoMatch(empty string) string {
+	if f.phase != "" || len(f.labels) > 0 {
+		return "Nothing matches the filters."
+	}
+	return empty
+}
+
+// printList prints items as JSON, as a table, or as a sentence if there are none.
+func printList[T any](out *printer, items []T, asJSON bool, empty string, tabulate func([]T) *table) error {
+	switch {
+	case asJSON:
+		return out.json(items)
+	case len(items) == 0:
+		return out.line(faint.of(empty))
+	}
+	return out.table(tabulate(items))
+}
+
+func (a *app) sessionsCommand() *cobra.Command {
+	c := &cobra.Command{Use: "sessions", Short: "List sessions", Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions}
+	asJSON, filter := jsonFlag(c), filterFlags(c)
+	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
+		query, err := filter.query()
+		if err != nil {
+			return err
+		}
+		page, err := host.Sessions(ctx, query)
+		if err != nil {
+			return err
+		}
+		empty := filter.orNoMatch("No sessions yet. Record one with: turnstile proxy -- AGENT, or: turnstile import FILE")
+		return printList(a.out, page.Items, *asJSON, empty, sessionTable)
+	})
+	return c
+}
+
+func sessionTable(sessions []fsm.Summary) *table {
+	t := newTable("SESSION", "PHASE", "MODE", "LEVEL", "MODEL", "UPDATED")
+	for _, s := range sessions {
+		t.add(bold.of(s.ID), phaseSpan(s.Phase), plain.of(s.Mode), levelSpan(s.Level), plain.of(s.Model), faint.of(timestamp(s.Updated)))
+	}
+	return t
+}
+
+func (a *app) pendingCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "pending", Short: "List the pending requests of all sessions, oldest first",
+		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asJSON, filter := jsonFlag(c), filterFlags(c)
+	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
+		query, err := filter.query()
+		if err != nil {
+			return err
+		}
+		page, err := host.Pending(ctx, query)
+		if err != nil {
+			return err
+		}
+		return printList(a.out, page.Items, *asJSON, filter.orNoMatch("No request is waiting for an answer."), requestTable)
+	})
+	return c
+}
+
+func requestTable(requests []fsm.Request) *table {
+	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE")
+	for _, r := range requests {
+		var options []string
+		for _, option := range r.Options {
+			options = append(options, option.ID)
+		}
+		t.add(plain.of(r.Session), bold.of(r.ID), faint.of(timestamp(r.Time)), plain.of(string(r.Kind)),
+			plain.of(strings.Join(options, ",")), plain.of(r.Title))
+	}
+	return t
+}
+
+func (a *app) auditCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "audit SESSION", Short: "List a session's requests: how each ended, by whom and in which mode",
+		Args: exactArgs(1), ValidArgsFunction: a.complete(nil),
+	}
+	asJSON := jsonFlag(c)
+	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
+		entries, err := host.Session(args[0]).Audit(ctx)
+		if err != nil {
+			return err
+		}
+		return printList(a.out, entries, *asJSON, "This session has asked for nothing.", auditTable)
+	})
+	return c
+}
+
+func auditTable(entries []projections.AuditEntry) *table {
+	t := newTable("PERMISSION", "OUTCOME", "OPTION", "VIA", "ACTOR", "MODE", "MODEL", "TITLE")
+	for _, e := range entries {
+		t.add(bold.of(e.ID), outcomeSpan(e.Outcome), plain.of(e.Option), plain.of(string(e.Via)), plain.of(e.Actor),
+			plain.of(e.Mode), plain.of(e.Model), plain.of(e.Title))
+	}
+	return t
+}
+
+func (a *app) grantsCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "grants SESSION", Short: "List a session's remembered answers",
+		Args: exactArgs(1), ValidArgsFunction: a.complete(nil),
+	}
+	asJSON := jsonFlag(c)
+	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
+		state, err := host.Session(args[0]).State(ctx)
+		if err != nil {
+			return err
+		}
+		const empty = "No answer is remembered. Give --remember to allow or deny to add one."
+		return printList(a.out, view.Of(state, time.Now()).Grants, *asJSON, empty, grantTable)
+	})
+	return c
+}
+
+func grantTable(grants []fsm.Grant) *table {
+	t := newTable("GRANT", "EFFECT", "EXPIRES", "TITLE")
+	for _, g := range grants {
+		effect := red
+		if g.Effect == fsm.Allow {
+			effect = green
+		}
+		t.add(bold.of(g.ID), effect.of(string(g.Effect)), plain.of(timestamp(g.Expires)), plain.of(g.Title))
+	}
+	return t
+}
+
+func phaseSpan(phase fsm.Phase) span {
+	styles := map[fsm.Phase]style{fsm.Running: green, fsm.RequiresAction: yellow, fsm.Detached: faint, fsm.Closed: faint}
+	return styles[phase].of(string(phase))
+}
+
+func outcomeSpan(outcome fsm.Outcome) span {
+	styles := map[fsm.Outcome]style{fsm.Pending: yellow, fsm.Allowed: green, fsm.Denied: red, fsm.Expired: red}
+	return styles[outcome].of(string(outcome))
+}
+
+func levelSpan(level fsm.Level) span {
+	if level.Compare(fsm.LevelBypass) >= 0 && level.Known() {
+		return red.of(string(level))
+	}
+	return plain.of(string(level))
+}

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rivo/uniseg"
+	"golang.org/x/term"
+)
+
+// errReaderLeft means that stdout is a pipe that nobody reads any more.
+var errReaderLeft = errors.New("the output was closed")
+
+// printer writes to stdout. All text passes through [harmless] on its way. The
+// first failure to write is kept, and every later write and Flush returns it.
+type printer struct {
+	*bufio.Writer
+	colour bool
+}
+
+func newPrinter(w io.Writer, colour bool) *printer {
+	return &printer{Writer: bufio.NewWriterSize(pipeWriter{w}, 64<<10), colour: colour}
+}
+
+// pipeWriter tells a closed stdout from a broken connection to the store.
+type pipeWriter struct{ io.Writer }
+
+func (w pipeWriter) Write(data []byte) (int, error) {
+	const brokenPipe, noData = syscall.Errno(109), syscall.Errno(232) // of Windows
+	n, err := w.Writer.Write(data)
+	if errors.Is(err, syscall.EPIPE) || runtime.GOOS == "windows" && (errors.Is(err, brokenPipe) || errors.Is(err, noData)) {
+		err = errReaderLeft
+	}
+	return n, err
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (a *app) colours(w io.Writer) bool {
+	// The old console of Windows prints escape sequences as they are.
+	capable := runtime.GOOS != "windows" || a.getenv("WT_SESSION") != "" || a.getenv("TERM") != ""
+	return capable && isTerminal(w) && a.getenv("NO_COLOR") == "" && a.getenv("TERM") != "dumb"
+}
+
+// style is the parameter of an ANSI colour sequence.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	faint  style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+)
+
+// span is text in a style.
+type span struct {
+	text  string
+	style style
+}
+
+func (s style) of(text string) span { return span{text, s} }
+
+func (s style) f(format string, args ...any) span { return span{fmt.Sprintf(format, args...), s} }
+
+// line prints spans one after the other, and ends the line.
+func (p *printer) line(spans ...span) error {
+	for _, s := range spans {
+		text := harmless(s.text)
+		if p.colour && s.style != plain {
+			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[0m"
+		}
+		_, _ = p.WriteString(text) // WriteByte returns the same error.
+	}
+	return p.WriteByte('\n')
+}
+
+func (p *printer) linef(format string, args ...any) error { return p.line(plain.f(format, args...)) }
+
+// json prints a value for --json.
+func (p *printer) json(value any) error { return p.encode(value, "  ") }
+
+// jsonLine prints a value on one line.
+func (p *printer) jsonLine(value any) error { return p.encode(value, "") }
+
+func (p *printer) encode(value any, indent string) error {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := p.Write(harmlessJSON(data.Bytes()))
+	return err
+}
+
+// maxColumnWidth keeps one long cell from pushing a whole table aside. The cell
+// itself is never cut, since it may be what someone is about to allow.
+const maxColumnWidth = 64
+
+// table is rows of cells, to be printed in aligned columns.
+type table struct {
+	indent string
+	rows   [][]span
+}
+
+func newTable(headings ...string) *table {
+	var row []span
+	for _, heading := range headings {
+		row = append(row, faint.of(heading))
+	}
+	return &table{rows: [][]span{row}}
+}
+
+func (t *table) add(cells ...span) { t.rows = append(t.rows, cells) }
+
+func (p *printer) table(t *table) error {
+	var widths []int
+	for _, row := range t.rows {
+		for i := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			row[i].text = cmp.Or(harmless(row[i].text), "-")
+			if width := uniseg.StringWidth(row[i].text); width <= maxColumnWidth {
+				widths[i] = max(widths[i], width)
+			}
+		}
+	}
+	for _, row := range t.rows {
+		spans := []span{plain.of(t.indent)}
+		for i, cell := range row {
+			if spans = append(spans, cell); i < len(row)-1 {
+				spans = append(spans, plain.of(strings.Repeat(" ", 2+max(0, widths[i]-uniseg.StringWidth(cell.text)))))
+			}
+		}
+		if err := p.line(spans...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// timestamp is a time in RFC 3339, or nothing for the zero time.
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// count is a number with its noun, such as "1 session" or "2 sessions".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
