@@ -106,6 +106,8 @@ func (c Commit) check() error {
 		return fmt.Errorf("%w: the commit names no format", ErrInvalid)
 	case c.ID == "":
 		return fmt.Errorf("%w: the commit has no id", ErrInvalid)
+	case !utf8.ValidString(c.ID):
+		return fmt.Errorf("%w: the commit id %.80q is not UTF-8", ErrInvalid, c.ID)
 	case c.Version == 0:
 		return fmt.Errorf("%w: the commit has no version", ErrInvalid)
 	case len(c.Records) == 0:

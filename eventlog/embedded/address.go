@@ -17,6 +17,8 @@ const (
 	salvageFile = "salvage"
 	damagedDir  = "damaged"
 	streamsDir  = "jetstream/$G/streams"
+	// damageNote lies in the directory of a stream that the server found damaged.
+	damageNote = "damaged.txt"
 )
 
 const (
@@ -79,5 +81,13 @@ func replaceFile(path string, data []byte) error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(temporary))
 	}
-	return os.Rename(temporary, path)
+	if err := os.Rename(temporary, path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	_ = dir.Sync() // not every system can sync a directory
+	return dir.Close()
 }

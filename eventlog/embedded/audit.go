@@ -67,7 +67,7 @@ func inspect(dir string, closed bool, logger *slog.Logger) (*audit, error) {
 	for _, stream := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(streams, maps.Keys(a.ledger))))) {
 		err := a.inspectStream(stream)
 		if err == nil && a.salvage {
-			err = a.dropIndex(stream)
+			err = errors.Join(a.dropIndex(stream), remove(a.path(stream, damageNote)))
 		}
 		// Salvage can free positions, so nothing derived from the log may stay.
 		if !strings.HasPrefix(stream, logPrefix) && (a.salvage || errors.Is(err, eventlog.ErrCorrupt)) {
@@ -84,6 +84,9 @@ func (a *audit) inspectStream(stream string) error {
 	blocks, err := a.blocks(stream)
 	if err != nil {
 		return err
+	}
+	if note, err := os.ReadFile(a.path(stream, damageNote)); err == nil && !a.salvage {
+		return a.corrupt("%s", note)
 	}
 	known := a.ledger[stream]
 	if a.closed {

@@ -51,7 +51,7 @@ func scanBlock(stream string, index int, data []byte) (blockScan, error) {
 			scan.intact, scan.torn = append(scan.intact, data[start:at]), false
 		}
 		if at < len(data) && scan.damage < 0 {
-			scan.damage, scan.torn = at, isUnfinished(data[at:])
+			scan.damage, scan.torn = at, isUnfinished(data[at:], digest)
 		}
 	}
 	return scan, nil
@@ -83,10 +83,16 @@ func recordSize(data []byte, digest hash.Hash64, sum []byte) int {
 
 // isUnfinished reports whether the end of a file looks like a write that a
 // crash or a full disk cut short: less than one record, or only zeros.
-func isUnfinished(rest []byte) bool {
+func isUnfinished(rest []byte, digest hash.Hash64) bool {
 	if len(rest) < recordPrefix || len(bytes.TrimLeft(rest, "\x00")) == 0 {
 		return true
 	}
-	size := int(binary.LittleEndian.Uint32(rest) &^ flagHeader)
-	return size > len(rest) && size <= maxRecordBytes
+	length := binary.LittleEndian.Uint32(rest)
+	if size := int(length &^ flagHeader); size <= len(rest) || size > maxRecordBytes {
+		return false
+	}
+	// The checksum leaves out the length. A whole record with a wrong one is damage.
+	whole := bytes.Clone(rest)
+	binary.LittleEndian.PutUint32(whole, length&flagHeader|uint32(len(whole)))
+	return recordSize(whole, digest, nil) == 0
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/embedded"
+	"github.com/turnstile/turnstile/eventlog/logtest"
 )
 
 const (
@@ -94,6 +96,70 @@ func TestDamagedCommitsAreRefusedUntilSalvaged(t *testing.T) {
 			t.Fatalf("only %v of %v were kept", kept, ids)
 		}
 	})
+}
+
+// Rot leaves a file's time alone, so in an old block only a read can find it.
+func TestRotInAnOldBlockIsFoundByReading(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		block            string
+		position, offset int
+	}{
+		"in the data":                   {"msgs/2.blk", 20, 1000},
+		"in a length":                   {"msgs/2.blk", 20, -21},
+		"in a length that startup sees": {"msgs/1.blk", 6, -21},
+	} {
+		block, session := c.block, fmt.Sprint("s", c.position)
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			log := open(t, dir)
+			for i := range 36 {
+				commit := logtest.Commit(fmt.Sprint("s", i+1), 1, 1)
+				commit.Records[0].Data = json.RawMessage(`"` + strings.Repeat("x", 500_000) + `"`)
+				_, err := log.Append(t.Context(), commit, 0)
+				ok(t, err)
+			}
+			ok(t, log.Close())
+			info, err := os.Stat(filepath.Join(dir, logDir, block))
+			ok(t, err)
+			edit(t, dir, logDir+"/"+block, func(data []byte) []byte {
+				data[bytes.Index(data, []byte("turnstile.default.log."+session))+c.offset] ^= 1
+				return data
+			})
+			ok(t, os.Chtimes(filepath.Join(dir, logDir, block), info.ModTime(), info.ModTime()))
+
+			for range 2 {
+				expectDamage(t, dir, session, eventlog.Position(c.position))
+			}
+
+			ok(t, os.WriteFile(filepath.Join(dir, "salvage"), nil, 0o600))
+			if log = open(t, dir); len(history(t, log, "s5")) != 1 || len(history(t, log, session)) != 0 || len(history(t, log, "s36")) != 1 {
+				t.Fatal("salvage did not keep just the sound commits")
+			}
+		})
+	}
+}
+
+// expectDamage checks that no use of a store gets past the commit at a position.
+func expectDamage(t *testing.T, dir, session string, position eventlog.Position) {
+	t.Helper()
+	log, err := embedded.Open(t.Context(), dir)
+	if err != nil {
+		fails(t, err, eventlog.ErrCorrupt)
+		return
+	}
+	defer log.Close()
+	for commit, err := range log.Follow(t.Context(), 0, nil) {
+		if err != nil || commit.Position >= position {
+			fails(t, err, eventlog.ErrCorrupt)
+		}
+	}
+	next, stop := iter.Pull2(log.Read(t.Context(), session, 0))
+	defer stop()
+	_, err, _ = next()
+	fails(t, err, eventlog.ErrCorrupt)
+	_, err = log.Append(t.Context(), logtest.Commit(session, 1, 1), 0)
+	fails(t, err, eventlog.ErrCorrupt)
 }
 
 func TestDamagedBucketsAreEmptied(t *testing.T) {

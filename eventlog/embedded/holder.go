@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/gofrs/flock"
@@ -31,10 +30,11 @@ type holder struct {
 	server  *server.Server
 	audit   *audit
 
-	report  func(error)
-	failing sync.Once
-	failure error // set before broken closes
-	broken  chan struct{}
+	report   func(error)
+	failing  sync.Once
+	failure  error // set before broken closes
+	broken   chan struct{}
+	isolated chan struct{}
 
 	stop     chan struct{}
 	stopping sync.Once
@@ -53,10 +53,14 @@ func hold(dir string, logger *slog.Logger, report func(error)) (*holder, error) 
 	}
 	h := &holder{
 		dir: dir, logger: logger, lock: lock, report: report,
-		broken: make(chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
+		broken: make(chan struct{}), isolated: make(chan struct{}),
+		stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err := h.start(); err != nil {
 		h.stopServer()
+		if errors.Is(err, errDamageNoted) && lock.Unlock() == nil {
+			return hold(dir, logger, report) // the audit now knows, and decides
+		}
 		if !errors.Is(err, eventlog.ErrCorrupt) {
 			err = fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
 		}
@@ -148,6 +152,7 @@ func (h *holder) run() {
 	select {
 	case <-h.stop:
 	case <-h.broken:
+		h.isolate()
 	}
 	last := h.lastSequences()
 	h.stopServer()
@@ -161,6 +166,17 @@ func (h *holder) run() {
 		}
 	}
 	h.stopErr = h.lock.Unlock()
+}
+
+// isolate drops all clients of a broken server, before it can mislead them.
+func (h *holder) isolate() {
+	defer close(h.isolated)
+	_ = address{PID: h.address.PID}.write(h.dir, false) // at worst they reconnect until the server has stopped
+	if connections, err := h.server.Connz(&server.ConnzOptions{Limit: server.DEFAULT_MAX_CONNECTIONS}); err == nil {
+		for _, connection := range connections.Conns {
+			_ = h.server.DisconnectClientByID(connection.Cid) // it may have left
+		}
+	}
 }
 
 func (h *holder) close() error {
@@ -183,30 +199,5 @@ func (h *holder) failed() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// serverLog passes on what the server logs. That is also the only way to learn
-// that a write has failed, after which the server stores nothing more until it
-// is started again.
-type serverLog struct{ *holder }
-
-func (s serverLog) Noticef(string, ...any) {}
-func (s serverLog) Debugf(string, ...any)  {}
-func (s serverLog) Tracef(string, ...any)  {}
-
-func (s serverLog) Warnf(format string, args ...any) { s.pass(fmt.Sprintf(format, args...)) }
-
-func (s serverLog) Errorf(format string, args ...any) { s.pass(fmt.Sprintf(format, args...)) }
-
-func (s serverLog) Fatalf(format string, args ...any) { s.fail(fmt.Errorf(format, args...)) }
-
-func (s serverLog) pass(text string) {
-	s.logger.Warn("the store's server reports a problem", "text", text)
-	lower := strings.ToLower(text)
-	for _, sign := range []string{"critical write error", "will be disabled", "disabling jetstream"} {
-		if strings.Contains(lower, sign) {
-			s.fail(fmt.Errorf("the store could not be written; check the disk's free space and permissions: %s", text))
-		}
 	}
 }

@@ -145,6 +145,9 @@ type getRequest struct {
 	NextFor  string `json:"next_by_subj,omitempty"`
 	Batch    int    `json:"batch,omitempty"`
 	MaxBytes int    `json:"max_bytes,omitempty"`
+
+	LastForEach []string `json:"multi_last,omitempty"`
+	NoHeaders   bool     `json:"no_hdr,omitempty"`
 }
 
 // message is a stored message. The zero message stands for none.

@@ -91,12 +91,12 @@ func (l *Log) resolve(c *call, w *write, id string, newest uint64) (uint64, erro
 		return 0, eventlog.ErrConflict
 	}
 	// The winner is nearly always the newest, which the server finds without a search.
-	winner, err := c.get(l.names.logStream, getRequest{LastFor: w.msg.Subject})
+	winner, err := l.expect(c, getRequest{LastFor: w.msg.Subject}, w.after+1)
 	if err == nil && winner.previous() > w.after {
-		winner, err = c.get(l.names.logStream, getRequest{Seq: w.after + 1, NextFor: w.msg.Subject})
+		winner, err = l.expect(c, getRequest{Seq: w.after + 1, NextFor: w.msg.Subject}, w.after+1)
 	}
-	if err == nil && winner.seq <= w.after {
-		err = errBehind
+	if errors.Is(err, errMissing) {
+		return 0, fmt.Errorf("%w: %w", eventlog.ErrCorrupt, err)
 	}
 	if err != nil {
 		return 0, err

@@ -155,6 +155,11 @@ func (c *call) retry(attempt func() error) error {
 		if last = attempt(); last == nil || !isTransient(last) {
 			return last
 		}
+		if c.diagnose != nil {
+			if cause := c.diagnose(); errors.Is(cause, eventlog.ErrCorrupt) {
+				return cause // waiting will not mend it
+			}
+		}
 		select {
 		case <-time.After(min(c.pause, time.Until(c.deadline))):
 			c.pause = min(2*c.pause, lastPause)

@@ -54,7 +54,10 @@ func (f *follower) run() error {
 	for wait, reconnected, failing := firstPoll, client.reconnected(), false; ; {
 		select {
 		case <-tap.ready:
-			err = f.drain(tap)
+			before := f.at
+			if err = f.drain(tap); err == nil && f.at == before {
+				continue // old news must not put off the poll
+			}
 		case <-poll.C:
 			err = f.catchUpWithHead()
 			wait = min(2*wait, lastPoll)
@@ -116,7 +119,7 @@ func (f *follower) catchUp(through uint64) error {
 	if f.at >= through {
 		return nil
 	}
-	for item, err := range f.log.scan(f.ctx, ">", f.at, through, f.want == nil) {
+	for item, err := range f.log.scan(f.ctx, everything, f.at, through, f.want == nil) {
 		if err == nil {
 			err = f.emit(item)
 		}

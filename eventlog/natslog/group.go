@@ -2,15 +2,9 @@ package natslog
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"maps"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
-
-	"github.com/nats-io/nats.go"
 )
 
 const (
@@ -22,6 +16,8 @@ const (
 	maxBatchBytes = 4 << 20
 	// maxBatches are in flight, so that one fills while another is written.
 	maxBatches = 2
+	// After a conflict, waryBatches are screened before they are sent.
+	waryBatches = 8
 	// linger is how long a batch waits for its next member.
 	linger = time.Millisecond
 	// After a batch that did not pay, grouping rests for a time that doubles
@@ -34,10 +30,11 @@ const (
 // only once for an atomic batch, so under load the appends of many sessions go
 // as one. The server acknowledges a batch after that sync.
 //
-// A batch is only a first attempt. If it fails, which one conflict is enough
-// for, each member goes on by itself and learns its own fate.
+// A batch is only a first attempt. Whoever it does not store goes on by itself
+// and learns its own fate.
 type group struct {
 	client *client
+	stream string
 	wake   chan struct{}
 
 	mu       sync.Mutex
@@ -46,6 +43,7 @@ type group struct {
 	grouping bool
 	queue    []*member
 	sending  int // batches in flight
+	wary     int // batches still to be screened for conflicts
 	// soloCost is the recent time per commit of appends that went by themselves.
 	soloCost  time.Duration
 	rest      time.Duration
@@ -64,8 +62,8 @@ type outcome struct {
 	unsure bool
 }
 
-func newGroup(c *client) *group {
-	g := &group{client: c, wake: make(chan struct{}, 1)}
+func newGroup(c *client, stream string) *group {
+	g := &group{client: c, stream: stream, wake: make(chan struct{}, 1)}
 	c.running.Go(g.run)
 	return g
 }
@@ -213,46 +211,25 @@ func (g *group) launch() {
 	members := g.queue[:size:size]
 	g.queue = g.queue[size:]
 	g.sending++
-	load := g.load
+	load, screen := g.load, g.wary > 0
 	g.client.running.Go(func() {
 		start := time.Now()
-		batch, repeats := distinct(members)
-		first, err := g.send(batch)
-		g.judge(err == nil, time.Since(start)/time.Duration(max(load, size)))
-		for i, m := range batch {
-			if err == nil {
-				m.done <- outcome{seq: first + uint64(i)}
-			} else {
-				m.done <- outcome{unsure: mayBeStored(err)}
-			}
-		}
-		for _, m := range repeats {
-			m.done <- outcome{}
-		}
+		b := batch{call: g.client.begin(context.Background()), stream: g.stream, members: members}
+		first, err := b.store(screen)
+		g.judge(err == nil, b.conflicted, time.Since(start)/time.Duration(max(load, size)))
+		b.finish(first, err)
 	})
 }
 
-// distinct sets aside members whose session is in the batch already, for which
-// the server would refuse it all.
-func distinct(members []*member) (batch, repeats []*member) {
-	seen := make(map[string]bool, len(members))
-	batch = make([]*member, 0, len(members))
-	for _, m := range members {
-		if subject := m.write.msg.Subject; seen[subject] {
-			repeats = append(repeats, m)
-		} else {
-			seen[subject], batch = true, append(batch, m)
-		}
-	}
-	return batch, repeats
-}
-
 // judge decides after a batch whether to go on grouping. It does not pay when
-// conflicts are common, or on a server that does not sync each publish.
-func (g *group) judge(stored bool, cost time.Duration) {
+// batches fail, or on a server that does not sync each publish.
+func (g *group) judge(stored, conflicted bool, cost time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sending--
+	if g.wary = max(g.wary-1, 0); conflicted {
+		g.wary = waryBatches
+	}
 	g.signal()
 	if stored && (g.soloCost == 0 || cost < g.soloCost) {
 		g.rest /= 2
@@ -264,29 +241,4 @@ func (g *group) judge(stored bool, cost time.Duration) {
 	}
 	g.restUntil = time.Now().Add(g.rest)
 	g.disband()
-}
-
-// send publishes a batch, and returns the sequence of its first member.
-func (g *group) send(batch []*member) (uint64, error) {
-	c := g.client.begin(context.Background())
-	id, number := rand.Text(), []string{""}
-	header := nats.Header{"Nats-Batch-Id": {id}, "Nats-Batch-Sequence": number}
-	msg := nats.Msg{Header: header}
-	for i, m := range batch {
-		number[0] = strconv.Itoa(i + 1)
-		maps.Copy(header, m.write.msg.Header)
-		msg.Subject, msg.Data = m.write.msg.Subject, m.write.msg.Data
-		if i < len(batch)-1 {
-			if err := c.send(&msg); err != nil {
-				return 0, errors.Join(errNoReply, err)
-			}
-		}
-	}
-	header.Set("Nats-Batch-Commit", "1")
-	ack, err := c.ask(&msg)
-	if err == nil && ack.Count != len(batch) {
-		// A server that knows no batches has judged each message by itself.
-		err = errNoReply
-	}
-	return ack.Seq - uint64(len(batch)) + 1, err
 }

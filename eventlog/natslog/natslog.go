@@ -65,6 +65,7 @@ func WithoutGroupCommit() Option { return func(c *config) { c.ungrouped = true }
 
 // WithDiagnosis lets whoever runs the server explain an outage. When a call runs
 // out of time, its error also wraps what diagnose returns, unless that is nil.
+// A diagnosis that matches [eventlog.ErrCorrupt] ends the call at once.
 func WithDiagnosis(diagnose func() error) Option { return func(c *config) { c.diagnose = diagnose } }
 
 func (c config) check() error {
@@ -123,7 +124,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts ...Option) (*Log, error) {
 	l.feed = &feed{nc: nc, subject: l.names.live + "*", taps: map[*tap]struct{}{}}
 	// A replicated stream shares its writes to disk without our help.
 	if !cfg.ungrouped && stream.AllowAtomicPublish && stream.Replicas == 1 {
-		l.group = newGroup(client)
+		l.group = newGroup(client, l.names.logStream)
 	}
 	return l, nil
 }

@@ -82,8 +82,11 @@ func (r *reader) commits(yield func(eventlog.Commit, error) bool) {
 func (r *reader) tail() ([]message, error) {
 	c, stream := r.log.client.begin(r.ctx), r.log.names.logStream
 	m, err := r.log.expect(c, getRequest{LastFor: r.subject}, r.at)
+	if err == nil && m.seq == 0 {
+		m, err = r.confirmAbsence(c)
+	}
 	if errors.Is(err, errMissing) {
-		return nil, fmt.Errorf("%w: the session ends at position %d, before %d", eventlog.ErrCorrupt, m.seq, r.at)
+		return nil, fmt.Errorf("%w: %w, at position %d or later", eventlog.ErrCorrupt, err, max(r.at, 1))
 	}
 	var tail []message
 	for err == nil && m.seq > r.at {
@@ -96,6 +99,16 @@ func (r *reader) tail() ([]message, error) {
 	}
 	slices.Reverse(tail)
 	return tail, err
+}
+
+// confirmAbsence tells a session that does not exist from one whose newest
+// message fails its checksum, of which the server also says "not found".
+func (r *reader) confirmAbsence(c *call) (message, error) {
+	info, err := c.info(r.log.names.logStream, infoRequest{Subjects: r.subject})
+	if err != nil || len(info.State.Subjects) == 0 {
+		return message{}, err
+	}
+	return r.log.expect(c, getRequest{LastFor: r.subject}, 1)
 }
 
 // accept checks that an item is the session's next commit, and decodes it.

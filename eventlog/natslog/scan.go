@@ -20,6 +20,12 @@ const (
 	pageBytes    = 1 << 20
 )
 
+// headerPending counts the messages that match a direct get past a reply's.
+const headerPending = "Nats-Num-Pending"
+
+// everything is the filter that matches all sessions.
+const everything = ">"
+
 // item is a message of the log, with its commit once that is decoded.
 type item struct {
 	message
@@ -64,12 +70,12 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 		defer fetching.Wait()
 		defer cancel()
 
-		current := l.page(ctx, filter, after, eager)
+		current := l.page(ctx, filter, after, eager, true)
 		for current.err == nil {
 			var next page
 			last := current.items[len(current.items)-1].seq
-			if last < through {
-				fetching.Go(func() { next = l.page(ctx, filter, last, eager) })
+			if gapless := last-after == uint64(len(current.items)); last < through {
+				fetching.Go(func() { next = l.page(ctx, filter, last, eager, gapless) })
 			}
 			for i := range current.items {
 				if !yield(&current.items[i], nil) {
@@ -80,19 +86,36 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 				return
 			}
 			fetching.Wait()
-			current = next
+			current, after = next, last
 		}
 		yield(nil, current.err)
 	}
 }
 
 // page returns one or more messages past a sequence, where one is known to be.
-func (l *Log) page(ctx context.Context, filter string, after uint64, eager bool) page {
-	c, request := l.client.begin(ctx), getRequest{Seq: after + 1, NextFor: filter}
-	if items := c.fetch(l.names.logStream, request, eager); len(items) > 0 {
-		return page{items: items}
+// Gapless is a guess that no message has been purged there.
+func (l *Log) page(ctx context.Context, filter string, after uint64, eager, gapless bool) page {
+	c, request := l.client.begin(ctx), getRequest{Seq: after + 1, NextFor: filter, Batch: pageMessages}
+	if filter == everything && eager && gapless {
+		if items := c.fetchRun(l.names.logStream, request); len(items) > 0 {
+			return page{items: items}
+		}
+	}
+	for {
+		items := c.fetch(l.names.logStream, request, eager)
+		if len(items) == 0 {
+			break
+		}
+		if filter != everything || !l.skipsDamage(c, after, items) {
+			return page{items: items}
+		}
+		if request.Batch == 1 {
+			return page{err: &eventlog.CorruptError{Position: eventlog.Position(items[0].seq - 1), Cause: errMissing}}
+		}
+		request.Batch = max(len(items)/2, 1) // to yield what comes before the damage
 	}
 	// The replica that answered is behind, or none did.
+	request.Batch = 0
 	m, err := l.expect(c, request, request.Seq)
 	if errors.Is(err, errMissing) {
 		err = &eventlog.CorruptError{Position: eventlog.Position(request.Seq), Session: lastToken(filter), Cause: err}
@@ -100,29 +123,34 @@ func (l *Log) page(ctx context.Context, filter string, after uint64, eager bool)
 	return page{items: []item{{message: m}}, err: err}
 }
 
-// fetch makes one attempt at a batched direct get. Whatever arrives in order is
-// good, so it has no error: a failure is a short page or an empty one.
+// skipsDamage reports whether a page's gaps are more than purges. The server
+// passes over a message that fails its checksum in silence, but still counts it.
+// Only counts from one server can be compared, and new appends can hide a loss.
+func (l *Log) skipsDamage(c *call, after uint64, items []item) bool {
+	last, count := items[len(items)-1].seq, uint64(len(items))
+	if last-after == count || l.replicas > 1 {
+		return false
+	}
+	pending, skipped := number(items[0].header, headerPending)+1, false
+	c.direct(l.names.logStream, getRequest{Seq: last, NextFor: everything, Batch: 1}, func(reply *nats.Msg) bool {
+		skipped = delivered(reply).seq == last && pending > count+number(reply.Header, headerPending)
+		return false
+	})
+	return skipped
+}
+
+// fetch returns a page by direct get. Whatever arrives in order is good, so it
+// has no error: a failure is a short page or an empty one.
 func (c *call) fetch(stream string, request getRequest, eager bool) (items []item) {
-	select {
-	case c.fetches <- struct{}{}:
-		defer func() { <-c.fetches }()
-	case <-c.ctx.Done():
-		return nil
-	}
-	request.Batch, request.MaxBytes = pageMessages, pageBytes
-	body, err := fastjson.Marshal(request)
-	if err != nil || c.stopped() != nil {
-		return nil
-	}
 	var last uint64
-	_ = c.exchange(&nats.Msg{Subject: c.api + "DIRECT.GET." + stream, Data: body}, pageMessages+1, func(reply *nats.Msg) bool {
+	c.direct(stream, request, func(reply *nats.Msg) bool {
 		m := delivered(reply)
 		// Each reply names the one before it, which shows if that was dropped.
 		if m.seq < request.Seq || number(reply.Header, jetstream.LastSequenceHeader) != last {
 			return false
 		}
 		if items == nil {
-			items = make([]item, 0, min(number(reply.Header, "Nats-Num-Pending")+1, pageMessages))
+			items = make([]item, 0, min(number(reply.Header, headerPending)+1, pageMessages))
 		}
 		items, last = append(items, item{message: m}), m.seq
 		if eager {
@@ -131,4 +159,42 @@ func (c *call) fetch(stream string, request getRequest, eager bool) (items []ite
 		return true
 	})
 	return items
+}
+
+// fetchRun is fetch without headers, which are most of a page's cost at both
+// ends. Only the page's last sequence is then known, so it returns nothing
+// unless that shows the messages to be consecutive, and all of them decode.
+func (c *call) fetchRun(stream string, request getRequest) []item {
+	items := make([]item, 0, pageMessages)
+	var last uint64
+	request.NoHeaders = true
+	c.direct(stream, request, func(reply *nats.Msg) bool {
+		if len(reply.Data) == 0 {
+			last = number(reply.Header, jetstream.LastSequenceHeader)
+			return false
+		}
+		commit, err := eventlog.Decode(reply.Data)
+		seq := request.Seq + uint64(len(items))
+		commit.Position = eventlog.Position(seq)
+		items = append(items, item{message: message{seq: seq}, decoded: true, commit: commit})
+		return err == nil
+	})
+	if len(items) == 0 || items[len(items)-1].seq != last {
+		return nil
+	}
+	return items
+}
+
+// direct makes one attempt at a batched direct get, whose last reply is empty.
+func (c *call) direct(stream string, request getRequest, more func(*nats.Msg) bool) {
+	select {
+	case c.fetches <- struct{}{}:
+		defer func() { <-c.fetches }()
+	case <-c.ctx.Done():
+		return
+	}
+	request.MaxBytes = pageBytes
+	if body, err := fastjson.Marshal(request); err == nil && c.stopped() == nil {
+		_ = c.exchange(&nats.Msg{Subject: c.api + "DIRECT.GET." + stream, Data: body}, request.Batch+1, more) // callers judge by what arrived
+	}
 }
