@@ -1,0 +1,161 @@
+package acp
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// MaxProfileBytes limits a file of profiles.
+const MaxProfileBytes = 1 << 20
+
+// ErrProfile means that a file of profiles is malformed.
+var ErrProfile = errors.New("invalid profile")
+
+// Profile is what Turnstile knows of one agent. A user's profile replaces a
+// built-in one for the same name.
+type Profile struct {
+	// Names are the values of agentInfo.name that the profile is for.
+	Names []string `json:"names"`
+	// Modes gives the level of each mode id. Others go to [fsm.LevelOf].
+	Modes map[string]fsm.Level `json:"modes,omitempty"`
+	// Options gives the level that allowing with an option id leads to.
+	Options map[string]fsm.Level `json:"options,omitempty"`
+	// AlwaysEdit is the level that an allow_always on an edit leads to.
+	AlwaysEdit fsm.Level `json:"alwaysEdit,omitempty"`
+	// SwitchModeCalls are prefixes of the ids of tool calls that switch mode,
+	// whatever kind they claim to be.
+	SwitchModeCalls []string `json:"switchModeCalls,omitempty"`
+	// VolatileKeys are keys of a tool's input that grants pass over.
+	VolatileKeys []string `json:"volatileKeys,omitempty"`
+	// ModeAnnouncement precedes a mode id in a chunk of chat text that is the
+	// agent's only signal of its own changes. Such a mode is merely inferred.
+	ModeAnnouncement string `json:"modeAnnouncement,omitempty"`
+	// ModeFromNextTurn says that a confirmed mode applies only to later turns.
+	ModeFromNextTurn bool `json:"modeFromNextTurn,omitempty"`
+	// ModelWithEffort says that session/set_model takes "model[effort]".
+	ModelWithEffort bool `json:"modelWithEffort,omitempty"`
+}
+
+type levels = map[string]fsm.Level
+
+func builtInProfiles() []Profile {
+	claude := func(name string) Profile {
+		return Profile{
+			Names: []string{name},
+			Modes: levels{
+				"plan": fsm.LevelPlan, "default": fsm.LevelAsk, "acceptEdits": fsm.LevelAutoEdit,
+				"auto": fsm.LevelAuto, "bypassPermissions": fsm.LevelYolo,
+			},
+			Options:    levels{"exit-plan-default": fsm.LevelAsk, "exit-plan-auto": fsm.LevelAuto, "exit-plan-bypass": fsm.LevelYolo},
+			AlwaysEdit: fsm.LevelAutoEdit,
+		}
+	}
+	older := claude("@zed-industries/claude-code-acp")
+	older.Modes["dontAsk"] = fsm.LevelAsk // It denies without asking.
+	return []Profile{claude("@agentclientprotocol/claude-agent-acp"), older, {
+		Names: []string{"@agentclientprotocol/codex-acp", "codex-acp"},
+		Modes: levels{
+			"read-only": fsm.LevelPlan, "workspace-write": fsm.LevelDefault, "agent": fsm.LevelDefault,
+			"auto": fsm.LevelAuto, "agent-full-access": fsm.LevelBypass, "full-access": fsm.LevelBypass,
+		},
+		VolatileKeys:     []string{"call_id", "turn_id", "started_at_ms"},
+		ModeFromNextTurn: true,
+		ModelWithEffort:  true,
+	}, {
+		Names:            []string{"gemini-cli"},
+		Modes:            levels{"plan": fsm.LevelPlan, "default": fsm.LevelAsk, "autoEdit": fsm.LevelAutoEdit, "yolo": fsm.LevelYolo},
+		AlwaysEdit:       fsm.LevelAutoEdit,
+		SwitchModeCalls:  []string{"exit_plan_mode"},
+		ModeAnnouncement: "[MODE_UPDATE] ",
+	}, {
+		Names: []string{"OpenCode"},
+		Modes: levels{"plan": fsm.LevelPlan, "build": fsm.LevelBypass},
+	}}
+}
+
+func profileFor(agent string, own []Profile) Profile {
+	for _, profile := range slices.Concat(own, builtInProfiles()) {
+		if slices.Contains(profile.Names, agent) {
+			return profile
+		}
+	}
+	return Profile{Modes: levels{"ask": fsm.LevelAsk, "architect": fsm.LevelPlan, "code": fsm.LevelBypass}}
+}
+
+func (p Profile) level(mode string) fsm.Level {
+	if level, ok := p.Modes[mode]; ok {
+		return level
+	}
+	return fsm.LevelOf(mode, "")
+}
+
+// ReadProfiles reads JSON: a profile, an array of profiles, or several of either.
+// Levels may go by their other names. A field that it does not know is an error,
+// since a misspelt one would quietly leave an agent unguarded.
+func ReadProfiles(r io.Reader) ([]Profile, error) {
+	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	data, err := io.ReadAll(io.LimitReader(decoded, MaxProfileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > MaxProfileBytes {
+		return nil, fmt.Errorf("%w: the file is over the limit of %d bytes", ErrProfile, MaxProfileBytes)
+	}
+	var profiles []Profile
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	for {
+		start := len(data) - len(bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n"))
+		if start == len(data) {
+			break
+		}
+		more := make([]Profile, 1)
+		if data[start] == '[' {
+			err = decoder.Decode(&more)
+		} else {
+			err = decoder.Decode(&more[0])
+		}
+		if err != nil {
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				start = min(int(syntax.Offset), len(data))
+			}
+			return nil, fmt.Errorf("%w: line %d: %w", ErrProfile, 1+bytes.Count(data[:start], []byte("\n")), err)
+		}
+		profiles = append(profiles, more...)
+	}
+	for i := range profiles {
+		if err := profiles[i].normalize(); err != nil {
+			return nil, fmt.Errorf("%w: number %d: %w", ErrProfile, i+1, err)
+		}
+	}
+	if len(profiles) == 0 {
+		return nil, fmt.Errorf("%w: the file holds none", ErrProfile)
+	}
+	return profiles, nil
+}
+
+func (p *Profile) normalize() (err error) {
+	if len(p.Names) == 0 {
+		return errors.New(`"names" must list the agentInfo.name of at least one agent`)
+	}
+	for _, table := range []levels{p.Modes, p.Options} {
+		for id, name := range table {
+			if table[id], err = fsm.ParseLevel(string(name)); err != nil {
+				return fmt.Errorf("%q: %w", id, err)
+			}
+		}
+	}
+	if p.AlwaysEdit != fsm.LevelUnknown {
+		p.AlwaysEdit, err = fsm.ParseLevel(string(p.AlwaysEdit))
+	}
+	return err
+}

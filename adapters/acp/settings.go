@@ -1,0 +1,269 @@
+package acp
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// readSettings reads the modes, models and configOptions of a result or an
+// update. Where they disagree, configOptions wins.
+func (t *Tracker) readSettings(th *thread, body gjson.Result) fsm.Report {
+	var report fsm.Report
+	if modes := body.Get("modes"); modes.IsObject() {
+		th.legacyModes = true
+		t.addSetting(&report, legacyCatalog(fsm.SettingMode, modes.Get("availableModes"), "id"), text(modes.Get("currentModeId")))
+	}
+	if models := body.Get("models"); models.IsObject() {
+		t.addSetting(&report, legacyCatalog(fsm.SettingModel, models.Get("availableModels"), "modelId"), text(models.Get("currentModelId")))
+	}
+	if options := body.Get("configOptions"); options.IsArray() {
+		report = overlay(report, t.readOptions(th, options))
+	}
+	return report
+}
+
+func legacyCatalog(setting string, offered gjson.Result, idField string) fsm.Catalog {
+	catalog := fsm.Catalog{Setting: setting}
+	for _, item := range items(offered) {
+		catalog.Choices = appendChoice(catalog.Choices, item, idField)
+	}
+	return catalog
+}
+
+func appendChoice(choices []fsm.Choice, item gjson.Result, idField string) []fsm.Choice {
+	if id := scalar(item.Get(idField)); id != "" {
+		return append(choices, fsm.Choice{ID: id, Name: text(item.Get("name")), Description: text(item.Get("description"))})
+	}
+	return choices
+}
+
+func (t *Tracker) readOptions(th *thread, options gjson.Result) fsm.Report {
+	report := fsm.Report{Complete: true}
+	th.options, th.settings = strings.Clone(options.Raw), nameSettings(options.Array())
+	for _, option := range options.Array() {
+		id := optionID(option)
+		catalog := fsm.Catalog{Setting: th.settings[id], OptionID: id, Title: text(option.Get("name"))}
+		if catalog.Setting == "" {
+			continue
+		}
+		current := option.Get("currentValue")
+		if catalog.Boolean = option.Get("type").Str == "boolean" || current.IsBool(); catalog.Boolean {
+			catalog.Choices = []fsm.Choice{{ID: "true", Name: "On"}, {ID: "false", Name: "Off"}}
+		}
+		for _, item := range items(option.Get("options")) {
+			catalog.Choices = appendChoice(catalog.Choices, item, "value")
+			for _, grouped := range items(item.Get("options")) {
+				catalog.Choices = appendChoice(catalog.Choices, grouped, "value")
+			}
+		}
+		t.addSetting(&report, catalog, scalar(current))
+	}
+	return report
+}
+
+func optionID(option gjson.Result) string { return text(first(option, "configId", "id")) }
+
+// nameSettings maps option ids to settings. The first option of a category is
+// that setting, and failing that, one with no category that has its name.
+func nameSettings(options []gjson.Result) map[string]string {
+	categories := map[string]string{"mode": fsm.SettingMode, "model": fsm.SettingModel, "thought_level": fsm.SettingThought}
+	names, taken := map[string]string{}, map[string]bool{}
+	assign := func(name func(id, category string) string) {
+		for _, option := range options {
+			id := optionID(option)
+			setting := name(id, option.Get("category").Str)
+			if id != "" && len(id) <= fsm.MaxNameBytes/2 && setting != "" && names[id] == "" && !taken[setting] {
+				names[id], taken[setting] = setting, true
+			}
+		}
+	}
+	assign(func(_, category string) string { return categories[category] })
+	assign(func(id, category string) string {
+		if category != "" {
+			return ""
+		}
+		return categories[id]
+	})
+	assign(func(id, _ string) string {
+		if id == fsm.SettingMode || id == fsm.SettingModel || id == fsm.SettingThought {
+			return "option." + id
+		}
+		return id
+	})
+	return names
+}
+
+func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value string) {
+	if catalog.Setting == fsm.SettingMode {
+		for i := range catalog.Choices {
+			catalog.Choices[i].Level = t.profile.level(catalog.Choices[i].ID)
+		}
+	}
+	if catalog.OptionID != "" || len(catalog.Choices) > 0 {
+		report.Catalogs = append(report.Catalogs, catalog)
+	}
+	t.addValue(report, catalog.Setting, value)
+}
+
+func (t *Tracker) addValue(report *fsm.Report, setting, value string) {
+	switch {
+	case setting == fsm.SettingMode:
+		report.Mode, report.Level = value, t.profile.level(value)
+	case setting == fsm.SettingModel:
+		report.Model = value
+	case setting != fsm.SettingThought:
+		report.Options = append(report.Options, fsm.OptionValue{Setting: setting, Value: value})
+	case value != "":
+		report.Thought = new(fsm.NamedThought(value))
+	}
+}
+
+// valuesOf lists the confirmed values in a report.
+func valuesOf(report fsm.Report) []fsm.OptionValue {
+	values := slices.Clone(report.Options)
+	if report.Mode != "" && !report.Inferred {
+		values = append(values, fsm.OptionValue{Setting: fsm.SettingMode, Value: report.Mode})
+	}
+	if report.Model != "" {
+		values = append(values, fsm.OptionValue{Setting: fsm.SettingModel, Value: report.Model})
+	}
+	if report.Thought != nil {
+		values = append(values, fsm.OptionValue{Setting: fsm.SettingThought, Value: report.Thought.Value})
+	}
+	return values
+}
+
+func isEmpty(report fsm.Report) bool {
+	return !report.Complete && report.Mode == "" && len(report.Catalogs) == 0 && len(valuesOf(report)) == 0
+}
+
+// overlay returns one report that says what two say, one after the other.
+func overlay(older, newer fsm.Report) fsm.Report {
+	merged := newer
+	merged.Complete, merged.Catalogs = older.Complete || newer.Complete, nil
+	for _, catalog := range older.Catalogs {
+		replaced := slices.ContainsFunc(newer.Catalogs, func(c fsm.Catalog) bool { return c.Setting == catalog.Setting })
+		if !replaced && (!newer.Complete || catalog.OptionID == "") {
+			merged.Catalogs = append(merged.Catalogs, catalog)
+		}
+	}
+	merged.Catalogs = append(merged.Catalogs, newer.Catalogs...)
+	if newer.Mode == "" {
+		merged.Mode, merged.Level, merged.Inferred = older.Mode, older.Level, older.Inferred
+	}
+	merged.Model = cmp.Or(newer.Model, older.Model)
+	if !newer.Complete {
+		merged.Thought, merged.Options = cmp.Or(newer.Thought, older.Thought), slices.Concat(older.Options, newer.Options)
+	}
+	return merged
+}
+
+// setCall is a request to change a setting that has had no reply yet.
+type setCall struct {
+	setting, value string
+	// thought is the effort in Codex's "model[effort]".
+	thought string
+	wish    string
+	// overtaken says that the agent has reported a change of the setting since,
+	// so a bare success confirms nothing.
+	overtaken bool
+}
+
+func (t *Tracker) readSet(th *thread, m message) *setCall {
+	switch m.method {
+	case methodSetMode:
+		return &setCall{setting: fsm.SettingMode, value: text(m.params.Get("modeId"))}
+	case methodSetModel:
+		set := &setCall{setting: fsm.SettingModel, value: text(m.params.Get("modelId"))}
+		model, effort, _ := strings.Cut(set.value, "[")
+		// Without a config option, the model itself is known by the whole id.
+		whole := th.optionFor(fsm.SettingModel) == "" && strings.Contains(th.values[fsm.SettingModel], "[")
+		if effort, ok := strings.CutSuffix(effort, "]"); ok && t.profile.ModelWithEffort && !whole {
+			set.value, set.thought = model, effort
+		}
+		return set
+	}
+	id := text(m.params.Get("configId"))
+	return &setCall{setting: cmp.Or(th.settings[id], id), value: scalar(m.params.Get("value"))}
+}
+
+// setResult reads the agent's reply to a set.
+func (t *Tracker) setResult(th *thread, set *setCall, reply message) fsm.SetResult {
+	th.forgetSet(set)
+	result := fsm.SetResult{Setting: set.setting, Wish: set.wish}
+	switch options := reply.result.Get("configOptions"); {
+	case reply.isError():
+		result.Refusal = reply.refusal()
+	case len(items(options)) > 0:
+		result.Report = t.readOptions(th, options)
+	case !set.overtaken && set.setting != "":
+		t.addValue(&result.Report, set.setting, set.value)
+		t.addValue(&result.Report, fsm.SettingThought, set.thought)
+	}
+	th.remember(result.Report)
+	for _, later := range th.sets {
+		// What the agent reported was this set taking effect, not an answer to the next.
+		if later.setting == set.setting && th.values[set.setting] == set.value {
+			later.overtaken = false
+		}
+	}
+	return result
+}
+
+// reported notes what an agent says of its own accord.
+func (th *thread) reported(report fsm.Report) {
+	for _, v := range valuesOf(report) {
+		for _, set := range th.sets {
+			if old, known := th.values[v.Setting]; set.setting == v.Setting && known && old != v.Value {
+				set.overtaken = true
+			}
+		}
+	}
+	th.remember(report)
+}
+
+func (th *thread) remember(report fsm.Report) {
+	for _, v := range valuesOf(report) {
+		th.values[v.Setting] = v.Value
+	}
+}
+
+func (th *thread) forgetSet(set *setCall) {
+	th.sets = slices.DeleteFunc(th.sets, func(other *setCall) bool { return other == set })
+}
+
+// optionFor returns the id of the config option of a setting, if it has one.
+func (th *thread) optionFor(setting string) string {
+	for id, name := range th.settings {
+		if name == setting {
+			return id
+		}
+	}
+	return ""
+}
+
+// currentOptions returns the agent's last list of options, with the values that
+// it has confirmed since.
+func (th *thread) currentOptions() string {
+	var options []string
+	for _, option := range gjson.Parse(th.options).Array() {
+		raw, current := option.Raw, option.Get("currentValue")
+		if value, ok := th.values[th.settings[optionID(option)]]; ok && value != scalar(current) {
+			raw = replaceField(raw, "currentValue", encodeValue(value, current.IsBool()))
+		}
+		options = append(options, raw)
+	}
+	return "[" + strings.Join(options, ",") + "]"
+}
+
+func encodeValue(value string, boolean bool) string {
+	if boolean {
+		return encode(value == "true")
+	}
+	return encode(value)
+}

@@ -1,0 +1,205 @@
+package acp
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/adapters/taskstream"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// A connection remembers this much of its newest tool calls.
+const (
+	maxToolCalls     = 1024
+	maxToolCallBytes = 32 << 20
+)
+
+// toolCall is what an agent has said of a call so far. A permission request may
+// leave out any of it.
+type toolCall struct {
+	name, title, kind         string
+	input, content, locations string // JSON
+	completed                 bool
+	// reported says that the content has been read for activity.
+	reported bool
+}
+
+// with returns the call after an update, whose missing or empty fields say nothing.
+func (c toolCall) with(update gjson.Result) toolCall {
+	c.name = cmp.Or(text(update.Get("name")), c.name)
+	c.title = cmp.Or(text(update.Get("title")), c.title)
+	c.kind = cmp.Or(text(update.Get("kind")), c.kind)
+	c.input = cmp.Or(filled(update.Get("rawInput")), c.input)
+	c.locations = cmp.Or(filled(update.Get("locations")), c.locations)
+	if content := filled(update.Get("content")); content != "" && content != c.content {
+		c.content, c.reported = content, false
+	}
+	if status := update.Get("status").Str; status != "" {
+		c.completed = status == "completed"
+	}
+	return c
+}
+
+// withChunk returns the call with one more item of content.
+func (c toolCall) withChunk(item gjson.Result) toolCall {
+	const longest = 1 << 20 // Each chunk copies the content, so a long stream must not.
+	switch {
+	case !item.IsObject() || len(c.content) > longest:
+	case strings.HasSuffix(c.content, "]"):
+		c.content = strings.TrimSuffix(c.content, "]") + "," + item.Raw + "]"
+	default:
+		c.content = "[" + item.Raw + "]"
+	}
+	return c
+}
+
+func filled(value gjson.Result) string {
+	if value.Type == gjson.Null || value.Type == gjson.JSON && strings.TrimSpace(value.Raw[1:len(value.Raw)-1]) == "" {
+		return ""
+	}
+	return strings.Clone(value.Raw)
+}
+
+func (c toolCall) size() int {
+	return len(c.name) + len(c.title) + len(c.kind) + len(c.input) + len(c.content) + len(c.locations)
+}
+
+// activity reads the result of a completed call.
+func (c toolCall) activity() (fsm.ReportActivity, bool) {
+	var texts []string
+	for _, item := range items(gjson.Parse(c.content)) {
+		if part := first(item, "content.text", "text").Str; part != "" {
+			texts = append(texts, part)
+		}
+	}
+	return taskstream.ParseActivity(c.name, strings.Join(texts, "\n"))
+}
+
+// files returns the paths that a call names, and whether its diffs show that all
+// of them exist. A new file's diff has no old text.
+func (c toolCall) files() (paths []string, existing bool) {
+	exists := map[string]bool{}
+	add := func(path string, known bool) {
+		if before, seen := exists[path]; seen {
+			exists[path] = before && known
+		} else {
+			paths, exists[path] = append(paths, path), known
+		}
+	}
+	for _, item := range items(gjson.Parse(c.content)) {
+		if item.Get("type").Str != "diff" {
+			continue
+		}
+		changes := items(item.Get("changes"))
+		for _, change := range changes {
+			add(change.Get("path").Str, change.Get("operation").Str == "modify")
+			if old := change.Get("oldPath"); old.Exists() {
+				add(old.Str, false)
+			}
+		}
+		if len(changes) == 0 {
+			add(item.Get("path").Str, item.Get("oldText").Str != "")
+		}
+	}
+	for _, location := range items(gjson.Parse(c.locations)) {
+		add(location.Get("path").Str, exists[location.Get("path").Str])
+	}
+	return paths, len(paths) > 0 && !slices.ContainsFunc(paths, func(path string) bool { return !exists[path] })
+}
+
+type toolCallKey struct{ session, id string }
+
+// toolCalls remembers the newest calls, within a count and a size.
+type toolCalls struct {
+	calls *simplelru.LRU[toolCallKey, toolCall]
+	bytes int
+}
+
+func newToolCalls() *toolCalls {
+	t := &toolCalls{}
+	// NewLRU fails only for a size below 1.
+	t.calls, _ = simplelru.NewLRU(maxToolCalls, func(key toolCallKey, call toolCall) { t.bytes -= len(key.id) + call.size() })
+	return t
+}
+
+func (t *toolCalls) get(key toolCallKey) toolCall {
+	call, _ := t.calls.Get(key)
+	return call
+}
+
+func (t *toolCalls) put(key toolCallKey, call toolCall) {
+	if key.id == "" {
+		return
+	}
+	t.calls.Remove(key)
+	t.calls.Add(key, call)
+	for t.bytes += len(key.id) + call.size(); t.bytes > maxToolCallBytes && t.calls.Len() > 1; {
+		t.calls.RemoveOldest()
+	}
+}
+
+// readRequest reads a permission request of either version.
+func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
+	subject, told := params.Get("subject"), first(params, "toolCall", "subject.toolCall")
+	id := cmp.Or(text(told.Get("toolCallId")), text(subject.Get("toolCallId")))
+	call := t.tools.get(toolCallKey{th.id, id}).with(told)
+	if subject.Get("type").Str == "command" {
+		call.kind, call.input = string(fsm.KindExecute), encode(struct {
+			Command string `json:"command"`
+			Cwd     string `json:"cwd,omitempty"`
+		}{subject.Get("command").Str, subject.Get("cwd").Str})
+	} else if !told.Exists() {
+		call.input = cmp.Or(filled(subject), call.input)
+	}
+	ask := fsm.Ask{
+		Title: cmp.Or(text(params.Get("title")), call.title, call.name), Description: text(params.Get("description")),
+		Kind: fsm.ToolKind(call.kind), Tool: call.name, ToolCall: id,
+		Input: json.RawMessage(call.input), Content: json.RawMessage(call.content), Volatile: t.profile.VolatileKeys,
+	}
+	ask.Paths, ask.Existing = call.files()
+	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
+		ask.Kind = fsm.KindSwitchMode
+	}
+	ask.Options = t.readAnswers(ask.Kind, params.Get("options"))
+	return ask
+}
+
+func (t *Tracker) readAnswers(tool fsm.ToolKind, offered gjson.Result) []fsm.Option {
+	var options []fsm.Option
+	for _, item := range items(offered) {
+		option := fsm.Option{ID: text(item.Get("optionId")), Name: text(item.Get("name")), Kind: fsm.OptionKind(text(item.Get("kind")))}
+		option.LeadsTo = t.profile.Options[option.ID]
+		if tool == fsm.KindEdit && option.Kind == fsm.AllowAlways {
+			option.LeadsTo = cmp.Or(option.LeadsTo, t.profile.AlwaysEdit)
+		}
+		switch twin := slices.IndexFunc(options, func(o fsm.Option) bool { return o.ID == option.ID }); {
+		case len(options) > fsm.MaxOptions:
+			return options // That is enough for it to be refused.
+		case twin >= 0 && options[twin].Kind != option.Kind:
+			options[twin].Kind = "ambiguous"
+		case twin < 0 && option.ID != "":
+			options = append(options, option)
+		}
+	}
+	return options
+}
+
+// readAnswer reads an editor's reply to a request. An error, or anything else
+// that is not a clear choice, is a deny.
+func readAnswer(key string, reply message) fsm.Command {
+	outcome := reply.result.Get("outcome")
+	switch option := text(outcome.Get("optionId")); {
+	case reply.isError():
+		return fsm.Answer{Key: key, Effect: fsm.Deny, Reason: "the editor replied with an error", Relayed: true}
+	case outcome.Get("outcome").Str == "cancelled":
+		return fsm.Cancel{Key: key, Reason: "the editor cancelled it"}
+	case outcome.Get("outcome").Str == "selected" && option != "":
+		return fsm.Answer{Key: key, Option: option, Relayed: true}
+	}
+	return fsm.Answer{Key: key, Effect: fsm.Deny, Reason: "the editor's reply names no option", Relayed: true}
+}

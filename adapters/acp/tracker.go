@@ -1,0 +1,307 @@
+package acp
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// maxIdleCalls bounds the unanswered requests that are remembered only so that
+// their replies are not mistaken for another's.
+const maxIdleCalls = 10_000
+
+// Tracker follows one connection between an editor and an agent, and tells what
+// its messages mean for their sessions. It is not safe for concurrent use.
+type Tracker struct {
+	profiles []Profile
+	profile  Profile
+	version  int64
+	names    [2]string // of the editor and the agent
+
+	threads  map[string]*thread
+	calls    [2]map[string]*call // unanswered requests, by sender and id
+	arrivals int
+	// creating counts the unanswered requests for a new session.
+	creating int
+	tools    *toolCalls
+}
+
+// thread is what a connection has shown of one session.
+type thread struct {
+	id string
+	// opened is set once the session has been opened, and unseen if that was not
+	// by a result of session/new, load or resume.
+	opened, unseen, closed bool
+	// loading counts unanswered loads, during which history is replayed.
+	loading int
+	// early is what the agent reported before the result that names the session.
+	early fsm.Report
+
+	// prompts counts the prompts that the agent is at work on. In version 2 the
+	// agent says when it is running instead.
+	prompts            int
+	running, cancelled bool
+	trace              string
+
+	legacyModes bool
+	options     string            // the newest configOptions, as JSON
+	settings    map[string]string // by option id
+	values      map[string]string // by setting
+	sets        []*setCall
+}
+
+// call is a request that has had no reply yet.
+type call struct {
+	method  string
+	arrival int
+	thread  *thread
+	cwd     string
+	set     *setCall
+}
+
+// fact is what one message means.
+type fact struct {
+	thread   *thread
+	commands []fsm.Command
+	trace    string
+	// call is the request that the message is, or that it answers or withdraws.
+	call *call
+}
+
+// NewTracker returns a tracker that tries the given profiles before the built-in ones.
+func NewTracker(profiles ...Profile) *Tracker {
+	return &Tracker{
+		profiles: profiles, profile: profileFor("", profiles), version: 1,
+		threads: map[string]*thread{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls(),
+	}
+}
+
+func (t *Tracker) actor(from side) fsm.Actor {
+	if from == agentSide {
+		return fsm.Actor{Kind: fsm.ActorAgent, ID: cmp.Or(t.names[from], "agent")}
+	}
+	return fsm.Actor{Kind: fsm.ActorUser, ID: cmp.Or(t.names[from], "editor")}
+}
+
+func (t *Tracker) thread(session string) *thread {
+	if t.threads[session] == nil {
+		t.threads[session] = &thread{id: session, values: map[string]string{}}
+	}
+	return t.threads[session]
+}
+
+func (th *thread) inTurn() bool { return th.prompts > 0 || th.running }
+
+func (c *call) key() string { return strconv.Itoa(c.arrival) }
+
+// observe takes the next message.
+func (t *Tracker) observe(from side, m message) fact {
+	if m.isReply() {
+		c := t.forget(from.other(), idKey(m.id))
+		if c == nil {
+			return fact{}
+		}
+		f := fact{thread: c.thread, call: c}
+		if from == agentSide {
+			t.agentReplied(&f, m)
+		} else if c.method == methodPermission && c.thread != nil && !c.thread.closed {
+			f.add(readAnswer(c.key(), m))
+		}
+		return f
+	}
+	var f fact
+	if m.isRequest() {
+		t.arrivals++
+		f.call = &call{method: strings.Clone(m.method), arrival: t.arrivals}
+	}
+	switch {
+	case m.method == methodCancelRequest:
+		return t.withdrawn(from, m)
+	case from == agentSide:
+		t.agentSent(&f, m)
+	default:
+		t.editorSent(&f, m)
+	}
+	if c := f.call; c != nil {
+		if c.thread = f.thread; c.thread != nil || c.creates() || len(t.calls[from]) < maxIdleCalls {
+			t.calls[from][idKey(m.id)] = c
+		}
+	}
+	if f.thread != nil {
+		f.trace = cmp.Or(m.trace(), f.thread.trace)
+	}
+	return f
+}
+
+func (c *call) creates() bool { return c.method == methodNew || c.method == methodFork }
+func (c *call) loads() bool   { return c.method == methodLoad || c.method == methodResume }
+
+func (f *fact) add(command fsm.Command) { f.commands = append(f.commands, command) }
+
+// forget takes a request off the books, as its reply does.
+func (t *Tracker) forget(sender side, id string) *call {
+	c := t.calls[sender][id]
+	delete(t.calls[sender], id)
+	return c
+}
+
+// meet opens a session that the connection has not seen opened.
+func (t *Tracker) meet(f *fact) {
+	if th := f.thread; !th.opened && !th.closed {
+		th.opened, th.unseen = true, true
+		f.add(fsm.Open{Agent: t.names[agentSide], Report: th.early})
+	}
+}
+
+func (t *Tracker) editorSent(f *fact, m message) {
+	if f.call != nil {
+		f.call.cwd = text(m.params.Get("cwd"))
+		if f.call.creates() {
+			t.creating++
+			return
+		}
+	}
+	if m.method == methodInitialize {
+		t.names[editorSide] = name(first(m.params, "clientInfo.name", "info.name"))
+	}
+	concerns := []string{methodLoad, methodResume, methodClose, methodDelete, methodPrompt, methodSetMode, methodSetModel, methodSetOption}
+	if m.method != methodCancel && !slices.Contains(concerns, m.method) || m.session() == "" {
+		return
+	}
+	th := t.thread(m.session())
+	f.thread = th
+	switch m.method {
+	case methodLoad, methodResume:
+		if f.call != nil {
+			th.loading++
+			th.unseen = false
+		}
+	case methodCancel, methodClose, methodDelete:
+		// An agent may wait for its requests before it answers a close.
+		t.cancel(f)
+	case methodPrompt:
+		if th.trace = m.trace(); th.loading == 0 {
+			t.meet(f)
+		}
+	default:
+		t.editorSet(f, m)
+	}
+}
+
+func (t *Tracker) editorSet(f *fact, m message) {
+	th := f.thread
+	if th.closed {
+		return
+	}
+	t.meet(f)
+	set := t.readSet(th, m)
+	if f.call != nil {
+		f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
+	}
+	f.add(fsm.RelaySet{Setting: set.setting, Value: set.value, Level: t.profile.level(set.value), Wish: set.wish})
+}
+
+func (t *Tracker) cancel(f *fact) {
+	if th := f.thread; th.opened {
+		th.cancelled = th.inTurn()
+		f.add(fsm.CancelTurn{Reason: "the editor cancelled it"})
+	}
+}
+
+// prompted notes that a prompt has reached the agent, and reports whether that
+// starts a turn.
+func (t *Tracker) prompted(th *thread) bool {
+	th.prompts++
+	return t.version < 2
+}
+
+func (t *Tracker) withdrawn(from side, m message) fact {
+	c := t.calls[from][idKey(m.params.Get("requestId"))]
+	if c == nil || c.thread == nil || !c.thread.opened {
+		return fact{}
+	}
+	f := fact{thread: c.thread, call: c}
+	switch {
+	case from == agentSide && c.method == methodPermission:
+		f.add(fsm.Cancel{Key: c.key(), Reason: "the agent withdrew it"})
+	case from == editorSide && c.method == methodPrompt && c.thread.prompts == 1:
+		t.cancel(&f)
+	}
+	return f
+}
+
+func (t *Tracker) agentReplied(f *fact, m message) {
+	switch c := f.call; {
+	case c.method == methodInitialize && !m.isError():
+		t.initialized(m.result)
+	case c.creates():
+		t.creating--
+		if session := text(m.result.Get("sessionId")); session != "" {
+			f.thread = t.thread(session)
+			t.opened(f, fsm.OpenedNew, m.result)
+		}
+	case f.thread == nil:
+	case c.loads():
+		if f.thread.loading = max(0, f.thread.loading-1); !m.isError() {
+			t.opened(f, fsm.OpenedAgain, m.result)
+		}
+	case f.thread.closed:
+	case c.method == methodPrompt:
+		t.promptReplied(f, m)
+	case c.set != nil:
+		f.add(t.setResult(f.thread, c.set, m))
+	case (c.method == methodClose || c.method == methodDelete) && !m.isError():
+		*f.thread = thread{id: f.thread.id, closed: true, loading: f.thread.loading, values: map[string]string{}}
+		f.add(fsm.Close{})
+	}
+}
+
+func (t *Tracker) initialized(result gjson.Result) {
+	t.version = max(1, result.Get("protocolVersion").Int())
+	t.names[agentSide] = name(first(result, "agentInfo.name", "info.name"))
+	t.profile = profileFor(t.names[agentSide], t.profiles)
+}
+
+func name(value gjson.Result) string {
+	const longest = 200
+	return strings.ToValidUTF8(strings.Clone(value.Str[:min(longest, len(value.Str))]), "")
+}
+
+func (t *Tracker) opened(f *fact, how fsm.Opening, result gjson.Result) {
+	th := f.thread
+	report := overlay(th.early, t.readSettings(th, result))
+	th.remember(report)
+	if !th.unseen {
+		th.prompts, th.running, th.cancelled = 0, false, false
+	}
+	th.opened, th.closed, th.early = true, false, fsm.Report{}
+	f.add(fsm.Open{Agent: t.names[agentSide], Cwd: f.call.cwd, How: how, Report: report})
+}
+
+func (t *Tracker) promptReplied(f *fact, m message) {
+	th := f.thread
+	if t.version >= 2 {
+		// The result only acknowledges, and the turn ends when the agent is idle.
+		if m.isError() {
+			th.prompts = max(0, th.prompts-1)
+		}
+		return
+	}
+	if th.prompts = max(0, th.prompts-1); th.prompts > 0 && !th.cancelled {
+		return // Prompts that overlap make one turn.
+	}
+	reason := text(m.result.Get("stopReason"))
+	if m.isError() {
+		reason = "error"
+	}
+	th.cancelled, f.trace = false, th.trace
+	f.add(fsm.EndTurn{Reason: reason})
+	if th.prompts > 0 {
+		f.add(fsm.StartTurn{Observed: true})
+	}
+}

@@ -1,0 +1,133 @@
+package acp
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// ErrMalformed means that a message of a transcript is not one of ACP.
+var ErrMalformed = errors.New("not an ACP message")
+
+// Track takes the next message of a transcript, and returns the commands that
+// record what the agent confirmed, for an [fsm.Import]. Requests are keyed by
+// their number of arrival.
+//
+// The message is {"from": "client" or "agent", "message": ...}, or a bare JSON-RPC
+// message or batch, whose direction follows from its method or its id.
+func (t *Tracker) Track(data []byte) ([]turnstile.Call, error) {
+	if !json.Valid(data) {
+		return nil, fmt.Errorf("%w: it is not JSON", ErrMalformed)
+	}
+	raw, sender := string(data), ""
+	if root := gjson.Parse(raw); root.Get("message").Exists() && !root.Get("jsonrpc").Exists() {
+		raw, sender = root.Get("message").Raw, root.Get("from").String()
+		if sender != "client" && sender != "agent" {
+			return nil, fmt.Errorf(`%w: "from" is %.40q; it must be "client" or "agent"`, ErrMalformed, sender)
+		}
+	}
+	messages, _ := parseMessages(raw)
+	for _, m := range messages {
+		if err := m.check(); err != nil {
+			return nil, err
+		}
+	}
+	var calls []turnstile.Call
+	for _, m := range messages {
+		from := agentSide
+		if sender == "client" || sender == "" && t.guessSender(m) == editorSide {
+			from = editorSide
+		}
+		f := t.observe(from, m)
+		for _, command := range t.confirmed(from, m, f) {
+			calls = append(calls, turnstile.Call{Session: f.thread.id, Command: command, Actor: t.actor(from), Trace: f.trace})
+		}
+	}
+	return calls, nil
+}
+
+func (m message) check() error {
+	switch {
+	case m.method == "" && !m.result.Exists() && !m.failed.Exists():
+		return fmt.Errorf("%w: it has no method, result or error", ErrMalformed)
+	case (m.method == methodPermission || m.method == methodUpdate) && m.session() == "":
+		return fmt.Errorf("%w: %s names no sessionId", ErrMalformed, m.method)
+	}
+	return nil
+}
+
+// confirmed turns the commands of a live link into those of a record.
+func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
+	th := f.thread
+	if th == nil {
+		return nil
+	}
+	var commands []fsm.Command
+	for _, command := range f.commands {
+		switch c := command.(type) {
+		case fsm.RelaySet:
+		case fsm.SetResult:
+			if !isEmpty(c.Report) {
+				commands = append(commands, c.Report)
+			}
+		case fsm.Close:
+			commands = append(commands, fsm.Open{Agent: t.names[agentSide]}, c)
+		case fsm.Open:
+			if c.How != fsm.OpenedUnseen && th.unseen {
+				// What the agent asked before this result belongs to the session that it opens.
+				c.How, th.unseen = fsm.OpenedUnseen, false
+			}
+			commands = append(commands, c)
+		default:
+			commands = append(commands, c)
+		}
+	}
+	switch {
+	case from == agentSide || th.closed:
+	case (m.method == methodLoad || m.method == methodResume) && !th.opened:
+		// A load shows that the session exists, even if it is refused.
+		commands = append(commands, fsm.Open{Agent: t.names[agentSide], Cwd: text(m.params.Get("cwd"))})
+	case m.method == methodPrompt && t.prompted(th):
+		commands = append(commands, fsm.StartTurn{Observed: true})
+	}
+	return commands
+}
+
+func (t *Tracker) guessSender(m message) side {
+	switch {
+	case m.method == methodCancelRequest:
+		return t.newestSender(m.params.Get("requestId"))
+	case m.method == "" && m.result.Get("outcome").Exists():
+		return editorSide
+	case m.method == "":
+		return t.newestSender(m.id).other()
+	case m.method == methodUpdate || m.method == methodPermission:
+		return agentSide
+	}
+	for _, prefix := range []string{"fs/", "terminal/", "elicitation/"} {
+		if strings.HasPrefix(m.method, prefix) {
+			return agentSide
+		}
+	}
+	// An extension could be either's. Taking it for the editor's must not displace
+	// a request of the editor's that is open under the same id.
+	if _, taken := t.calls[editorSide][idKey(m.id)]; taken && !strings.HasPrefix(m.method, "session/") && m.method != methodInitialize {
+		return agentSide
+	}
+	return editorSide
+}
+
+// newestSender returns who sent the newest open request with an id.
+func (t *Tracker) newestSender(id gjson.Result) side {
+	editors, agents := t.calls[editorSide][idKey(id)], t.calls[agentSide][idKey(id)]
+	if agents != nil && (editors == nil || agents.arrival > editors.arrival) {
+		return agentSide
+	}
+	return editorSide
+}
