@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -16,6 +17,10 @@ var ErrUnsuitable = errors.New("unsuitable for a log")
 
 // metadataID is the key of the log's ID in its stream's metadata.
 const metadataID = "turnstile.id"
+
+// duplicateWindow is the least that the server allows. The log uses no message
+// ids, and a starting server reads every message in the window to look for them.
+const duplicateWindow = 100 * time.Millisecond
 
 // prepare finds or creates both streams, and returns the settings of the log's.
 func (l *Log) prepare(c *call) (*jetstream.StreamConfig, error) {
@@ -56,6 +61,7 @@ func (l *Log) logConfig() jetstream.StreamConfig {
 		Subjects:    []string{l.names.log + "*"},
 		Replicas:    l.replicas,
 		Discard:     jetstream.DiscardNew,
+		Duplicates:  duplicateWindow,
 		DenyDelete:  true,
 		AllowDirect: true,
 		RePublish:   &jetstream.RePublish{Source: l.names.log + "*", Destination: l.names.live + "{{wildcard(1)}}"},
@@ -70,6 +76,7 @@ func (l *Log) bucketConfig() jetstream.StreamConfig {
 		Subjects:          []string{l.names.buckets + "*.*"},
 		Replicas:          l.replicas,
 		Discard:           jetstream.DiscardNew,
+		Duplicates:        duplicateWindow,
 		MaxMsgsPerSubject: 1,
 	}
 }
