@@ -33,11 +33,6 @@ func (r *Reader) readRequest(line gjson.Result) ([]fsm.Command, error) {
 	if request.ToolKind != "" && !r.live {
 		ask.Kind = request.ToolKind
 	}
-	if ask.Description != "" && ask.Description != ask.Title {
-		// The description may be all that tells two requests apart, and a
-		// remembered answer is matched by content.
-		ask.Content = fmt.Appendf(nil, `[{"type":"content","content":{"type":"text","text":%s}}]`, encode(ask.Description))
-	}
 	return []fsm.Command{ask}, nil
 }
 

@@ -1,0 +1,179 @@
+package taskstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// ErrClosed means that a [Bridge] has been closed, or the line's task ended
+// while it was being fed.
+var ErrClosed = errors.New("the bridge has let go of the task")
+
+// BridgeConfig describes the agent behind a [Bridge]. The zero value will do.
+type BridgeConfig struct {
+	// Platform is passed to [fsm.LevelOf].
+	Platform string
+	// Agent, Cwd and Labels are recorded in each session.
+	Agent  string
+	Cwd    string
+	Labels map[string]string
+	// Policy changes each session's stored policy in the fields that it names.
+	Policy fsm.SetPolicy
+	// Logger receives the failures of background work. By default they are dropped.
+	Logger *slog.Logger
+}
+
+// Bridge joins a live agent to a host. It is fed the agent's lines, and writes
+// the lines to deliver to the agent: exactly one permission_response for each
+// request, whichever host or policy settled it, and the settings that are wanted.
+// An allow is written only after it is durable, and whatever cannot be recorded
+// is denied.
+//
+// A Bridge is safe for concurrent use. Close it before its host.
+type Bridge struct {
+	host   *turnstile.Host
+	config BridgeConfig
+	out    output
+
+	mu     sync.Mutex
+	reader Reader
+	links  map[string]*link
+	closed bool
+}
+
+// NewBridge returns a bridge that writes to toAgent, one whole line in each call
+// and one call at a time, from goroutines of its own. Each task is attached as a
+// session by its first line.
+func NewBridge(host *turnstile.Host, toAgent io.Writer, config BridgeConfig) *Bridge {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	return &Bridge{
+		host: host, config: config, out: output{writer: toAgent},
+		reader: Reader{platform: config.Platform, live: true}, links: map[string]*link{},
+	}
+}
+
+// Feed records one line of the agent's, or a permission_response from the host's
+// own UI, which competes with the answers of other hosts. It waits for the log,
+// but not for an answer or for the writer.
+//
+// The bridge goes on after an error. A request that failed is denied, if it names
+// its task and its requestId. Any other line that failed may be fed again.
+func (b *Bridge) Feed(ctx context.Context, line []byte) error {
+	l, calls, err := b.route(line)
+	if l == nil || err != nil {
+		return err
+	}
+	return l.feed(ctx, calls)
+}
+
+// route finds the link of a line, or nil for one that is skipped.
+func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, nil, ErrClosed
+	}
+	calls, err := b.reader.Read(line)
+	if err != nil {
+		b.denyMalformed(line)
+	}
+	if len(calls) == 0 {
+		return nil, nil, err
+	}
+	return b.linkOf(calls[0].Session), calls, nil
+}
+
+// denyMalformed keeps an agent from waiting for ever on a request that was not understood.
+func (b *Bridge) denyMalformed(message []byte) {
+	line, err := parse(message)
+	if err != nil || typeOf(line) != typeRequest {
+		return
+	}
+	key := strings.Clone(line.Get("requestId").Str)
+	if head, err := b.reader.headerOf(line); err == nil && key != "" {
+		b.linkOf(head.Task).refuse(key, head.Trace)
+	}
+}
+
+func (b *Bridge) linkOf(task string) *link {
+	if b.links[task] == nil {
+		b.links[task] = newLink(b, task)
+	}
+	return b.links[task]
+}
+
+// End lets go of a task whose agent is gone: its session is detached, and its open
+// requests are abandoned and denied. A later line attaches it again.
+func (b *Bridge) End(task string) error {
+	b.mu.Lock()
+	l := b.links[task]
+	b.mu.Unlock()
+	if l == nil {
+		return nil
+	}
+	err := l.close()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.links[task] == l {
+		delete(b.links, task)
+	}
+	return err
+}
+
+// Close ends every task, and waits until its last lines are written. Its error
+// includes the first that the writer gave.
+func (b *Bridge) Close() error {
+	b.mu.Lock()
+	b.closed = true
+	links := slices.Collect(maps.Values(b.links))
+	b.mu.Unlock()
+
+	errs := make([]error, len(links))
+	var closing sync.WaitGroup
+	for i, l := range links {
+		closing.Go(func() { errs[i] = l.close() })
+	}
+	closing.Wait()
+	return errors.Join(append(errs, b.out.failure())...)
+}
+
+// output keeps the lines of different tasks apart.
+type output struct {
+	mu     sync.Mutex
+	writer io.Writer
+	err    error
+}
+
+// write never tries a line again, since the agent may have got it.
+func (o *output) write(lines [][]byte) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, line := range lines {
+		if _, err := o.writer.Write(append(line, '\n')); err != nil {
+			err = fmt.Errorf("write to the agent: %w", err)
+			if o.err == nil {
+				o.err = err
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *output) failure() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.err
+}

@@ -1,0 +1,22 @@
+package transcript
+
+import (
+	"context"
+
+	"github.com/turnstile/turnstile"
+)
+
+// restore hands an export to the host, which keeps its versions, times and actors.
+func (im *importer) restore(ctx context.Context) error {
+	note := func(p turnstile.Progress) {
+		im.stats.Messages, im.stats.Bytes = p.Commits, im.input.read
+		im.stats.Sessions, im.stats.Events = p.Sessions, p.Added
+	}
+	done, err := im.host.Restore(ctx, asUTF8(im.input.fromStart()), turnstile.OnProgress(func(p turnstile.Progress) {
+		if note(p); im.config.Progress != nil {
+			im.config.Progress(im.stats)
+		}
+	}))
+	note(done)
+	return err
+}

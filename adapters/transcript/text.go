@@ -1,0 +1,46 @@
+package transcript
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+const (
+	bufferBytes = 64 << 10
+	utf8BOM     = "\uFEFF"
+)
+
+// asUTF8 returns the text of r, without a byte order mark.
+func asUTF8(r io.Reader) *bufio.Reader {
+	text := bufio.NewReaderSize(r, bufferBytes)
+	start, _ := text.Peek(4) // An error comes again with the first read.
+	if wide := encodingOf(start); wide != nil {
+		return bufio.NewReaderSize(wide.NewDecoder().Reader(text), bufferBytes)
+	}
+	if bytes.HasPrefix(start, []byte(utf8BOM)) {
+		_, _ = text.Discard(len(utf8BOM))
+	}
+	return text
+}
+
+// encodingOf returns nil for UTF-8. JSON starts with an ASCII character, so
+// without a byte order mark the zero bytes give the encoding away.
+func encodingOf(start []byte) encoding.Encoding {
+	has := func(at int, prefix string) bool { return len(start) > at && bytes.HasPrefix(start[at:], []byte(prefix)) }
+	switch {
+	case has(0, "\x00\x00"):
+		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
+	case has(0, "\xFF\xFE\x00\x00"), has(1, "\x00\x00\x00"):
+		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
+	case has(0, "\xFE\xFF"), has(0, "\x00"):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	case has(0, "\xFF\xFE"), has(1, "\x00"):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	}
+	return nil
+}
