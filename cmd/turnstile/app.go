@@ -62,10 +62,13 @@ grant, 5 recorded but not confirmed in time.`,
 	addGroup(root, "Change",
 		a.allowCommand(), a.denyCommand(), a.setCommand(), a.revokeCommand())
 	addGroup(root, "Run",
-		a.versionCommand(),
+		a.demoCommand(),
+		a.proxyCommand(),
+		a.importCommand(),
 	)
 	addGroup(root, "Operate",
-		a.eraseCommand(), a.pruneCommand())
+		a.exportCommand(), a.verifyCommand(), a.rebuildCommand(), a.eraseCommand(), a.pruneCommand())
+	root.AddCommand(a.versionCommand())
 	addHelp(root)
 	return root
 }

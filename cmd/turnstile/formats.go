@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/adapters/bus"
+	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -34,6 +36,23 @@ func (a *app) eventFormat(o logOptions, allSessions bool) (eventFormat, error) {
 		return eventFormat{print: func(_ *turnstile.Host, e fsm.Event) error { return a.out.line(eventLine(e, allSessions)...) }}, nil
 	case formatJSON:
 		return eventFormat{print: func(_ *turnstile.Host, e fsm.Event) error { return a.out.jsonLine(e) }}, nil
+	case formatTaskStream:
+		writer := taskstream.NewWriter()
+		return eventFormat{stateful: true, print: func(_ *turnstile.Host, e fsm.Event) error {
+			lines, err := writer.Lines(e)
+			if err != nil || e.Version <= o.after {
+				return err
+			}
+			return a.out.encodedLines(lines...)
+		}}, nil
+	case formatCloudEvents:
+		return eventFormat{print: func(host *turnstile.Host, e fsm.Event) error {
+			line, err := bus.CloudEvent(bus.Source(host.Log()), e)
+			if err != nil {
+				return err
+			}
+			return a.out.encodedLines(line)
+		}}, nil
 	}
 	return eventFormat{}, usagef("%q is not a format; choose one of text, json, taskstream, cloudevents", o.format)
 }

@@ -98,6 +98,16 @@ func (p *printer) json(value any) error { return p.encode(value, "  ") }
 // jsonLine prints a value on one line.
 func (p *printer) jsonLine(value any) error { return p.encode(value, "") }
 
+// encodedLines prints JSON that is already encoded, a value a line.
+func (p *printer) encodedLines(lines ...[]byte) error {
+	for _, line := range lines {
+		if _, err := p.Write(append(harmlessJSON(line), '\n')); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (p *printer) encode(value any, indent string) error {
 	var data bytes.Buffer
 	encoder := json.NewEncoder(&data)
