@@ -150,6 +150,11 @@ func (t *Tracker) forget(sender side, id string) *call {
 	return c
 }
 
+// expect notes a set that the proxy sends, so that its reply is read like any other.
+func (t *Tracker) expect(th *thread, id, method string, set *setCall) {
+	t.calls[editorSide][id], th.sets = &call{method: method, thread: th, set: set}, append(th.sets, set)
+}
+
 // meet opens a session that the connection has not seen opened.
 func (t *Tracker) meet(f *fact) {
 	if th := f.thread; !th.opened && !th.closed {

@@ -1,0 +1,222 @@
+package acp
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+)
+
+// link is the proxy's hold on one session. Whatever the log says of the session,
+// reconcile makes true of the agent and the editor.
+type link struct {
+	*broker
+	thread *thread
+	id     string
+
+	// attachment is the newest one, and epoch that of the newest on record.
+	attachment fsm.Attach
+	epoch      uint64
+	// attaching counts attachments that are not on record yet.
+	attaching int
+	// state is the newest that the log has shown.
+	state fsm.State
+	// lost says why the proxy no longer holds the session, until it is loaded again.
+	lost error
+	// ended is set once the link only waits for its queue to empty.
+	ended bool
+
+	queue
+	// editorWaits is set while a line of the editor's waits for the log. What the
+	// proxy would tell the agent of its own accord waits behind it.
+	editorWaits bool
+
+	requests []*request
+	// told holds what the agent was told, by request key, until that is on record.
+	told    map[string]string
+	prompts []*prompt
+
+	// sent holds the newest wish that was sent for each setting.
+	sent     map[string]string
+	inFlight []*sentSet
+	// cancelledTurn is the newest turn whose cancel has been dealt with.
+	cancelledTurn uint64
+}
+
+// record queues the commands of a fact.
+func (l *link) record(ln *line, f fact) {
+	for _, command := range f.commands {
+		j := &job{command: command, actor: l.actor(ln.from), trace: f.trace, line: ln}
+		switch c := command.(type) {
+		case fsm.Open:
+			l.open(j, c)
+			continue
+		case fsm.SetResult:
+			l.landed(f.call.set)
+		case fsm.ReportActivity:
+			j.key = codec.NewID() // It alone would be recorded twice if it were retried.
+		}
+		l.offer(j)
+	}
+}
+
+// open attaches. A result that opens a session which the agent has already
+// spoken of goes on with that attachment, and keeps its requests.
+func (l *link) open(j *job, opening fsm.Open) {
+	id := l.attachment.ID
+	if !l.thread.unseen || opening.How == fsm.OpenedUnseen || l.lost != nil {
+		id = l.newID()
+		l.abandonRequests()
+	}
+	l.thread.unseen = opening.How == fsm.OpenedUnseen
+	l.attachment, l.lost = l.attach, nil
+	l.attachment.ID, l.attachment.ModeFromNextTurn = id, l.tracker.profile.ModeFromNextTurn
+	l.attachment.Agent, l.attachment.Cwd = opening.Agent, opening.Cwd
+	attach := l.attachment
+	attach.How, attach.Report = opening.How, opening.Report
+	j.command, j.done = attach, l.attached
+	l.attaching++
+	l.enqueue(j)
+}
+
+func (l *link) attached(result fsm.Decision, err error) {
+	if l.attaching--; err != nil {
+		if l.attaching == 0 {
+			l.lose(fmt.Errorf("the session cannot be attached: %w", err))
+		}
+		return
+	}
+	if result.State.Link.Epoch != l.epoch {
+		l.epoch = result.State.Link.Epoch
+		clear(l.sent)
+	}
+}
+
+// see takes a state from the log.
+func (l *link) see(state fsm.State) {
+	if state.Version > l.state.Version {
+		l.state = state
+	}
+}
+
+// reconcile does what the newest state calls for.
+func (l *link) reconcile() {
+	if l.editorWaits || l.ended {
+		return
+	}
+	if l.checkStanding(); l.holds() && !l.mute {
+		l.passOnCancel(l.state)
+		l.deliver()
+		l.sendWishes()
+	}
+	l.admitPrompts()
+}
+
+// holds reports whether the newest attachment is on record and has not been lost.
+func (l *link) holds() bool { return l.epoch != 0 && l.attaching == 0 && l.lost == nil }
+
+// checkStanding notices that the session has been taken from this proxy.
+func (l *link) checkStanding() {
+	switch link := l.state.Link; {
+	case !l.holds():
+	case link.Epoch != l.epoch:
+		l.lose(errors.New("another host has attached the session; load it again to take it back"))
+	case !link.Live && l.state.Phase != fsm.Closed:
+		l.resume()
+	}
+}
+
+// resume attaches again after this host was taken for dead, ahead of all that is
+// queued, and raises the open requests anew.
+func (l *link) resume() {
+	attach := l.attachment
+	attach.Resume, attach.Policy, attach.Labels = l.epoch, fsm.SetPolicy{}, nil
+	jobs := []*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}
+	l.attaching++
+	if l.thread.running || l.thread.prompts > 0 && l.tracker.version < 2 {
+		jobs = append(jobs, &job{command: fsm.StartTurn{Observed: true}, actor: l.actor(agentSide)})
+		if l.thread.cancelled {
+			jobs = append(jobs, &job{command: fsm.CancelTurn{}, actor: l.actor(agentSide)})
+		}
+	}
+	for _, r := range l.requests {
+		jobs = append(jobs, r.again()...)
+	}
+	clear(l.told)
+	l.jumpQueue(jobs)
+}
+
+// lose stops the agent, since nothing that it does could be recorded.
+func (l *link) lose(cause error) {
+	if l.lost != nil {
+		return
+	}
+	l.lost = cause
+	l.logger.Warn("the proxy no longer holds a session", "session", l.id, "error", cause)
+	l.cancelAgent()
+	l.abandonRequests()
+}
+
+// passOnCancel stops a turn that the ceiling or another host has ended.
+func (l *link) passOnCancel(state fsm.State) {
+	switch {
+	case state.Phase == fsm.Closed:
+		l.cancelAgent()
+	case state.Turn.Cancelled && state.Turn.Started != l.cancelledTurn:
+		// If that turn's end is queued, the agent's turn is a later one.
+		if l.cancelledTurn = state.Turn.Started; !queued[fsm.EndTurn](l) {
+			l.cancelAgent()
+		}
+	}
+}
+
+func (l *link) cancelAgent() {
+	if l.thread.inTurn() && !l.thread.cancelled {
+		l.thread.cancelled = true
+		l.send(agentSide, cancelLine(l.id))
+	}
+}
+
+// actAhead follows a line that has passed before its facts were on record. It does
+// what they will call for, as long as that can only stop the agent.
+func (l *link) actAhead(ln *line) {
+	if l.ended || l.mute || !l.behind(ln) {
+		return
+	}
+	state := l.forecast()
+	if state.Turn.Cancelled {
+		l.cancelAgent()
+	}
+	for _, resolution := range state.Undelivered {
+		if r := l.request(resolution.Key); r != nil && !resolution.Allowed() {
+			r.reply(resolution.Option)
+		}
+	}
+}
+
+// forecast returns the state that the queue should lead to.
+func (l *link) forecast() fsm.State { return l.forecastWithout(nil) }
+
+func (l *link) forecastWithout(omitted *job) fsm.State {
+	state := l.state
+	for _, j := range l.jobs {
+		if j.discarded || j == omitted {
+			continue
+		}
+		if decision, err := l.foresee(state, j); err == nil {
+			state = decision.State
+		}
+	}
+	return state
+}
+
+// foresee decides a job as the log would, if nobody else wrote to the session.
+func (l *link) foresee(state fsm.State, j *job) (fsm.Decision, error) {
+	command, env := j.command, fsm.Env{Session: l.id, Time: l.now(), Actor: l.actor(agentSide), Epoch: state.Link.Epoch}
+	if attach, ok := command.(fsm.Attach); ok {
+		attach.Owner, attach.Lease = l.prefix, 1
+		command, env.Epoch = attach, 0
+	}
+	return fsm.Decide(state, command, env)
+}

@@ -1,0 +1,120 @@
+package acp
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const readBufferBytes = 256 << 10
+
+var errLineTooLong = fmt.Errorf("the message is over the limit of %d MiB", MaxLineBytes>>20)
+
+// pump carries one peer's lines until they end. It reads no further while the
+// other peer is behind, so a slow reader slows the writer and memory stays bounded.
+func (c *connection) pump(from side, r io.Reader) error {
+	reader, out := bufio.NewReaderSize(r, readBufferBytes), c.outboxes[from.other()]
+	for {
+		data, tooLong, err := readLine(reader, MaxLineBytes)
+		switch {
+		case len(data) == 0:
+		case tooLong:
+			c.refuseLine(from, string(data))
+		case from == agentSide && c.isChatter(data), !json.Valid(data):
+			put(out, data)
+		default:
+			c.carry(from, string(data))
+		}
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, os.ErrClosed) {
+			return nil
+		}
+		if err != nil || !out.room() {
+			return err
+		}
+	}
+}
+
+// readLine returns a line with its newline, which is valid until the next read.
+// Of a line that is too long it returns only the start.
+func readLine(r *bufio.Reader, limit int) (data []byte, tooLong bool, err error) {
+	var chunks [][]byte
+	size := 0
+	for data, err = r.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull); data, err = r.ReadSlice('\n') {
+		if size += len(data); size <= limit || len(chunks) == 0 {
+			chunks = append(chunks, bytes.Clone(data))
+		} else {
+			chunks = slices.Delete(chunks, 1, len(chunks))
+		}
+	}
+	switch tooLong = size+len(bytes.TrimSuffix(data, []byte("\n"))) > limit; {
+	case len(chunks) == 0:
+		return data, tooLong, err
+	case tooLong:
+		return chunks[0], true, err
+	}
+	return slices.Concat(append(chunks, data)...), false, err
+}
+
+// isChatter picks out the updates that make up most of the traffic and mean
+// nothing for the state, without reading the rest of them.
+func (c *connection) isChatter(data []byte) bool {
+	if data[0] != '{' || gjson.GetBytes(data, "method").Str != methodUpdate {
+		return false
+	}
+	kind := gjson.GetBytes(data, "params.update.sessionUpdate").Str
+	if announcement := *c.announcement.Load(); kind == updateChat && announcement != "" {
+		return !strings.HasPrefix(gjson.GetBytes(data, "params.update.content.text").Str, announcement)
+	}
+	return !matters(kind)
+}
+
+// carry gives a line to the broker, and waits until it has passed.
+func (c *connection) carry(from side, raw string) {
+	var ln *line
+	c.locked(func() {
+		if !c.closed {
+			ln = c.broker.receive(from, raw)
+			if announcement := c.broker.tracker.profile.ModeAnnouncement; announcement != *c.announcement.Load() {
+				c.announcement.Store(new(announcement))
+			}
+		}
+		if ln != nil && ln.gone {
+			ln = nil
+		}
+	})
+	if ln == nil {
+		return
+	}
+	timer := time.NewTimer(logPatience)
+	defer timer.Stop()
+	select {
+	case <-ln.passed:
+	case <-timer.C:
+		c.locked(func() { c.broker.pass(ln) })
+	}
+}
+
+// refuseLine drops a line that is too long. If its start shows an id, whoever
+// waits on that is answered.
+func (c *connection) refuseLine(from side, start string) {
+	c.broker.logger.Warn("a line was dropped", "error", errLineTooLong)
+	m := message{id: gjson.Get(start, "id"), method: gjson.Get(start, "method").Str}
+	switch {
+	case m.id.Type != gjson.Number && m.id.Type != gjson.String || !json.Valid([]byte(m.id.Raw)):
+	case m.isReply():
+		c.carry(from, errorLine(m.id.Raw, codeInternal, errLineTooLong))
+	case m.method == methodPermission:
+		c.send(from, outcomeLine(m.id.Raw, ""))
+	default:
+		c.send(from, errorLine(m.id.Raw, codeInvalidParams, errLineTooLong))
+	}
+}

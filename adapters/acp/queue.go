@@ -1,0 +1,183 @@
+package acp
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// The bounds of one session's queue of facts that are not on record yet.
+const (
+	maxQueuedJobs  = 2048
+	maxQueuedBytes = 2 * MaxLineBytes
+)
+
+var errQueueFull = errors.New("the log is unreachable, and too much is waiting to be recorded")
+
+// job is a command that waits for the log. A session's jobs run in order, and
+// each is tried until it is recorded or refused.
+type job struct {
+	command fsm.Command
+	actor   fsm.Actor
+	trace   string
+	key     string
+	// line, if set, waits for the job.
+	line *line
+	size int
+	// done, if set, is told the result, unless the job was discarded.
+	done      func(fsm.Decision, error)
+	queuedAt  time.Time
+	discarded bool
+}
+
+type queue struct {
+	jobs  []*job
+	bytes int
+	// While the queue is full, reports are merged and only the newest change of
+	// turn is kept.
+	spilledReport, spilledTurn *job
+}
+
+func (q *queue) full() bool { return len(q.jobs) >= maxQueuedJobs || q.bytes >= maxQueuedBytes }
+
+// offer queues a fact, or keeps its gist if the queue is full. Results of sets
+// are always queued, since there are no more of them than sets were let through.
+func (l *link) offer(j *job) {
+	switch c := j.command.(type) {
+	case fsm.CancelTurn, fsm.EndTurn, fsm.Close:
+		l.closeRequests(j)
+	case fsm.Report:
+		if l.full() && l.spilledReport != nil {
+			j.command = overlay(l.spilledReport.command.(fsm.Report), c)
+		}
+	}
+	if l.stalled() {
+		j.line = nil // Another second would only slow the stream.
+	}
+	if !l.full() {
+		l.enqueue(j)
+		return
+	}
+	switch j.line = nil; j.command.(type) {
+	case fsm.Report:
+		l.spilledReport = j
+	case fsm.StartTurn, fsm.CancelTurn, fsm.EndTurn:
+		l.spilledTurn = j
+	case fsm.ReportActivity:
+		l.logger.Warn("an activity was not recorded", "session", l.id, "error", errQueueFull)
+	default:
+		l.enqueue(j)
+	}
+}
+
+func (l *link) enqueue(j *job) {
+	l.unspill()
+	if j.line != nil && j.line.gone {
+		j.line = nil
+	}
+	if j.line != nil {
+		j.line.jobs++
+	}
+	j.queuedAt = l.now()
+	l.jobs, l.bytes = append(l.jobs, j), l.bytes+j.size
+	l.wake(l)
+}
+
+func (l *link) unspill() {
+	for _, spilled := range []**job{&l.spilledReport, &l.spilledTurn} {
+		if j := *spilled; j != nil {
+			*spilled, j.queuedAt = nil, l.now()
+			l.jobs = append(l.jobs, j)
+		}
+	}
+}
+
+func (l *link) jumpQueue(jobs []*job) {
+	for _, j := range jobs {
+		j.queuedAt, l.bytes = l.now(), l.bytes+j.size
+	}
+	l.jobs = append(jobs, l.jobs...)
+	l.wake(l)
+}
+
+// stalled reports whether the log has already kept the queue waiting too long.
+func (l *link) stalled() bool {
+	return len(l.jobs) > 0 && l.now().Sub(l.jobs[0].queuedAt) >= logPatience
+}
+
+// behind reports whether a line has facts that are not on record.
+func (l *link) behind(ln *line) bool { return ln.jobs > 0 || l.stalled() }
+
+// queued reports whether a command of some type is waiting.
+func queued[C fsm.Command](l *link) bool {
+	return slices.ContainsFunc(l.jobs, func(j *job) bool { _, ok := j.command.(C); return ok })
+}
+
+// next returns the job to run and the epoch to run it in, or nil if there is none.
+func (l *link) next() (*job, uint64) {
+	for len(l.jobs) > 0 {
+		switch j := l.jobs[0]; c := j.command.(type) {
+		case fsm.Attach:
+			return j, 0
+		case fsm.Detach:
+			if c.Epoch = l.epoch; c.Epoch != 0 {
+				j.command = c
+				return j, 0
+			}
+			l.finish(j, fsm.Decision{}, nil)
+		case fsm.Close:
+			return j, 0 // It holds even if the session is detached, or was never attached here.
+		default:
+			if !j.discarded && l.lost == nil {
+				return j, l.epoch
+			}
+			l.finish(j, fsm.Decision{}, l.lost)
+		}
+	}
+	return nil, 0
+}
+
+// fenced takes the state that a job was fenced by, and reports whether the job
+// stays queued behind a new attachment.
+func (l *link) fenced(state fsm.State) bool {
+	if l.see(state); !l.ended {
+		l.checkStanding()
+	}
+	attach, ok := l.jobs[0].command.(fsm.Attach)
+	return ok && attach.Resume != 0
+}
+
+// finish takes the result of a job.
+func (l *link) finish(j *job, result fsm.Decision, err error) {
+	l.jobs, l.bytes = slices.DeleteFunc(l.jobs, func(other *job) bool { return other == j }), l.bytes-j.size
+	if !l.full() {
+		l.unspill()
+	}
+	l.see(result.State)
+	switch {
+	case j.discarded:
+	case j.done != nil:
+		j.done(result, err)
+	case err != nil && l.lost == nil && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced):
+		l.logger.Warn("a fact was not recorded", "session", l.id, "error", err)
+	}
+	if ln := j.line; ln != nil && !ln.gone {
+		if ln.jobs--; ln.jobs == 0 {
+			l.pass(ln)
+		}
+	}
+	l.reconcile()
+}
+
+// retired reports whether the link has nothing more to do, and then forgets it.
+func (l *link) retired() bool {
+	closed := l.thread.closed && l.thread.loading == 0 && len(l.prompts) == 0 && len(l.requests) == 0
+	if len(l.jobs) > 0 || !l.ended && !closed {
+		return false
+	}
+	delete(l.links, l.id)
+	l.ended = true
+	return true
+}

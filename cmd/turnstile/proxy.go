@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/adapters/acp"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+type proxyFlags struct {
+	maxLevel, profiles string
+	auto               bool
+	expire, lease      time.Duration
+	labels             map[string]string
+}
+
+func (a *app) proxyCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "proxy [flags] -- AGENT [ARG...]", Short: "Stand between an ACP editor and its agent",
+		Long: `Run an ACP agent and stand between it and the editor on stdin and stdout. Its requests
+can then be answered, and its settings changed, from any process that shares the store,
+and after a crash it is back in its mode before it takes a prompt.
+
+Policy is stored with each session: a flag that is left out keeps its stored value.
+The proxy exits with the agent's status.`,
+		Example: "  turnstile proxy --max-level auto-edit --auto -- gemini --acp",
+		Args: func(c *cobra.Command, args []string) error {
+			if len(args) == 0 || c.ArgsLenAtDash() > 0 {
+				return usagef("the agent's command goes after --; usage: turnstile %s", c.Use)
+			}
+			return nil
+		},
+	}
+	var f proxyFlags
+	c.Flags().StringVar(&f.maxLevel, "max-level", "", "permit no mode above `LEVEL`: plan, ask, autoEdit, default, auto, bypassPermissions, yolo, or none")
+	c.Flags().BoolVar(&f.auto, "auto", false, "answer requests by the level of the mode")
+	c.Flags().DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this long (0 for never)")
+	c.Flags().DurationVar(&f.lease, "lease", turnstile.DefaultLease, "how long this proxy may be silent before others detach its sessions")
+	c.Flags().StringVar(&f.profiles, "profiles", "", "read more agent profiles from `FILE`")
+	c.Flags().StringToStringVar(&f.labels, "label", nil, "label each session with `KEY=VALUE`")
+	c.RunE = func(c *cobra.Command, args []string) error {
+		proxy, err := f.proxy(c.Flags().Changed)
+		if err != nil {
+			return err
+		}
+		s, err := a.open(c.Context(), turnstile.WithLease(f.lease))
+		if err != nil {
+			return err
+		}
+		proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
+		// The streams are the process's own, and not the proxy's to close.
+		editor := acp.Peer{Reader: struct{ io.Reader }{a.stdin}, Writer: struct{ io.Writer }{a.stdout}}
+		status, err := proxy.Exec(c.Context(), editor, a.agentCommand(args))
+		if errors.Is(c.Context().Err(), context.Canceled) {
+			err = nil // A signal asked for this end.
+		}
+		if err = errors.Join(err, s.Close()); status < 0 {
+			return err
+		}
+		a.report(c.Context(), err)
+		return exitStatus(status)
+	}
+	return c
+}
+
+func (f proxyFlags) proxy(given func(flag string) bool) (*acp.Proxy, error) {
+	proxy := &acp.Proxy{Labels: f.labels}
+	if given("max-level") {
+		level, err := fsm.ParseLevel(f.maxLevel)
+		if err != nil && f.maxLevel != "none" {
+			return nil, usagef("--max-level: %w, or none", err)
+		}
+		proxy.Policy.Ceiling = &level
+	}
+	if given("auto") {
+		proxy.Policy.Auto = &f.auto
+	}
+	if given("expire") {
+		proxy.Policy.Expire = &f.expire
+	}
+	var err error
+	proxy.Profiles, err = loadProfiles(f.profiles)
+	return proxy, err
+}
+
+// agentCommand keeps Turnstile's own variables from the agent: with the way to
+// the store, it could answer its own requests.
+func (a *app) agentCommand(args []string) *exec.Cmd {
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "TURNSTILE_") })
+	cmd.Stderr = a.stderr
+	return cmd
+}
