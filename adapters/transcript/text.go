@@ -31,7 +31,9 @@ func asUTF8(r io.Reader) *bufio.Reader {
 // encodingOf returns nil for UTF-8. JSON starts with an ASCII character, so
 // without a byte order mark the zero bytes give the encoding away.
 func encodingOf(start []byte) encoding.Encoding {
-	has := func(at int, prefix string) bool { return len(start) > at && bytes.HasPrefix(start[at:], []byte(prefix)) }
+	has := func(at int, prefix string) bool {
+		return len(start) > at && bytes.HasPrefix(start[at:], []byte(prefix))
+	}
 	switch {
 	case has(0, "\x00\x00"):
 		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
