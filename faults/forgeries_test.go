@@ -1,0 +1,81 @@
+//go:build unix
+
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/turnstile/turnstile/faults/internal/check"
+	"github.com/turnstile/turnstile/faults/internal/history"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// testForgeries changes one thing at a time in the evidence of a good trial, to
+// show that each check would notice.
+func testForgeries(t *testing.T, good check.Evidence) {
+	forgeries := []struct {
+		name   string
+		breaks check.Rule
+		forge  func(*check.Evidence)
+	}{
+		{"lost commits", check.NothingLost, func(e *check.Evidence) { e.Log = e.Log[:len(e.Log)/2] }},
+		{"a doubled commit", check.NothingDoubled, func(e *check.Evidence) { e.Log = append(e.Log, e.Log[len(e.Log)-1]) }},
+		{"a gap", check.WellFormed, func(e *check.Evidence) { e.Log = e.Log[1:] }},
+		{"a recorded refusal", check.NothingInvented, func(e *check.Evidence) {
+			firstEnd(e, history.Acknowledged).Outcome = history.Refused
+		}},
+		{"a loser misled", check.WinnerTold, func(e *check.Evidence) { firstEnd(e, history.Lost).Winner = "somebody else" }},
+		{"writes out of real-time order", check.Linearizable, func(e *check.Evidence) {
+			// The last acknowledged command claims to have run before all others.
+			i := len(e.History) - 1
+			for e.History[i].End == nil || e.History[i].End.Outcome != history.Acknowledged {
+				i--
+			}
+			end := *e.History[i].End
+			j := slices.IndexFunc(e.History, func(l history.Line) bool { return l.Begin != nil && l.Begin.ID == end.ID })
+			begin := *e.History[j].Begin
+			begin.Time, end.Time = 0, 1
+			e.History[j].Begin, e.History[i].End = &begin, &end
+		}},
+		{"an open request", check.NoOrphan, func(e *check.Evidence) { e.Log[first[fsm.PermissionResolved](e)].Data = fsm.Unknown{} }},
+		{"a release in another epoch", check.OwnerOnly, func(e *check.Evidence) {
+			event := &e.Log[first[fsm.PermissionReleased](e)]
+			released := event.Data.(fsm.PermissionReleased)
+			released.Epoch++
+			event.Data = released
+		}},
+		{"a prompt in the wide mode", check.NoWidening, func(e *check.Evidence) {
+			i := first[fsm.TurnStarted](e)
+			e.Log = slices.Insert(e.Log, i, fsm.Event{Session: e.Log[i].Session, Data: fsm.ModeChanged{Mode: history.WideMode}})
+		}},
+		{"watchers out of order", check.ObserversAgree, func(e *check.Evidence) {
+			i := slices.IndexFunc(e.Log, func(event fsm.Event) bool { return event.Session != e.Log[0].Session })
+			e.Log[i-1], e.Log[i] = e.Log[i], e.Log[i-1]
+		}},
+		{"a stale read", check.FreshReads, func(e *check.Evidence) {
+			e.History = append(e.History, history.Line{Read: &history.Read{Time: history.Now(), Session: e.Log[0].Session, Version: 1}})
+		}},
+	}
+	for _, forgery := range forgeries {
+		t.Run("the checks notice "+forgery.name, func(t *testing.T) {
+			forged := check.Evidence{History: slices.Clone(good.History), Log: slices.Clone(good.Log)}
+			forgery.forge(&forged)
+			if !breaks(check.Check(forged).Violations, forgery.breaks) {
+				t.Errorf("nothing broke the rule that %s", forgery.breaks)
+			}
+		})
+	}
+}
+
+// first returns the index of the first event of a type.
+func first[Payload fsm.Payload](e *check.Evidence) int {
+	return slices.IndexFunc(e.Log, func(event fsm.Event) bool { _, ok := event.Data.(Payload); return ok })
+}
+
+// firstEnd returns the first end with an outcome, as a copy that may be changed.
+func firstEnd(e *check.Evidence, outcome history.Outcome) *history.End {
+	line := &e.History[slices.IndexFunc(e.History, func(l history.Line) bool { return l.End != nil && l.End.Outcome == outcome })]
+	line.End = new(*line.End)
+	return line.End
+}

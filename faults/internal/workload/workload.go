@@ -1,0 +1,138 @@
+// Package workload is one host of a trial. It uses Turnstile as a platform would,
+// through the public API alone, and reports all that it does and sees.
+//
+// Every host works on the same sessions. On the unlinked ones it changes settings
+// and asks for permissions; to the linked ones it attaches agents, which take them
+// over from each other; and it races the other hosts to answer the requests of both.
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/faults/internal/history"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+const (
+	unlinkedSessions = 96
+	linkedSessions   = 16
+	// Each host runs this many of each kind of client.
+	setters, askers, agents = 2, 3, 3
+	// lease is shorter than many of the faults, so that it lapses.
+	lease = 2 * time.Second
+)
+
+func unlinked(i int) string { return fmt.Sprint("unlinked-", i) }
+func linked(i int) string   { return fmt.Sprint("linked-", i) }
+
+// modes are those that people ask for.
+var modes = []string{"plan", "read-only", "auto-edit", "auto"}
+
+// Config describes one life of a host.
+type Config struct {
+	// Name is unique within a trial.
+	Name string
+	Seed uint64
+	// Pace is the mean time between a client's steps.
+	Pace time.Duration
+}
+
+// Workload is a running host and its clients.
+type Workload struct {
+	Config
+	*recorder
+	host      *turnstile.Host
+	observers *observers
+
+	// working ends when the clients should stop.
+	working context.Context
+	stop    context.CancelFunc
+	clients sync.WaitGroup
+	// requests holds those that a watcher has seen and nobody here has answered.
+	requests chan fsm.Request
+}
+
+// Start creates the sessions if need be, and starts the clients. The history
+// goes to out, a line of JSON in each write.
+func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) (*Workload, error) {
+	w := &Workload{Config: config, recorder: &recorder{host: config.Name, out: out}, requests: make(chan fsm.Request, 64)}
+	var err error
+	w.host, err = turnstile.New(log, turnstile.WithLease(lease), turnstile.WithLogger(logger), turnstile.WithInterceptor(w.intercept))
+	if err != nil {
+		return nil, err
+	}
+	w.working, w.stop = context.WithCancel(context.Background())
+	w.createSessions()
+	w.observers = w.observe()
+	var serial uint64
+	for _, kind := range []struct {
+		count int
+		step  func(*client)
+	}{{setters, (*client).setMany}, {askers, (*client).ask}, {agents, (*client).runAgent}, {askers + agents, (*client).answer}} {
+		for range kind.count {
+			serial++
+			c := &client{Workload: w, random: rand.New(rand.NewPCG(config.Seed, serial))}
+			w.clients.Go(func() {
+				for w.working.Err() == nil {
+					kind.step(c)
+				}
+			})
+		}
+	}
+	return w, nil
+}
+
+func (w *Workload) createSessions() {
+	var creating sync.WaitGroup
+	for _, session := range sessions() {
+		creating.Go(func() {
+			for again := true; again; {
+				_, err := w.send(context.Background(), session, fsm.Init{Mode: modes[0], Model: "first"}, history.Terms{})
+				again = isOutage(err)
+			}
+		})
+	}
+	creating.Wait()
+}
+
+func sessions() (ids []string) {
+	for i := range unlinkedSessions {
+		ids = append(ids, unlinked(i))
+	}
+	for i := range linkedSessions {
+		ids = append(ids, linked(i))
+	}
+	return ids
+}
+
+// Drain stops the clients, whose agents detach. The host goes on sweeping.
+func (w *Workload) Drain() {
+	w.stop()
+	w.clients.Wait()
+}
+
+// Finish reports what the watchers and projections have seen, once they have
+// caught up with a log that is at rest or ctx has ended, and closes the host.
+func (w *Workload) Finish(ctx context.Context) error {
+	return errors.Join(w.observers.finish(ctx), w.host.Close())
+}
+
+// send runs a command, and tells the recorder of its terms.
+func (w *Workload) send(ctx context.Context, session string, command fsm.Command, terms history.Terms) (turnstile.Result, error) {
+	options := []turnstile.CallOption{
+		turnstile.As(fsm.Actor{Kind: fsm.ActorUser, ID: w.Name}), turnstile.Key(terms.Key), turnstile.InEpoch(terms.Epoch),
+	}
+	if terms.IfVersion != 0 {
+		options = append(options, turnstile.IfVersion(terms.IfVersion))
+	}
+	return w.host.Session(session).Do(context.WithValue(ctx, termsKey{}, sent{command.CommandName(), terms}), command, options...)
+}
