@@ -172,6 +172,7 @@ func TestLosingTheLeader(t *testing.T) {
 }
 
 func TestGroupCommit(t *testing.T) {
+	t.Parallel()
 	const sessions, appends = 128, 1024
 	url := natstest.Start(t, syncAlways).URL()
 	for name, c := range map[string]struct {
@@ -258,6 +259,7 @@ func TestAHoleInASessionIsDamage(t *testing.T) {
 }
 
 func TestASparseSessionReadsWhole(t *testing.T) {
+	t.Parallel()
 	log := open(t, natstest.Connect(t, natstest.Server(t)), natslog.WithoutGroupCommit())
 	first := add(t, log, "sparse", 0)
 	second := add(t, log, "sparse", first)

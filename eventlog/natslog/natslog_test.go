@@ -24,6 +24,7 @@ const (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	nc := natstest.Connect(t, natstest.Start(t, syncAlways).URL())
 	logtest.Run(t, func(t *testing.T) eventlog.Log { return open(t, nc, natslog.WithNamespace(rand.Text())) })
 }
