@@ -115,14 +115,15 @@ func attribute(text string) string {
 	return out.String()
 }
 
-var traceParentSyntax = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+var traceParentSyntax = regexp.MustCompile(`^00-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}$`)
 
 // traceParent returns a trace if it is a W3C traceparent, and otherwise nothing.
 func traceParent(trace string) string {
-	if traceParentSyntax.MatchString(trace) {
-		return trace
+	ids := traceParentSyntax.FindStringSubmatch(trace)
+	if ids == nil || strings.Trim(ids[1], "0") == "" || strings.Trim(ids[2], "0") == "" {
+		return ""
 	}
-	return ""
+	return trace
 }
 
 // marshal leaves <, > and & alone, which are common in commands and diffs.

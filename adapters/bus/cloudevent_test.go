@@ -47,7 +47,8 @@ func TestCloudEventsAreValidUniqueAndLossless(t *testing.T) {
 }
 
 func TestOnlyAW3CTraceIsATraceParent(t *testing.T) {
-	for trace, extension := range map[string]string{traceParent: "traceparent", "trace-7": "traceid"} {
+	const noParent = "00-0af7651916cd43dd8448eb211c80319c-0000000000000000-01"
+	for trace, extension := range map[string]string{traceParent: "traceparent", "trace-7": "traceid", noParent: "traceid"} {
 		event := fsm.Event{Session: "s", Version: 1 << 40, Trace: trace, Data: fsm.TurnStarted{}}
 		got := readBySDK(t, must(bus.CloudEvent("urn:test", event))).Extensions()
 		if diff := cmp.Diff(map[string]any{extension: trace, "sessionversion": "1099511627776"}, got); diff != "" {
