@@ -42,7 +42,10 @@ func (h *Host) Restore(ctx context.Context, r io.Reader, options ...ScanOption) 
 	ctx, cancel := h.bind(ctx)
 	defer cancel()
 	work := restorer{host: h, tally: newScan(options), seen: versions{}, targets: map[string]*restoreTarget{}}
-	err := work.read(ctx, r)
+	head, err := h.log.Head(ctx)
+	if work.wasEmpty = head == 0; err == nil {
+		err = work.read(ctx, r)
+	}
 	if err == nil {
 		err = work.finish(ctx)
 	}
@@ -60,6 +63,8 @@ type restorer struct {
 	targets  map[string]*restoreTarget
 	diverged []string
 
+	// wasEmpty spares looking for each session: the append would find it.
+	wasEmpty     bool
 	begun, ended bool
 }
 
@@ -157,6 +162,9 @@ func (r *restorer) target(ctx context.Context, session string) (*restoreTarget, 
 		return target, nil
 	}
 	target := &restoreTarget{}
+	if r.targets[strings.Clone(session)] = target; r.wasEmpty {
+		return target, nil
+	}
 	for commit, err := range r.host.log.Read(ctx, session, 0) {
 		if err != nil {
 			return nil, err
@@ -164,7 +172,6 @@ func (r *restorer) target(ctx context.Context, session string) (*restoreTarget, 
 		target.unmatched, target.position = append(target.unmatched, strings.Clone(commit.ID)), commit.Position
 		target.erased = isTombstone(commit)
 	}
-	r.targets[strings.Clone(session)] = target
 	return target, nil
 }
 
