@@ -64,6 +64,7 @@ grant, 5 recorded but not confirmed in time.`,
 	addGroup(root, "Run",
 		a.demoCommand(),
 		a.proxyCommand(),
+		a.serveCommand(),
 		a.importCommand(),
 	)
 	addGroup(root, "Operate",

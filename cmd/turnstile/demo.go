@@ -20,7 +20,8 @@ import (
 const demoSession = "sess_1"
 
 func (a *app) demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var serve demoServeFlags
+	command := &cobra.Command{
 		Use: "demo", Short: "Run the whole story on a temporary store",
 		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(c *cobra.Command, _ []string) error {
@@ -28,10 +29,15 @@ func (a *app) demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if serve.on {
+				return errors.Join(a.serveDemo(c.Context(), dir, serve.listen), os.RemoveAll(dir))
+			}
 			d := &demo{out: a.out, dir: dir}
 			return errors.Join(d.run(c.Context()), d.stop(), os.RemoveAll(dir))
 		},
 	}
+	serve.register(command)
+	return command
 }
 
 // demo tells a story on a real store. All that it prints is read from results.

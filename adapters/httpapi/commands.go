@@ -1,0 +1,134 @@
+package httpapi
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/view"
+)
+
+var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+// do runs a command as the request's identity, and as its headers qualify it.
+func (x *exchange) do(ctx context.Context, session *turnstile.Session, command fsm.Command, options ...turnstile.CallOption) (turnstile.Result, error) {
+	options = append(options, turnstile.As(x.identity.Actor), turnstile.Key(x.idempotencyKey()))
+	// W3C Trace Context has a malformed header ignored, and ids of zeros are malformed.
+	trace := x.r.Header.Get("Traceparent")
+	if traceparent.MatchString(trace) && strings.Trim(trace[3:35], "0") != "" && strings.Trim(trace[36:52], "0") != "" {
+		options = append(options, turnstile.Trace(trace))
+	}
+	if match := strings.Join(x.r.Header.Values("If-Match"), ","); match != "" && match != "*" {
+		version, err := strconv.ParseUint(strings.Trim(match, `"`), 10, 64)
+		if err != nil {
+			return turnstile.Result{}, refuse(http.StatusPreconditionFailed, "version_mismatch",
+				`If-Match is %.80s; send one ETag of the session, such as "12"`, match)
+		}
+		options = append(options, turnstile.IfVersion(version))
+	}
+	result, err := session.Do(ctx, command, options...)
+	if result.Repeated {
+		x.w.Header().Set("Idempotent-Replayed", "true")
+	}
+	return result, err
+}
+
+// idempotencyKey takes the key with the quotes of the IETF draft, or without.
+func (x *exchange) idempotencyKey() string {
+	return strings.Trim(x.r.Header.Get("Idempotency-Key"), `"`)
+}
+
+func (x *exchange) replySession(status int, state fsm.State) error {
+	if err := state.Exists(); err != nil {
+		return err
+	}
+	x.tag(state.Version)
+	return x.reply(status, view.Of(state, time.Now()))
+}
+
+// command serves a route whose body is its whole command.
+func command[Body interface{ command() fsm.Command }](h *Handler) func(context.Context, *exchange) error {
+	return func(ctx context.Context, x *exchange) error {
+		body, err := decode[Body](x)
+		if err != nil {
+			return err
+		}
+		return h.run(ctx, x, body.command())
+	}
+}
+
+func (h *Handler) run(ctx context.Context, x *exchange, command fsm.Command) error {
+	result, err := x.do(ctx, h.session(x), command)
+	if err != nil {
+		return err
+	}
+	return x.replySession(http.StatusOK, result.State)
+}
+
+func (h *Handler) revoke(ctx context.Context, x *exchange) error {
+	return h.run(ctx, x, fsm.Revoke{Grant: x.params["grant"]})
+}
+
+func (h *Handler) create(ctx context.Context, x *exchange) error {
+	body, err := decode[createBody](x)
+	if err != nil {
+		return err
+	}
+	init, err := body.command()
+	if err != nil {
+		return err
+	}
+	if body.ID == "" {
+		if x.idempotencyKey() != "" {
+			return invalid(`an Idempotency-Key belongs to a session, so the body needs an "id"`)
+		}
+		body.ID = "sess_" + strings.ToLower(rand.Text())
+	}
+	result, err := x.do(ctx, h.host.Session(body.ID), init)
+	if err != nil {
+		return err
+	}
+	// A relative reference is right under any prefix.
+	location := "sessions/" + url.PathEscape(body.ID)
+	if body.ID == "." || body.ID == ".." || strings.Contains(body.ID, "/") {
+		location = "sessions/-?id=" + url.QueryEscape(body.ID)
+	}
+	x.w.Header().Set("Location", location)
+	return x.replySession(http.StatusCreated, result.State)
+}
+
+func (h *Handler) set(ctx context.Context, x *exchange) error {
+	body, err := decode[setBody](x)
+	if err != nil {
+		return err
+	}
+	wait, err := x.wait()
+	if err != nil {
+		return err
+	}
+	if wait > 0 {
+		waiting, stop := h.untilDrain(x.r.Context())
+		defer stop()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(waiting, h.config.Timeout+wait)
+		defer cancel()
+	}
+	set := fsm.Set{Setting: x.params["name"], Value: string(body.Value)}
+	result, err := x.do(ctx, h.session(x), set, turnstile.Wait(wait))
+	wanted := result.State.Setting(set.Setting).Wish.ID != ""
+	switch stoppedWaiting := errors.Is(err, turnstile.ErrUnconfirmed) || ctx.Err() != nil; {
+	case wanted && (err == nil || stoppedWaiting):
+		return x.replySession(http.StatusAccepted, result.State)
+	case err != nil:
+		return err
+	}
+	return x.replySession(http.StatusOK, result.State)
+}

@@ -1,0 +1,72 @@
+// Words and links for the API's values.
+
+import { h, tag } from "./dom.js";
+
+/** @import { Actor, Summary } from "./types.js" */
+
+/** @param {Actor} actor */
+export function actorName(actor) {
+  return `${actor.kind}:${actor.id}`;
+}
+
+/**
+ * Turns "mode_changed" into "Mode changed".
+ * @param {string} name
+ */
+export function sentence(name) {
+  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+}
+
+/**
+ * @param {string} session
+ * @param {number} [at] A version.
+ */
+export function sessionLink(session, at) {
+  return `#session=${encodeURIComponent(session)}${at ? `&at=${at}` : ""}`;
+}
+
+export const phases = new Map([
+  ["requires_action", { name: "Needs an answer", tone: "warn" }],
+  ["running", { name: "Running", tone: "good" }],
+  ["idle", { name: "Idle", tone: "" }],
+  ["detached", { name: "Detached", tone: "bad" }],
+  ["closed", { name: "Closed", tone: "" }],
+]);
+
+/** @param {Summary} session */
+export function phaseTag(session) {
+  const phase = phases.get(session.phase);
+  return tag(phase?.name ?? session.phase, phase?.tone);
+}
+
+/** @param {string} time */
+export function clock(time) {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  return h("time", { datetime: time, title: time }, today ? date.toLocaleTimeString() : date.toLocaleString());
+}
+
+/**
+ * A time as "5 min ago" or "in 2 h", which tick keeps up to date.
+ * @param {string} time
+ */
+export function relative(time) {
+  return h("time", { class: "relative", datetime: time, title: new Date(time).toLocaleString() }, fromNow(time));
+}
+
+export function tick() {
+  for (const element of document.querySelectorAll("time.relative")) {
+    const text = fromNow(element.getAttribute("datetime") ?? "");
+    if (element.textContent !== text) element.textContent = text;
+  }
+}
+
+/** @param {string} time */
+function fromNow(time) {
+  const seconds = (Date.parse(time) - Date.now()) / 1000;
+  const size = Math.abs(seconds);
+  if (seconds < 1 && size < 10) return "just now";
+  const [unit, length] = size < 60 ? ["s", 1] : size < 3600 ? ["min", 60] : size < 86400 ? ["h", 3600] : ["d", 86400];
+  const span = `${Math.floor(size / length)} ${unit}`;
+  return seconds < 0 ? `${span} ago` : `in ${span}`;
+}

@@ -1,0 +1,163 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// exchange is one request and its response.
+type exchange struct {
+	w       http.ResponseWriter
+	r       *http.Request
+	control *http.ResponseController
+	config  *Config
+
+	params   map[string]string
+	identity Identity
+	body     []byte
+}
+
+// sessionID returns the id in the path, or for the placeholder "-" the one in
+// the query. Browsers and proxies rewrite "..", and some "%2F", in a path.
+func (x *exchange) sessionID() string {
+	if id := x.query("id"); id != "" && x.params["id"] == "-" {
+		return id
+	}
+	return x.params["id"]
+}
+
+func (x *exchange) query(name string) string { return x.r.URL.Query().Get(name) }
+
+// wait returns how long the client wants to wait.
+func (x *exchange) wait() (time.Duration, error) {
+	text := x.query("wait")
+	if text == "" {
+		return 0, nil
+	}
+	wait, err := time.ParseDuration(text)
+	if err != nil || wait < 0 || wait > MaxWait {
+		return 0, invalid("wait is %.40q; give a duration such as 30s, of at most %s", text, MaxWait)
+	}
+	return wait, nil
+}
+
+func (x *exchange) limit() (int, error) {
+	text := x.query("limit")
+	if text == "" {
+		return DefaultPageSize, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 || limit > MaxPageSize {
+		return 0, invalid("limit is %.40q; give a number from 1 to %d", text, MaxPageSize)
+	}
+	return limit, nil
+}
+
+// parseCount reads a version or an offset, which is 0 if there is none.
+func parseCount(what, text string) (uint64, error) {
+	count, err := strconv.ParseUint(text, 10, 63)
+	if err != nil && text != "" {
+		return 0, invalid("%s is %.40q; give a whole number", what, text)
+	}
+	return count, nil
+}
+
+func (x *exchange) readBody() (err error) {
+	if x.r.ContentLength == 0 || x.r.Body == nil {
+		return nil
+	}
+	x.body, err = io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, x.config.MaxBodyBytes))
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", x.config.MaxBodyBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refuse(http.StatusRequestTimeout, "slow_body", "the body did not arrive within %s", x.config.Timeout)
+	case err != nil:
+		return invalid("the body cannot be read: %v", err)
+	}
+	// If the deadline stayed, it would end a request that goes on to wait.
+	_ = x.control.SetReadDeadline(time.Time{})
+	return nil
+}
+
+// decode reads the body as one JSON object with no field that T lacks. No body
+// is an empty object. The content type is not looked at, so that "curl -d" works.
+func decode[T any](x *exchange) (T, error) {
+	var value T
+	body := bytes.TrimSpace(x.body)
+	switch {
+	case len(body) == 0:
+		return value, nil
+	case !utf8.Valid(body):
+		return value, invalid("the body is not UTF-8")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&value)
+	switch mismatch, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mistyped && mismatch.Field == "":
+		return value, invalid("the body must be a JSON object, not %.40s", mismatch.Value)
+	case mistyped:
+		return value, invalid("the field %.100q must be %s, not %.40s", mismatch.Field, jsonName(mismatch.Type), mismatch.Value)
+	case err != nil:
+		return value, invalid("the body is not what this route takes: %.200s; see openapi.json", strings.TrimPrefix(err.Error(), "json: "))
+	case decoder.InputOffset() != int64(len(body)):
+		return value, invalid("the body goes on after its JSON object")
+	}
+	return value, nil
+}
+
+func jsonName(t reflect.Type) string {
+	if t == reflect.TypeFor[duration]() {
+		return `a duration such as "90s"`
+	}
+	switch t.Kind() {
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Int:
+		return "a whole number"
+	case reflect.Slice:
+		return "an array"
+	case reflect.Struct, reflect.Map:
+		return "an object"
+	}
+	return "a string"
+}
+
+func (x *exchange) reply(status int, value any) error {
+	return x.send(status, "application/json", value)
+}
+
+func (x *exchange) send(status int, contentType string, value any) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("encode the response: %w", err)
+	}
+	x.write(status, contentType, append(body, '\n'))
+	return nil
+}
+
+func (x *exchange) write(status int, contentType string, body []byte) {
+	x.w.Header().Set("Content-Type", contentType)
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	x.limitWrite()
+	x.w.WriteHeader(status)
+	_, _ = x.w.Write(body) // If the client has gone, nobody is left to tell.
+}
+
+// limitWrite does nothing behind a middleware whose writer has no Unwrap method.
+func (x *exchange) limitWrite() { _ = x.control.SetWriteDeadline(time.Now().Add(x.config.Timeout)) }
+
+func (x *exchange) tag(version uint64) {
+	x.w.Header().Set("ETag", `"`+strconv.FormatUint(version, 10)+`"`)
+}

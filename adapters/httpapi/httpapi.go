@@ -1,0 +1,157 @@
+// Package httpapi serves a host over HTTP: a JSON API, server-sent events and
+// the approval console.
+//
+// A [Handler] keeps no state of any session, so any instance on a log can serve
+// any of them, and an event stream resumes on any instance. It is closed by
+// default: every route under /v1 needs an [Identity], whose actor is the author
+// of what the request changes, and a request that names a foreign Host or Origin
+// is refused. Errors are RFC 9457 problems. The routes are described by the
+// OpenAPI file that the handler serves at /openapi.json.
+//
+// To mount a handler under a prefix, wrap it in [http.StripPrefix].
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/turnstile/turnstile"
+)
+
+// ErrConfig means that a [Config] or a [Token] is unusable.
+var ErrConfig = errors.New("invalid HTTP configuration")
+
+// Defaults and limits of a [Handler].
+const (
+	DefaultMaxBodyBytes = 4 << 20
+	DefaultTimeout      = 15 * time.Second
+	DefaultHeartbeat    = 15 * time.Second
+
+	// MaxWait limits how long one request may wait for an answer or an agent.
+	MaxWait = 5 * time.Minute
+	// DefaultPageSize and MaxPageSize count the items on a page of a list.
+	DefaultPageSize = 100
+	MaxPageSize     = 1000
+)
+
+// Config configures a [Handler]. Only Authenticate is required.
+type Config struct {
+	// Authenticate says who sent a request. See [Tokens].
+	Authenticate Authenticator
+
+	// Hosts lists the names, without ports, under which the handler is reached.
+	// IP addresses and localhost are always accepted, and "*" accepts any name.
+	Hosts []string
+	// Origins lists other sites whose pages may call the API, such as
+	// "https://ops.example.com". The handler's own origin always may.
+	Origins []string
+
+	// MaxBodyBytes limits the body of a request.
+	MaxBodyBytes int64
+	// Timeout limits each of reading a body, running a command and one write to
+	// the client. A reader of events that stalls for longer is disconnected.
+	Timeout time.Duration
+	// Heartbeat is how often an event stream shows that it is alive, and has its
+	// reader authenticated again.
+	Heartbeat time.Duration
+
+	// Metrics, if set, is served at /metrics to any identity.
+	Metrics http.Handler
+	// NoConsole leaves the console out.
+	NoConsole bool
+	// Logger receives failures of the server, and never a header or a body.
+	Logger *slog.Logger
+}
+
+// Handler is the API and the console of one host.
+type Handler struct {
+	host    *turnstile.Host
+	config  Config
+	routes  []route
+	tickets tickets
+
+	serving context.Context
+	drain   context.CancelFunc
+}
+
+// New returns a handler for a host, which stays the caller's to close.
+func New(host *turnstile.Host, config Config) (*Handler, error) {
+	switch {
+	case host == nil:
+		return nil, fmt.Errorf("%w: a handler needs a host", ErrConfig)
+	case config.Authenticate == nil:
+		return nil, fmt.Errorf("%w: Authenticate is not set; use Tokens, or a function of your own", ErrConfig)
+	case config.MaxBodyBytes < 0 || config.Timeout < 0 || config.Heartbeat < 0:
+		return nil, fmt.Errorf("%w: MaxBodyBytes, Timeout and Heartbeat must not be negative", ErrConfig)
+	}
+	if err := checkSites(config.Hosts, config.Origins); err != nil {
+		return nil, err
+	}
+	config.Hosts, config.Origins = slices.Clone(config.Hosts), slices.Clone(config.Origins)
+	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, DefaultMaxBodyBytes)
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.Heartbeat = cmp.Or(config.Heartbeat, DefaultHeartbeat)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+
+	h := &Handler{host: host, config: config}
+	h.serving, h.drain = context.WithCancel(context.Background())
+	h.routes = h.table()
+	return h, nil
+}
+
+// ServeHTTP answers one request. It starts nothing that outlives the call.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{w: w, r: r, config: &h.config, control: http.NewResponseController(w)}
+	x.secure()
+	if r.ContentLength != 0 {
+		// Set before anything can refuse, since a server reads what is left of a body.
+		_ = x.control.SetReadDeadline(time.Now().Add(h.config.Timeout))
+	}
+	if err := h.dispatch(x); err != nil {
+		x.fail(err)
+	}
+}
+
+// Drain ends event streams and waits, whose clients resume elsewhere, and makes
+// /readyz fail. Other requests are still served. [Handler.Serve] calls it; with a
+// server of your own, pass it to [http.Server.RegisterOnShutdown].
+func (h *Handler) Drain() { h.drain() }
+
+// untilDrain returns a context that also ends when the handler drains.
+func (h *Handler) untilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(h.serving, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+type health struct {
+	Status string `json:"status"`
+}
+
+func (h *Handler) healthz(_ context.Context, x *exchange) error {
+	return x.reply(http.StatusOK, health{"ok"})
+}
+
+// readyz is open to anyone, so it keeps the cause of a failure for the logger.
+func (h *Handler) readyz(ctx context.Context, x *exchange) error {
+	if h.serving.Err() != nil {
+		return refuse(http.StatusServiceUnavailable, "unavailable", "the server is shutting down")
+	}
+	if _, err := h.host.Log().Head(ctx); err != nil {
+		h.config.Logger.Warn("the log is not ready", "error", err)
+		return refuse(http.StatusServiceUnavailable, "unavailable", "the log cannot be reached")
+	}
+	return x.reply(http.StatusOK, health{"ok"})
+}
+
+func (h *Handler) metrics(ctx context.Context, x *exchange) error {
+	x.limitWrite()
+	h.config.Metrics.ServeHTTP(x.w, x.r.WithContext(ctx))
+	return nil
+}

@@ -1,0 +1,127 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// permission is where a request stands: it has a Request while it is pending,
+// and a Resolution from then on.
+type permission struct {
+	ID         string          `json:"id"`
+	Session    string          `json:"session"`
+	Outcome    fsm.Outcome     `json:"outcome"`
+	Request    *fsm.Request    `json:"request,omitempty"`
+	Resolution *fsm.Resolution `json:"resolution,omitempty"`
+}
+
+func (h *Handler) allow(ctx context.Context, x *exchange) error { return h.answer(ctx, x, fsm.Allow) }
+func (h *Handler) deny(ctx context.Context, x *exchange) error  { return h.answer(ctx, x, fsm.Deny) }
+
+func (h *Handler) answer(ctx context.Context, x *exchange, effect fsm.Effect) error {
+	body, err := decode[answerBody](x)
+	if err != nil {
+		return err
+	}
+	return h.settle(ctx, x, fsm.Answer{
+		Permission: x.params["permission"], Effect: effect, Option: body.Option, Reason: body.Reason,
+		Remember: body.Remember, RememberFor: time.Duration(body.RememberFor),
+	})
+}
+
+func (h *Handler) cancel(ctx context.Context, x *exchange) error {
+	body, err := decode[reasonBody](x)
+	if err != nil {
+		return err
+	}
+	return h.settle(ctx, x, fsm.Cancel{Permission: x.params["permission"], Reason: body.Reason})
+}
+
+func (h *Handler) settle(ctx context.Context, x *exchange, command fsm.Command) error {
+	result, err := x.do(ctx, h.session(x), command)
+	if err != nil {
+		return err
+	}
+	return h.replyPermission(ctx, x, http.StatusOK, result.State, x.params["permission"], 0)
+}
+
+// ask leaves the request open if the client goes away, since the client may come
+// back for it on another instance. Its deadline ends it otherwise.
+func (h *Handler) ask(ctx context.Context, x *exchange) error {
+	body, err := decode[askBody](x)
+	if err != nil {
+		return err
+	}
+	ask, err := body.command()
+	if err != nil {
+		return err
+	}
+	wait, err := x.wait()
+	if err != nil {
+		return err
+	}
+	result, err := x.do(ctx, h.session(x), ask)
+	if err != nil {
+		return err
+	}
+	return h.replyPermission(ctx, x, http.StatusCreated, result.State, result.Permission, wait)
+}
+
+func (h *Handler) showPermission(ctx context.Context, x *exchange) error {
+	wait, err := x.wait()
+	if err != nil {
+		return err
+	}
+	state, err := h.session(x).State(ctx)
+	if err != nil {
+		return err
+	}
+	return h.replyPermission(ctx, x, http.StatusOK, state, x.params["permission"], wait)
+}
+
+func (h *Handler) replyPermission(ctx context.Context, x *exchange, status int, state fsm.State, id string, wait time.Duration) error {
+	if err := state.Exists(); err != nil {
+		return err
+	}
+	reply := permission{ID: id, Session: state.ID, Outcome: fsm.Pending}
+	request, err := state.Request(id)
+	resolution, remembered := state.Resolution(id)
+	switch {
+	case remembered:
+		err = nil
+	case errors.Is(err, fsm.ErrSettled):
+		// It has left the state, so this reads it from the log.
+		resolution, err = h.session(x).Await(ctx, id)
+	case err == nil && wait > 0:
+		resolution, err = h.await(x, id, wait)
+	}
+	switch {
+	case err != nil:
+		return err
+	case resolution.Outcome == "":
+		reply.Request = &request
+	default:
+		reply.Outcome, reply.Resolution = resolution.Outcome, &resolution
+	}
+	if wait == 0 {
+		x.tag(state.Version)
+	}
+	return x.reply(status, reply)
+}
+
+// await returns no resolution if the wait is over first.
+func (h *Handler) await(x *exchange, id string, wait time.Duration) (fsm.Resolution, error) {
+	ctx, stop := h.untilDrain(x.r.Context())
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	resolution, err := h.session(x).Await(ctx, id)
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return resolution, err
+}

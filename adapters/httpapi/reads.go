@@ -1,0 +1,118 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/view"
+	"github.com/turnstile/turnstile/projections"
+)
+
+func (h *Handler) session(x *exchange) *turnstile.Session { return h.host.Session(x.sessionID()) }
+
+func (h *Handler) listSessions(ctx context.Context, x *exchange) error {
+	return list(ctx, x, h.host.Sessions)
+}
+
+func (h *Handler) listPending(ctx context.Context, x *exchange) error {
+	return list(ctx, x, h.host.Pending)
+}
+
+func list[T any](ctx context.Context, x *exchange, read func(context.Context, projections.Query) (projections.Page[T], error)) error {
+	limit, err := x.limit()
+	if err != nil {
+		return err
+	}
+	query := projections.Query{
+		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: map[string]string{},
+		After: x.query("after"), Limit: limit,
+	}
+	for _, label := range x.r.URL.Query()["label"] {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok {
+			return invalid("label is %.80q; write it as KEY=VALUE", label)
+		}
+		query.Labels[key] = value
+	}
+	page, err := read(ctx, query)
+	if err != nil {
+		return err
+	}
+	return x.reply(http.StatusOK, page)
+}
+
+func (h *Handler) show(ctx context.Context, x *exchange) error {
+	state, moment, err := stateAt(ctx, h.session(x), x.query("at"))
+	if err != nil {
+		return err
+	}
+	x.tag(state.Version)
+	return x.reply(http.StatusOK, view.Of(state, moment))
+}
+
+// stateAt returns the state at a version, at a time or now, and when that was.
+func stateAt(ctx context.Context, session *turnstile.Session, at string) (fsm.State, time.Time, error) {
+	if at == "" {
+		state, err := session.State(ctx)
+		return state, time.Now(), err
+	}
+	if version, err := strconv.ParseUint(at, 10, 64); err == nil {
+		state, err := session.StateAt(ctx, version)
+		return state, state.Updated, err
+	}
+	// The plus sign of a zone arrives as a space unless the client escaped it.
+	moment, err := time.Parse(time.RFC3339, strings.ReplaceAll(at, " ", "+"))
+	if err != nil {
+		return fsm.State{}, moment, invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", at)
+	}
+	state, err := session.StateAtTime(ctx, moment)
+	return state, moment, err
+}
+
+// window returns how many items of a session's list to skip, and to return.
+func (x *exchange) window() (after uint64, limit int, err error) {
+	if after, err = parseCount("after", x.query("after")); err == nil {
+		limit, err = x.limit()
+	}
+	return after, limit, err
+}
+
+func (h *Handler) audit(ctx context.Context, x *exchange) error {
+	after, limit, err := x.window()
+	if err != nil {
+		return err
+	}
+	entries, err := h.session(x).Audit(ctx)
+	if err != nil {
+		return err
+	}
+	page := projections.Page[projections.AuditEntry]{Items: entries[min(after, uint64(len(entries))):]}
+	if len(page.Items) > limit {
+		page.Items, page.Next = page.Items[:limit], strconv.FormatUint(after+uint64(limit), 10)
+	}
+	return x.reply(http.StatusOK, page)
+}
+
+func (h *Handler) history(ctx context.Context, x *exchange) error {
+	after, limit, err := x.window()
+	if err != nil {
+		return err
+	}
+	page := projections.Page[fsm.Event]{Items: []fsm.Event{}}
+	for event, err := range h.session(x).Events(ctx, after) {
+		if err != nil {
+			return err
+		}
+		if len(page.Items) == limit {
+			page.Next = strconv.FormatUint(page.Items[limit-1].Version, 10)
+			break
+		}
+		page.Items = append(page.Items, event)
+	}
+	return x.reply(http.StatusOK, page)
+}

@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/eventlog/natslog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+// How long a sample agent takes, so that a person can see each state.
+const (
+	sampleWork    = 5 * time.Second
+	sampleConfirm = 1500 * time.Millisecond
+)
+
+// demoServeFlags are the flags of "demo --serve".
+type demoServeFlags struct {
+	on     bool
+	listen string
+}
+
+func (f *demoServeFlags) register(c *cobra.Command) {
+	c.Flags().BoolVar(&f.on, "serve", false, "open the console on live sample sessions")
+	c.Flags().StringVar(&f.listen, "listen", "127.0.0.1:0", "with --serve, listen on `HOST:PORT`")
+}
+
+// serveDemo serves simulated agents on a real store in dir, until ctx ends.
+func (a *app) serveDemo(ctx context.Context, dir, listen string) error {
+	flags := storeFlags{dir: dir, namespace: natslog.DefaultNamespace, actor: "operator"}
+	site, err := serveFlags{listen: listen}.open(ctx, flags.author(), "")
+	if err != nil {
+		return err
+	}
+	defer site.listener.Close()
+	s, err := flags.open(ctx, a.logger(), turnstile.WithoutSweep())
+	if err != nil {
+		return err
+	}
+	group, running := errgroup.WithContext(ctx)
+	for _, agent := range sampleAgents() {
+		group.Go(func() error { return agent.live(running, s.Session(agent.id)) })
+	}
+	group.Go(func() error {
+		return a.runSite(running, site, s, func(link string) {
+			_ = a.out.line(faint.of("The agents are simulated and run nothing. Ctrl-C ends the demo and deletes its store."))
+			if _ = a.out.Flush(); isTerminal(a.stdout) {
+				openBrowser(link)
+			}
+		})
+	})
+	if err = group.Wait(); ctx.Err() != nil {
+		err = nil
+	}
+	return errors.Join(err, s.Close())
+}
+
+// openBrowser may fail unnoticed, since the link has been printed.
+func openBrowser(link string) {
+	opener := exec.Command("xdg-open", link)
+	switch runtime.GOOS {
+	case "darwin":
+		opener = exec.Command("open", link)
+	case "windows":
+		opener = exec.Command("rundll32", "url.dll,FileProtocolHandler", link)
+	}
+	if opener.Start() == nil {
+		_ = opener.Process.Release()
+	}
+}
+
+// sampleAgent raises its requests in turn, for ever, through a link as a proxy does.
+type sampleAgent struct {
+	id, team, mode string
+	asks           []fsm.Ask
+
+	session *turnstile.Session
+	options []turnstile.CallOption
+}
+
+func (g *sampleAgent) live(ctx context.Context, session *turnstile.Session) error {
+	g.session, g.options = session, []turnstile.CallOption{turnstile.As(fsm.Actor{Kind: fsm.ActorAgent, ID: "sample"})}
+	attached, err := session.Do(ctx, fsm.Attach{
+		ID: "demo", Agent: "sample-agent", Cwd: "/srv/" + g.id, How: fsm.OpenedNew, Labels: map[string]string{"team": g.team},
+		Report: fsm.Report{Catalogs: sampleCatalogs(), Mode: g.mode, Model: "large", Thought: new(fsm.NamedThought("medium"))},
+	}, g.options...)
+	if err != nil {
+		return err
+	}
+	g.options = append(g.options, turnstile.InEpoch(attached.State.Link.Epoch))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return g.obey(ctx) })
+	group.Go(func() error {
+		for turn := 0; len(g.asks) > 0; turn++ {
+			if err := g.turn(ctx, g.asks[turn%len(g.asks)]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	// A visitor may close a session over the API, which ends only its agent.
+	if err := group.Wait(); !errors.Is(err, fsm.ErrRefused) && !errors.Is(err, fsm.ErrNotFound) {
+		return fmt.Errorf("sample agent %s: %w", g.id, err)
+	}
+	return nil
+}
+
+func (g *sampleAgent) send(ctx context.Context, commands ...fsm.Command) error {
+	for _, command := range commands {
+		if _, err := g.session.Do(ctx, command, g.options...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *sampleAgent) turn(ctx context.Context, ask fsm.Ask) error {
+	if err := g.send(ctx, fsm.StartTurn{Observed: true}); err != nil {
+		return err
+	}
+	answer, err := g.session.Ask(ctx, ask, g.options...)
+	if err != nil {
+		return err
+	}
+	next := []fsm.Command{fsm.Release{Permission: answer.Permission, Option: answer.Option}}
+	if answer.Allowed() && ask.Kind == fsm.KindSwitchMode {
+		next = append(next, fsm.Report{Mode: answer.Option})
+	}
+	if err := g.send(ctx, next...); err != nil {
+		return err
+	}
+	pause.For(ctx, sampleWork)
+	return g.send(ctx, fsm.EndTurn{})
+}
+
+// obey confirms each setting that is wanted.
+func (g *sampleAgent) obey(ctx context.Context) error {
+	for state, err := range g.session.States(ctx) {
+		if err != nil {
+			return err
+		}
+		for _, setting := range state.Due() {
+			var report fsm.Report
+			switch value := setting.Wish.Value; setting.Name {
+			case fsm.SettingMode:
+				report.Mode = value
+			case fsm.SettingModel:
+				report.Model = value
+			case fsm.SettingThought:
+				report.Thought = new(fsm.NamedThought(value))
+			}
+			pause.For(ctx, sampleConfirm)
+			if now, err := g.session.State(ctx); err == nil && now.Setting(setting.Name).Wish != setting.Wish {
+				continue // It has been confirmed or replaced since.
+			}
+			if err := g.send(ctx, fsm.SetResult{Setting: setting.Name, Wish: setting.Wish.ID, Report: report}); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func sampleCatalogs() []fsm.Catalog {
+	return []fsm.Catalog{
+		{Setting: fsm.SettingMode, Choices: []fsm.Choice{
+			{ID: "plan", Name: "Plan"}, {ID: "ask", Name: "Ask first", Level: fsm.LevelAsk},
+			{ID: "auto-edit", Name: "Accept edits"}, {ID: "full-access", Name: "Full access"},
+		}},
+		{Setting: fsm.SettingModel, Choices: []fsm.Choice{{ID: "large", Name: "Large"}, {ID: "fast", Name: "Fast"}}},
+		{Setting: fsm.SettingThought, Choices: []fsm.Choice{{ID: "low", Name: "Low"}, {ID: "medium", Name: "Medium"}, {ID: "high", Name: "High"}}},
+	}
+}
+
+func sampleAgents() []*sampleAgent {
+	options := []fsm.Option{
+		{ID: "once", Name: "Allow", Kind: fsm.AllowOnce},
+		{ID: "always", Name: "Allow always", Kind: fsm.AllowAlways},
+		{ID: "reject", Name: "Reject", Kind: fsm.RejectOnce},
+	}
+	run := func(title, command string) fsm.Ask {
+		return fsm.Ask{
+			Title: title, Kind: fsm.KindExecute, Options: options, Timeout: 10 * time.Minute,
+			Input: fmt.Appendf(nil, `{"command": %q}`, command),
+		}
+	}
+	edit := fsm.Ask{Title: "Retry a charge that timed out", Kind: fsm.KindEdit, Options: options, Content: json.RawMessage(`[{
+		"type": "diff", "path": "/srv/billing-api/charge.go",
+		"oldText": "func (c *Client) Charge(ctx context.Context, o Order) error {\n\treturn c.post(ctx, \"/charges\", o)\n}\n",
+		"newText": "func (c *Client) Charge(ctx context.Context, o Order) error {\n\treturn retry(ctx, 3, func() error {\n\t\treturn c.post(ctx, \"/charges\", o, idempotent(o.ID))\n\t})\n}\n"}]`)}
+	plan := fsm.Ask{
+		Title: "Ready to build the search cache?", Kind: fsm.KindSwitchMode,
+		Content: json.RawMessage(`[{"type": "text", "text":
+			"1. Key the cache by query and locale.\n2. Keep 10,000 entries, and evict the least recently used.\n3. Drop an entry when its index is rebuilt."}]`),
+		Options: []fsm.Option{
+			{ID: "ask", Name: "Yes, and ask first", Kind: fsm.AllowOnce},
+			{ID: "auto-edit", Name: "Yes, and accept edits", Kind: fsm.AllowAlways},
+			{ID: "stay", Name: "Keep planning", Kind: fsm.RejectOnce},
+		},
+	}
+	return []*sampleAgent{
+		{id: "billing-api", team: "payments", mode: "ask", asks: []fsm.Ask{edit, run("Run the tests", "go test ./...")}},
+		{id: "orders-db", team: "platform", mode: "ask", asks: []fsm.Ask{
+			run("Apply the pending migrations to staging", `migrate -path db/migrations -database "$STAGING_URL" up`),
+		}},
+		{id: "search-cache", team: "search", mode: "plan", asks: []fsm.Ask{plan, run("Measure the cache", "go test -bench . ./cache")}},
+		{id: "docs-site", team: "platform", mode: "auto-edit"},
+	}
+}

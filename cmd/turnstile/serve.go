@@ -1,0 +1,247 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/adapters/httpapi"
+	"github.com/turnstile/turnstile/adapters/otel"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+const (
+	defaultListen = "127.0.0.1:7420"
+	tokenVariable = "TURNSTILE_TOKEN"
+	// weakTokenBytes is the length below which a token on a network draws a warning.
+	weakTokenBytes = 16
+)
+
+type serveFlags struct {
+	listen, tokensFile string
+	certFile, keyFile  string
+	config             httpapi.Config
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	c := &cobra.Command{
+		Use: "serve", Short: "Serve the HTTP API and the console",
+		Long: `Serve the HTTP API, the console and metrics, and expire requests and leases.
+
+Callers need a bearer token. TURNSTILE_TOKEN has full access and acts as --actor.
+A --tokens file has a line "ACTOR ACCESS TOKEN" for each further caller, where
+ACCESS is read, agent or full. With neither, a token is generated and printed.`,
+		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(c *cobra.Command, _ []string) error { return a.serve(c.Context(), f) },
+	}
+	set := c.Flags()
+	set.StringVar(&f.listen, "listen", defaultListen, "listen on `HOST:PORT`; port 0 picks a free one")
+	set.StringVar(&f.tokensFile, "tokens", "", "`FILE` of named tokens")
+	set.StringVar(&f.certFile, "https-cert", "", "serve HTTPS with the certificate chain in `FILE`")
+	set.StringVar(&f.keyFile, "https-key", "", "private key `FILE` of --https-cert")
+	set.StringSliceVar(&f.config.Hosts, "allow-host", nil, "answer to `NAME` as well as to localhost and IP addresses")
+	set.StringSliceVar(&f.config.Origins, "allow-origin", nil, "let the pages of `ORIGIN` call the API")
+	set.BoolVar(&f.config.NoConsole, "no-console", false, "serve only the API")
+	return c
+}
+
+func (a *app) serve(ctx context.Context, f serveFlags) error {
+	flags, err := a.store.resolve(a.getenv)
+	if err != nil {
+		return err
+	}
+	site, err := f.open(ctx, flags.author(), strings.TrimSpace(a.getenv(tokenVariable)))
+	if err != nil {
+		return err
+	}
+	defer site.listener.Close()
+	// The host that serves is the site's own, on a log that is measured.
+	s, err := flags.open(ctx, a.logger(), turnstile.WithoutSweep())
+	if err != nil {
+		return err
+	}
+	return errors.Join(a.runSite(ctx, site, s, nil), s.Close())
+}
+
+// site is a bound address, with who may call it.
+type site struct {
+	listener net.Listener
+	url      string
+	config   httpapi.Config
+	// generated is the token that nobody knows yet, if no other was given.
+	generated string
+	warnings  []string
+}
+
+func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string) (*site, error) {
+	name, port, err := net.SplitHostPort(f.listen)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return nil, usagef("--listen is %q; give HOST:PORT, such as %s", f.listen, defaultListen)
+	}
+	s := &site{config: f.config}
+	if _, notIP := netip.ParseAddr(name); notIP != nil && name != "" {
+		s.config.Hosts = append(s.config.Hosts, name)
+	}
+	if ownerToken == "" && f.tokensFile == "" {
+		s.generated = rand.Text()
+		ownerToken = s.generated
+	}
+	tokens, err := readTokens(f.tokensFile)
+	if err != nil {
+		return nil, err
+	}
+	if ownerToken != "" {
+		tokens = append(tokens, httpapi.Token{Secret: ownerToken, Identity: httpapi.Identity{Actor: owner, Access: httpapi.AccessFull}})
+	}
+	if s.config.Authenticate, err = httpapi.Tokens(tokens...); err != nil {
+		return nil, usagef("%w", err)
+	}
+	secure, err := f.tls()
+	if err != nil {
+		return nil, err
+	}
+
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", f.listen); err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	bound := s.listener.Addr().(*net.TCPAddr)
+	s.warnings = exposure(bound.IP, secure != nil, tokens)
+	if bound.IP.IsUnspecified() {
+		name = "localhost"
+	}
+	scheme := "http://"
+	if secure != nil {
+		s.listener, scheme = tls.NewListener(s.listener, secure), "https://"
+	}
+	s.url = scheme + net.JoinHostPort(name, strconv.Itoa(bound.Port))
+	return s, nil
+}
+
+// exposure says what is unsafe about serving on an address.
+func exposure(address net.IP, encrypted bool, tokens []httpapi.Token) (warnings []string) {
+	if address.IsLoopback() {
+		return nil
+	}
+	if !encrypted {
+		warnings = append(warnings, "tokens cross the network in the clear; give --https-cert, or put a TLS proxy in front")
+	}
+	for _, token := range tokens {
+		if len(token.Secret) < weakTokenBytes {
+			warnings = append(warnings, fmt.Sprintf("the token of %s can be guessed; use %d or more random characters", token.Actor, weakTokenBytes))
+		}
+	}
+	return warnings
+}
+
+func (f serveFlags) tls() (*tls.Config, error) {
+	switch {
+	case f.certFile == "" && f.keyFile == "":
+		return nil, nil
+	case f.certFile == "" || f.keyFile == "":
+		return nil, usagef("--https-cert and --https-key go together")
+	}
+	certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load --https-cert and --https-key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}, nil
+}
+
+// readTokens never quotes a line in an error, since any field may be a secret.
+func readTokens(path string) ([]httpapi.Token, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read --tokens: %w", err)
+	}
+	var tokens []httpapi.Token
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\uFEFF"), "\n") {
+		fields := strings.Fields(line)
+		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
+			continue
+		}
+		if len(fields) != 3 {
+			return nil, usagef(`line %d of %s is not "ACTOR ACCESS TOKEN"`, i+1, path)
+		}
+		access := httpapi.Access(fields[1])
+		if access != httpapi.AccessRead && access != httpapi.AccessAgent && access != httpapi.AccessFull {
+			return nil, usagef("the access on line %d of %s is not read, agent or full", i+1, path)
+		}
+		actor := fsm.Actor{Kind: fsm.ActorUser, ID: fields[0]}
+		if kind, id, ok := strings.Cut(fields[0], ":"); ok {
+			if kind != fsm.ActorUser && kind != fsm.ActorService && kind != fsm.ActorAgent {
+				return nil, usagef("the actor on line %d of %s is not NAME, user:NAME, service:NAME or agent:NAME", i+1, path)
+			}
+			actor = fsm.Actor{Kind: kind, ID: id}
+		}
+		tokens = append(tokens, httpapi.Token{Secret: fields[2], Identity: httpapi.Identity{Actor: actor, Access: access}})
+	}
+	return tokens, nil
+}
+
+// runSite serves a store until ctx ends. If ready is not nil, it is given the
+// console's link once that works.
+func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(link string)) error {
+	metrics, err := otel.NewPrometheus()
+	if err != nil {
+		return err
+	}
+	defer metrics.Close()
+	telemetry, err := otel.New(otel.Config{MeterProvider: metrics.MeterProvider()})
+	if err != nil {
+		return err
+	}
+	defer telemetry.Close()
+	if err := telemetry.Observe(s.Log()); err != nil {
+		return err
+	}
+	logger := a.logger()
+	host, err := turnstile.New(telemetry.Log(s.Log()), turnstile.WithInterceptor(telemetry.Intercept), turnstile.WithLogger(logger))
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	site.config.Metrics, site.config.Logger = metrics, logger
+	handler, err := httpapi.New(host, site.config)
+	if err != nil {
+		return usagef("%w", err)
+	}
+
+	for _, warning := range site.warnings {
+		logger.Warn(warning)
+	}
+	link := a.announce(site, handler)
+	if ready != nil {
+		ready(link)
+	}
+	return handler.Serve(ctx, site.listener)
+}
+
+// announce prints where the site is, and returns the console's link. A token that
+// was given is never printed. Serving goes on even if nobody reads stdout.
+func (a *app) announce(site *site, handler *httpapi.Handler) (link string) {
+	link, note := site.url+"/", ""
+	_ = a.out.line(faint.of("Listening on "), plain.of(site.url))
+	if site.generated != "" {
+		_ = a.out.line(faint.of("Token        "), plain.of(site.generated))
+		link, note = handler.SignInLink(site.url, site.generated), "  (signs in once)"
+	}
+	if !site.config.NoConsole {
+		_ = a.out.line(faint.of("Console      "), bold.of(link), faint.of(note))
+	}
+	_ = a.out.Flush()
+	return link
+}
