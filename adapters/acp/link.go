@@ -28,6 +28,8 @@ type link struct {
 	ended bool
 
 	queue
+	// ahead is the newest forecast, or nil if what it was made from has changed.
+	ahead *forecast
 	// editorWaits is set while a line of the editor's waits for the log. What the
 	// proxy would tell the agent of its own accord waits behind it.
 	editorWaits bool
@@ -96,7 +98,7 @@ func (l *link) attached(result fsm.Decision, err error) {
 // see takes a state from the log.
 func (l *link) see(state fsm.State) {
 	if state.Version > l.state.Version {
-		l.state = state
+		l.state, l.ahead = state, nil
 	}
 }
 
@@ -193,30 +195,4 @@ func (l *link) actAhead(ln *line) {
 			r.reply(resolution.Option)
 		}
 	}
-}
-
-// forecast returns the state that the queue should lead to.
-func (l *link) forecast() fsm.State { return l.forecastWithout(nil) }
-
-func (l *link) forecastWithout(omitted *job) fsm.State {
-	state := l.state
-	for _, j := range l.jobs {
-		if j.discarded || j == omitted {
-			continue
-		}
-		if decision, err := l.foresee(state, j); err == nil {
-			state = decision.State
-		}
-	}
-	return state
-}
-
-// foresee decides a job as the log would, if nobody else wrote to the session.
-func (l *link) foresee(state fsm.State, j *job) (fsm.Decision, error) {
-	command, env := j.command, fsm.Env{Session: l.id, Time: l.now(), Actor: l.actor(agentSide), Epoch: state.Link.Epoch}
-	if attach, ok := command.(fsm.Attach); ok {
-		attach.Owner, attach.Lease = l.prefix, 1
-		command, env.Epoch = attach, 0
-	}
-	return fsm.Decide(state, command, env)
 }

@@ -134,7 +134,7 @@ func (l *link) judge(p *prompt, late bool) (passes bool) {
 
 func (l *link) admit(p *prompt) {
 	l.prompts = l.prompts[1:]
-	discard(p.check)
+	l.discard(p.check)
 	if l.holds() {
 		l.sendWishes() // They were asked for first.
 	}
@@ -164,7 +164,7 @@ func (l *link) removePrompt(p *prompt, reply string) {
 	l.answerPrompt(p, reply)
 	if p.check != nil && (!p.checked || p.verdict == nil) && !l.thread.inTurn() {
 		// Its turn may be on record, or about to be.
-		discard(p.check)
+		l.discard(p.check)
 		l.enqueue(&job{command: fsm.EndTurn{Reason: "cancelled"}, actor: l.actor(editorSide)})
 	}
 }

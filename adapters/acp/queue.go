@@ -98,8 +98,17 @@ func (l *link) jumpQueue(jobs []*job) {
 	for _, j := range jobs {
 		j.queuedAt, l.bytes = l.now(), l.bytes+j.size
 	}
-	l.jobs = append(jobs, l.jobs...)
+	l.jobs, l.ahead = append(jobs, l.jobs...), nil
 	l.wake(l)
+}
+
+// discard has jobs skipped. One that is under way may still be recorded.
+func (l *link) discard(jobs ...*job) {
+	for _, j := range jobs {
+		if j != nil {
+			j.discarded, l.ahead = true, nil
+		}
+	}
 }
 
 // stalled reports whether the log has already kept the queue waiting too long.
@@ -152,7 +161,7 @@ func (l *link) fenced(state fsm.State) bool {
 // finish takes the result of a job.
 func (l *link) finish(j *job, result fsm.Decision, err error) {
 	l.jobs, l.bytes = slices.DeleteFunc(l.jobs, func(other *job) bool { return other == j }), l.bytes-j.size
-	if !l.full() {
+	if l.ahead = nil; !l.full() {
 		l.unspill()
 	}
 	l.see(result.State)

@@ -153,16 +153,8 @@ func (r *request) withdraw() {
 // cancel tells the agent "cancelled", and discards a parked allow.
 func (r *request) cancel() {
 	if !r.replied {
-		discard(r.answer, r.release)
+		r.discard(r.answer, r.release)
 		r.reply("")
-	}
-}
-
-func discard(jobs ...*job) {
-	for _, j := range jobs {
-		if j != nil {
-			j.discarded = true
-		}
 	}
 }
 
@@ -191,7 +183,7 @@ func (l *link) abandonRequests() {
 // again returns the jobs that raise a request in a new epoch, with the editor's
 // answer if it has given one.
 func (r *request) again() []*job {
-	discard(r.ask, r.answer, r.release)
+	r.discard(r.ask, r.answer, r.release)
 	renew := func(j *job) *job {
 		return &job{command: j.command, actor: j.actor, trace: j.trace, size: j.size, done: j.done}
 	}

@@ -39,7 +39,7 @@ func (l *link) relaySet(ln *line, m message, f fact) func() string {
 			l.launched(f.call.set)
 			return m.raw
 		}
-		discard(j)
+		l.discard(j)
 		l.tracker.forget(editorSide, idKey(m.id))
 		l.thread.forgetSet(f.call.set)
 		l.send(editorSide, errorLine(m.id.Raw, code, refusal))

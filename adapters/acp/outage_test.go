@@ -1,0 +1,155 @@
+package acp_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+func (r *rig) mend() {
+	r.cable.cut.Store(false)
+	r.wait(2 * time.Second)
+}
+
+func TestAFactWaitsASecondAndIsRecordedLater(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.cable.cut.Store(true)
+		r.agent.say(modeUpdate("architect"))
+		w.wait(999 * time.Millisecond)
+		r.editor.hears()
+		w.wait(time.Millisecond)
+		r.editor.hears("session/update current_mode_update architect")
+		r.mend()
+		equal(t, w.state().Mode, "architect")
+	})
+}
+
+func TestAnAllowIsParkedAndADenyPasses(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		first, second := r.ask("1"), r.ask("2")
+		r.cable.cut.Store(true)
+		r.editor.say(click(first, "yes"), click(second, "no"), notify("_x/y", "{}"))
+		w.wait(3 * time.Second)
+		r.agent.hears("reply 2 no", "_x/y")
+		r.mend()
+		r.agent.hears("reply 1 yes")
+		w.audits("allowed/yes", "denied/no")
+	})
+}
+
+func TestACancelDiscardsAParkedAllow(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.beginTurn()
+		dialog := r.ask("1")
+		r.cable.cut.Store(true)
+		r.editor.say(click(dialog, "yes"), cancel())
+		w.wait(3 * time.Second)
+		r.agent.say(permission("2"))
+		w.wait(time.Second)
+		r.agent.hears("session/cancel", "reply 1 cancelled", "reply 2 cancelled")
+		r.mend()
+		r.agent.hears()
+		r.editor.hears()
+		w.audits("cancelled/cancelled", "cancelled/cancelled")
+	})
+}
+
+func TestAKnownSessionTakesPromptsInAnOutage(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{policy: fsm.SetPolicy{Ceiling: new(fsm.LevelAsk)}}).create(modes("ask"))
+		r.cable.cut.Store(true)
+		r.editor.say(request("1", "session/set_mode", `{"sessionId":"s1","modeId":"code"}`), prompt("2"))
+		w.wait(2 * time.Second)
+		r.editor.hears("error 1")
+		r.agent.hears("session/prompt")
+		r.agent.say(modeUpdate("code"))
+		w.wait(time.Second)
+		r.agent.hears("session/cancel")
+		r.mend()
+		r.agent.hears("session/set_mode ask")
+	})
+}
+
+func TestPromptsFailWhileTheStateCannotBeLoaded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.afterCrash(modes("architect"))
+		r.cable.cut.Store(true)
+		r.editor.say(request("1", "session/load", `{"sessionId":"s1"}`))
+		r.agent.say(reply("1", "{"+modes("code")+"}"))
+		w.wait(time.Second)
+		r.editor.say(prompt("2"))
+		w.wait(6 * time.Second)
+		r.editor.hears("reply 1", "error 2")
+		r.mend()
+		r.agent.hears("session/load", "session/set_mode architect")
+		equal(t, w.state().Phase, fsm.Idle)
+	})
+}
+
+func TestAFullQueueRefusesPromptsAndKeepsTheNewestFacts(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.cable.cut.Store(true)
+		r.agent.say(modeUpdate("code"))
+		w.wait(time.Second)
+		r.agent.say(strings.Repeat(modeUpdate("ask")+"\n"+modeUpdate("code")+"\n", 1200) + modeUpdate("architect"))
+		equal(t, len(r.editor.take(1<<30)), 2402)
+		r.editor.say(prompt("1"))
+		r.editor.hears("error 1")
+		r.mend()
+		equal(t, w.state().Mode, "architect")
+		r.beginTurn()
+	})
+}
+
+func TestAnOwnerThatWasOnlyPausedRaisesItsRequestsAnew(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}).create(modes("ask"))
+		r.beginTurn()
+		first, second := r.ask("1"), r.ask("2")
+		r.cable.cut.Store(true)
+		r.editor.say(click(first, "yes"))
+		w.wait(5 * time.Second)
+		equal(t, w.state().Phase, fsm.Detached)
+		r.mend()
+		r.editor.say(click(second, "no"))
+		r.agent.hears("reply 1 yes", "reply 2 no")
+		w.audits("abandoned/", "abandoned/", "allowed/yes", "denied/no")
+		equal(t, w.state().Phase, fsm.Running)
+	})
+}
+
+func TestAReplacedOwnerDeliversNoAllow(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.beginTurn()
+		r.ask("1")
+		r.cable.cut.Store(true)
+		w.must(w.remote.Allow(w.Context(), "p1"))
+		w.proxy(setup{}).load(modes("ask"))
+		r.mend()
+		r.agent.hears("session/cancel", "reply 1 cancelled")
+		r.editor.say(prompt("2"))
+		r.editor.hears("$/cancel_request", "error 2")
+		w.audits("allowed/")
+
+		r.load(modes("ask")).beginTurn()
+	})
+}
+
+func TestAnEndDuringAnOutageIsRecordedAfterIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.ask("1")
+		r.cable.cut.Store(true)
+		r.crash()
+		r.mend()
+		w.audits("abandoned/")
+	})
+}
