@@ -48,13 +48,13 @@ func (l *link) owed(ctx context.Context) ([][]byte, error) {
 	if i := slices.IndexFunc(l.open, func(r *request) bool { return r.refused }); i >= 0 {
 		return l.respond(l.open[i], fsm.Denied, ""), nil
 	}
-	if !l.attached {
-		return nil, nil
+	if !l.mayOwn() {
+		return l.denyAll(), nil
 	}
 	if err := l.own(ctx, fsm.Report{}); passing(err) {
 		return nil, err
 	} else if err != nil {
-		return l.denyAll(), nil
+		return l.denyAll(), err
 	}
 	for _, r := range l.open {
 		if lines, err := l.settle(ctx, r); len(lines) > 0 || err != nil {
@@ -66,6 +66,9 @@ func (l *link) owed(ctx context.Context) ([][]byte, error) {
 	}
 	return l.wishes(ctx)
 }
+
+// mayOwn reports whether the link has attached, and has not ended for good.
+func (l *link) mayOwn() bool { return l.attached && l.lost == nil }
 
 // settle returns a request's response, if it has one by now.
 func (l *link) settle(ctx context.Context, r *request) ([][]byte, error) {

@@ -132,6 +132,13 @@ func TestModelStateTrustsValuesUnderEveryPrefix(t *testing.T) {
 	}
 }
 
+func TestWholeNumbersInOtherSpellings(t *testing.T) {
+	for _, budget := range []string{`1024.0`, `1.024e3`, `"1024"`} {
+		h := read(t, line("agent_model_state_update", `"version":1.0,"thoughtLevel":{"budgetTokens":`+budget+`}`))
+		same(t, h.state.Thought, fsm.Thought{Enabled: true, BudgetTokens: 1024})
+	}
+}
+
 func TestThePlatformDecidesTheLevelOfAgent(t *testing.T) {
 	for platform, want := range map[string]fsm.Level{"": fsm.LevelUnknown, "codex": fsm.LevelDefault} {
 		h, err := tryRead(platform, mode("agent"))
@@ -157,6 +164,7 @@ func TestBadLinesNameTheirCause(t *testing.T) {
 		{[]string{`{"type":"agent_full_access","taskId":7}`}, taskstream.ErrMalformed, "taskId"},
 		{[]string{line("mode_update", "")}, taskstream.ErrMalformed, "currentModeId"},
 		{[]string{line("mode_update", `"currentModeId":3`)}, taskstream.ErrMalformed, "currentModeId cannot be a JSON number"},
+		{[]string{model("m", `{"budgetTokens":1.5}`)}, taskstream.ErrMalformed, "thoughtLevel.budgetTokens"},
 		{[]string{ask("")}, taskstream.ErrMalformed, "requestId"},
 		{[]string{askWith("r1", `["allow",4]`)}, taskstream.ErrMalformed, "option 2"},
 		{[]string{answer("", "allow", "allow")}, taskstream.ErrMalformed, "requestId"},

@@ -52,7 +52,7 @@ func readModelState(line gjson.Result) ([]fsm.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := fsm.Report{Model: update.Model.Current, ContextTokens: update.Context.Tokens, Thought: update.Thought.thought()}
+	report := fsm.Report{Model: update.Model.Current, ContextTokens: int(update.Context.Tokens), Thought: update.Thought.thought()}
 	if update.Thought.Options != nil {
 		catalog := fsm.Catalog{Setting: fsm.SettingThought}
 		for _, option := range update.Thought.Options {
@@ -66,7 +66,7 @@ func readModelState(line gjson.Result) ([]fsm.Command, error) {
 // thought returns nil if the line says nothing of the level.
 func (t thoughtLevel) thought() *fsm.Thought {
 	thought := fsm.NamedThought(t.Current)
-	thought.BudgetTokens = t.Budget
+	thought.BudgetTokens = int(t.Budget)
 	if t.Enabled != nil {
 		thought.Enabled = *t.Enabled
 	} else if t.Current == "" && t.Budget == 0 {
@@ -115,9 +115,9 @@ func (m modelState) reasonAfter(before modelState) string {
 
 func writeModelState(head header, reason string, m modelState) []byte {
 	line := modelLine{header: head.as(typeModelState), Version: modelStateVersion, Session: head.Task, Reason: reason}
-	line.Model.Current, line.Context.Tokens = m.model, m.tokens
+	line.Model.Current, line.Context.Tokens = m.model, whole(m.tokens)
 	if m.hasThought {
-		line.Thought = thoughtLevel{Enabled: &m.thought.Enabled, Budget: m.thought.BudgetTokens, Current: m.thought.Value}
+		line.Thought = thoughtLevel{Enabled: &m.thought.Enabled, Budget: whole(m.thought.BudgetTokens), Current: m.thought.Value}
 	}
 	return encode(line)
 }

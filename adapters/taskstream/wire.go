@@ -3,6 +3,9 @@ package taskstream
 import (
 	"bytes"
 	"encoding/json"
+	"math"
+	"reflect"
+	"strconv"
 
 	"github.com/turnstile/turnstile/fsm"
 )
@@ -97,7 +100,7 @@ type modeChoice struct {
 
 type modelLine struct {
 	header
-	Version int    `json:"version"`
+	Version whole  `json:"version"`
 	Session string `json:"sessionId"`
 	Reason  string `json:"reason"`
 	Model   struct {
@@ -105,18 +108,34 @@ type modelLine struct {
 	} `json:"model,omitzero"`
 	Thought thoughtLevel `json:"thoughtLevel,omitzero"`
 	Context struct {
-		Tokens int `json:"tokens"`
+		Tokens whole `json:"tokens"`
 	} `json:"contextWindow,omitzero"`
 }
 
 type thoughtLevel struct {
 	Enabled *bool  `json:"enabled"`
-	Budget  int    `json:"budgetTokens,omitempty"`
+	Budget  whole  `json:"budgetTokens,omitempty"`
 	Current string `json:"currentValue,omitempty"`
 	Options []struct {
 		Value string `json:"value"`
 		Name  string `json:"name"`
 	} `json:"options,omitempty"`
+}
+
+// whole is an integer that may also be spelled 1024.0 or "1024", as tools that
+// rewrite a file leave it.
+type whole int
+
+func (w *whole) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	n, err := strconv.ParseFloat(string(bytes.Trim(data, `"`)), 64)
+	if err != nil || n != math.Trunc(n) || math.Abs(n) >= math.MaxInt {
+		return &json.UnmarshalTypeError{Value: "value " + string(data), Type: reflect.TypeFor[whole]()}
+	}
+	*w = whole(n)
+	return nil
 }
 
 type activityLine struct {

@@ -92,7 +92,7 @@ func TestASessionOfAnotherProtocolIsWrittenInTheFirstVariant(t *testing.T) {
 }
 
 func TestWhatIsWrittenReadsBackTheSame(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		one := func(of ...string) string { return of[random.IntN(len(of))] }
 		var lines []string

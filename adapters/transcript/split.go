@@ -10,6 +10,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/transform"
+
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -56,6 +58,8 @@ func (s *splitter) skipToObject() error {
 		switch {
 		case errors.Is(err, io.EOF) && len(s.arrays) > 0:
 			return &LineError{Line: s.lines.last, Err: fmt.Errorf("%w: the array that starts on line %d is never closed", ErrMalformed, s.arrays[0])}
+		case errors.Is(err, transform.ErrShortSrc):
+			return &LineError{Line: s.lines.line(), Err: fmt.Errorf("%w: the file ends in the middle of a character", ErrMalformed)}
 		case err != nil:
 			return err
 		case c == '{':
@@ -87,7 +91,7 @@ func (s *splitter) readObject() error {
 	s.object = s.object[:0]
 	var nesting nesting
 	for done := false; !done && len(s.object) <= s.limit; {
-		if _, err := s.text.Peek(1); errors.Is(err, io.EOF) {
+		if _, err := s.text.Peek(1); errors.Is(err, io.EOF) || errors.Is(err, transform.ErrShortSrc) {
 			break
 		} else if err != nil {
 			return err

@@ -52,6 +52,7 @@ func TestBadTextNamesItsLineAndCause(t *testing.T) {
 		{"{}\n{\n\"a\":\n nobody}", 2, ErrMalformed, "on line 4"},
 		{"{}\n{\"a\":", 2, ErrMalformed, "ends in the middle"},
 		{"[{},\n{}\n\n", 2, ErrMalformed, "never closed"},
+		{"\x00\x00", 1, ErrMalformed, "middle of a character"},
 		{"{}\n]", 2, ErrMalformed, "expected a JSON object"},
 		{"{}\n[[[{}]]]", 2, ErrMalformed, "expected a JSON object"},
 		{"{}\n{\"a\":\"caf\xe9\"}", 2, ErrMalformed, "not UTF-8"},
