@@ -42,7 +42,7 @@ type sweeper struct {
 	resting sync.Map
 }
 
-// keepAgenda starts the agenda's runner, and starts it again if damage stopped it.
+// keepAgenda starts the agenda's runner, and starts it again if it has stopped.
 func (s *sweeper) keepAgenda(ctx context.Context) {
 	for next := time.Duration(0); pause.For(ctx, next); next = sweepRest {
 		if _, err := s.host.runner(&s.host.views.agenda); err != nil {

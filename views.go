@@ -37,7 +37,9 @@ func (h *Host) runner(view projections.Projection) (*projections.Runner, error) 
 	}
 	// A runner that met a damaged commit starts again, since an erasure mends that.
 	if runner := v.runners[view]; runner == nil || runner.Err() != nil {
-		v.runners[view] = projections.Start(h.log, projections.Config{CheckpointAfter: checkpointAfter, Logger: h.config.logger}, view)
+		// One damaged session must not keep the requests of all others from expiring.
+		config := projections.Config{CheckpointAfter: checkpointAfter, SkipDamaged: view == &v.agenda, Logger: h.config.logger}
+		v.runners[view] = projections.Start(h.log, config, view)
 	}
 	return v.runners[view], nil
 }

@@ -72,7 +72,7 @@ func (r Report) decide(d *decision) error {
 	if err := d.speaksForAgent(); err != nil {
 		return err
 	}
-	return d.recordLive(r, "")
+	return d.recordLive(r)
 }
 
 // record appends the facts of a report that are news.

@@ -81,27 +81,38 @@ func (d *decision) wishModeBack(target, guard Mode, unreported bool) {
 }
 
 // recordLive records a report from a running agent. While a restore is under
-// way, whatever it changes besides the setting that was asked for is wished
-// back: a new model often resets the thought level, or even the mode.
-func (d *decision) recordLive(r Report, asked string) error {
+// way, whatever it changes by itself is wished back: a new model often
+// resets the thought level, or even the mode.
+func (d *decision) recordLive(r Report) error {
 	before := d.State
 	if err := d.record(r); err != nil || d.observing || !before.restoring() {
 		return err
 	}
 	for _, earlier := range before.inOrder() {
-		changed := r.says(earlier.Name) && d.Setting(earlier.Name).Value != earlier.Value
-		if !changed || earlier.Value == "" || earlier.wanted() || earlier.Name == asked {
-			continue
-		}
-		if earlier.Name != SettingMode {
-			if d.timesRestored(earlier.Name) < maxRestores {
-				d.wish(byRestore(), ChangeRequested{Setting: earlier.Name, Wish: Wish{Value: earlier.Value, Restore: true}})
-			}
-		} else if mode := before.modeToRestore(); d.Blocked == "" && mode.ID != "" && d.Policy.permits(mode) == nil {
-			d.wishModeBack(mode, mode, false)
+		switch {
+		case !r.says(earlier.Name) || earlier.Value == "":
+		case earlier.Name == SettingMode:
+			d.keepMode(before)
+		case !earlier.wanted() && d.Setting(earlier.Name).Value != earlier.Value && d.timesRestored(earlier.Name) < maxRestores:
+			d.wish(byRestore(), ChangeRequested{Setting: earlier.Name, Wish: Wish{Value: earlier.Value, Restore: true}})
 		}
 	}
 	return nil
+}
+
+// keepMode follows a report of the mode during a restore.
+func (d *decision) keepMode(before State) {
+	mode, wish := before.modeToRestore(), before.Setting(SettingMode).Wish
+	switch {
+	case mode.ID == "" || d.Mode == mode.ID || d.Mode == wish.Value || wish.Restore:
+	case d.Blocked != "" || d.Policy.permits(mode) != nil:
+	case wish.ID == "":
+		d.wishModeBack(mode, mode, false)
+	default:
+		// The mode that somebody wants takes the place of the one to restore.
+		wish.Restore = true
+		d.wish(byRestore(), ChangeRequested{Setting: SettingMode, Wish: wish, Guard: mode.narrowedBy(wish.mode())})
+	}
 }
 
 func (s State) timesRestored(name string) int {

@@ -161,8 +161,10 @@ func (s Setting) offers(value string) error {
 // modeOf finds the level of a mode id: the given one, the catalog's, the one it
 // had before, or the default.
 func (s State) modeOf(id string, level Level) Mode {
-	offered, _ := s.Setting(SettingMode).Catalog.choice(id)
-	before, _ := find(s.memory.Modes.History, func(m Mode) bool { return m.ID == id })
+	setting := s.Setting(SettingMode)
+	offered, _ := setting.Catalog.choice(id)
+	known := slices.Concat([]Mode{s.shownMode(), setting.Wish.mode()}, s.memory.Modes.History)
+	before, _ := find(known, func(m Mode) bool { return m.ID == id && m.Level.Known() })
 	return Mode{ID: id, Level: cmp.Or(level, offered.Level, before.Level, LevelOf(id, ""))}
 }
 

@@ -191,7 +191,7 @@ func (c SetResult) decide(d *decision) error {
 	if err := d.speaksForAgent(); err != nil {
 		return err
 	}
-	if err := d.recordLive(c.Report, c.Setting); err != nil {
+	if err := d.recordLive(c.Report); err != nil {
 		return err
 	}
 	if setting := d.Setting(c.Setting); setting.wanted() && setting.Wish.ID == c.Wish {

@@ -28,6 +28,9 @@ type Config struct {
 	// CheckpointAfter is how many events make a checkpoint worth writing, which
 	// is considered every few seconds and on Close. The default is 1.
 	CheckpointAfter int
+	// SkipDamaged reports what is damaged in the log and goes on, where the runner
+	// would otherwise stop. It suits a projection whose content is only a hint.
+	SkipDamaged bool
 	// OnError is told of each failure, before the event is tried again.
 	OnError func(error)
 	// Logger is told the same.
@@ -101,8 +104,17 @@ func (r *Runner) run(ctx context.Context) error {
 	var saver sync.WaitGroup
 	saver.Go(func() { r.saveNowAndThen(ctx) })
 	defer saver.Wait()
-	r.stop(r.route(ctx, eventlog.NewSubscriber(r.log, start)))
-	return context.Cause(ctx)
+	for {
+		err := r.route(ctx, eventlog.NewSubscriber(r.log, start))
+		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
+		if !damaged || !r.config.SkipDamaged || damage.Position <= start.Position() || ctx.Err() != nil {
+			r.stop(err)
+			return context.Cause(ctx)
+		}
+		r.report(damage)
+		start = eventlog.CursorAt(r.log, damage.Position)
+		r.update(func() { r.position = damage.Position })
+	}
 }
 
 // route runs the router until the subscription ends, and returns why it did.
@@ -121,6 +133,9 @@ func (r *Runner) handle(msg *message.Message) error {
 	event, err := codec.Event(stored)
 	if err == nil {
 		err = r.apply(msg.Context(), event, stored.Cursor)
+	} else if r.config.SkipDamaged {
+		r.report(err)
+		err = nil
 	}
 	switch {
 	case err == nil:
