@@ -33,7 +33,8 @@ adds nothing. On a bad line, what came before is kept, and the mended file adds 
 		if config.Profiles, err = loadProfiles(*profiles); err != nil {
 			return err
 		}
-		name, input := args[0], io.NopCloser(nil)
+		var input io.ReadCloser
+		name := args[0]
 		if name == "-" {
 			name, input = "stdin", interruptible(c.Context(), a.stdin)
 		} else if input, err = os.Open(name); err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/spf13/cobra"
@@ -70,6 +71,12 @@ func (a *app) printEvents(ctx context.Context, host *turnstile.Host, args []stri
 	after := o.after
 	if format.stateful {
 		after = 0
+	}
+	if o.follow && len(args) > 0 {
+		// Without a word, a mistyped id would look like a quiet session.
+		if _, err := host.Session(args[0]).State(ctx); errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrErased) {
+			_, _ = fmt.Fprintf(a.stderr, "turnstile: there is no session %q yet; waiting for it\n", args[0])
+		}
 	}
 	empty := true
 	for event, err := range selectEvents(ctx, host, args, after, o.follow) {

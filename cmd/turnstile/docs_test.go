@@ -1,0 +1,52 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// The manual has a section for each command, whose heading starts with its usage.
+func TestTheManualHasEveryCommandAndFlagAndNoOthers(t *testing.T) {
+	manual := strings.ReplaceAll(string(sure(os.ReadFile("../../docs/cli.md"))), "\r\n", "\n")
+	sections := map[string]string{}
+	for _, section := range strings.Split(manual, "\n### `")[1:] {
+		section, _, _ = strings.Cut(section, "\n## ")
+		sections[regexp.MustCompile(`^\w+`).FindString(section)] = section
+	}
+	common, _, _ := strings.Cut(manual, "\n### `")
+
+	root := (&app{out: newPrinter(nil, false)}).rootCommand()
+	compareFlags(t, root, root.PersistentFlags(), common)
+	for _, command := range root.Commands() {
+		section, ok := sections[command.Name()]
+		if delete(sections, command.Name()); ok {
+			compareFlags(t, command, command.LocalNonPersistentFlags(), section)
+		} else if command.Name() != "help" {
+			t.Errorf("the manual has no section for %s", command.Name())
+		}
+	}
+	for name := range sections {
+		t.Errorf("the manual has a section for %s, which is no command", name)
+	}
+}
+
+// compareFlags compares flags with the rows of the tables in some text.
+func compareFlags(t *testing.T, command *cobra.Command, flags *pflag.FlagSet, text string) {
+	rows := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `--([a-z-]+).*").FindAllStringSubmatch(text, -1) {
+		if rows[row[1]] = row[0]; flags.Lookup(row[1]) == nil {
+			t.Errorf("the manual gives %s the flag --%s, which it does not have", command.Name(), row[1])
+		}
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := strings.Join(flag.Annotations[envAnnotation], "")
+		if row := rows[flag.Name]; !flag.Hidden && (row == "" || !strings.Contains(row, variable)) {
+			t.Errorf("the manual lacks %s --%s %s", command.Name(), flag.Name, variable)
+		}
+	})
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+)
+
+const hostile = "a\x1b[2J\r\n\u009b\u202e\u2066\x7f\u2028\U000e0041z"
+
+func TestTextFromAgentsNeverReachesTheTerminalRaw(t *testing.T) {
+	sh := newShell(t).load(modeLine(hostile, hostile), askLine(hostile, hostile), askLine(hostile, "second"+hostile))
+	sh.host()
+	sh.ok("allow", hostile, "p1", "--remember")
+	var outcomes []outcome
+	for _, args := range [][]string{{"sessions"}, {"pending"}, {"show", hostile}, {"log"}, {"audit", hostile}, {"grants", hostile}} {
+		outcomes = append(outcomes, sh.ok(args...).prints(`\x1b[2J\r\n\u009b\u202e`), sh.ok(append(args, "--json")...).prints(`\u009b\u202e`))
+	}
+	outcomes = append(outcomes, sh.ok("log", "--format", "taskstream"), sh.ok("log", "--format", "cloudevents"),
+		sh.fails(exitUsage, `\x1b`, "show", "--"+hostile), sh.fails(exitFailed, `\x1b`, "import", hostile), sh.ok("erase", hostile))
+	for _, o := range outcomes {
+		o.omits("\x1b", "\r", "\u009b", "\u202e", "\u2066", "\x7f", "\u2028", "\U000e0041")
+	}
+}
+
+func FuzzHarmlessJSONKeepsTheValue(f *testing.F) {
+	for _, seed := range []string{hostile, "会话 👩\u200d💻", `\u202e"`, "\xff"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		safe := harmlessJSON(quote(text))
+		var got string
+		if err := json.Unmarshal(safe, &got); err != nil || utf8.ValidString(text) && got != text {
+			t.Errorf("%q became %q, %v", text, got, err)
+		}
+		if both := string(safe) + harmless(text); strings.ContainsFunc(both, harmful) || !utf8.ValidString(both) {
+			t.Errorf("%q is not harmless", both)
+		}
+	})
+}
+
+func TestTablesAlignWideCharactersWithAndWithoutColour(t *testing.T) {
+	for colour, want := range map[bool]string{
+		false: "ID     MODE\n会话   plan\ne\u0301👩\u200d💻\\t  -\n",
+		true:  "\x1b[2mID\x1b[0m     \x1b[2mMODE\x1b[0m\n\x1b[1m会话\x1b[0m   plan\ne\u0301👩\u200d💻\\t  -\n",
+	} {
+		var got strings.Builder
+		out, rows := newPrinter(&got, colour), newTable("ID", "MODE")
+		rows.add(bold.of("会话"), plain.of("plan"))
+		rows.add(plain.of("e\u0301👩\u200d💻\t"), plain.of(""))
+		if err := out.table(rows); err != nil || out.Flush() != nil || got.String() != want {
+			t.Errorf("got %q, %v; want %q", got.String(), err, want)
+		}
+	}
+}
+
+func TestProgressAppearsOnlyWhenItIsDue(t *testing.T) {
+	for terminal, want := range map[bool]string{false: "2 events\n", true: "\r2 events\r        \r"} {
+		var got strings.Builder
+		m := &meter{w: &got, terminal: terminal, next: time.Now().Add(time.Hour)}
+		m.show("%d events", 1)
+		m.next = time.Time{}
+		m.show("%d events", 2)
+		if m.clear(); got.String() != want {
+			t.Errorf("got %q, want %q", got.String(), want)
+		}
+	}
+}
