@@ -302,7 +302,9 @@ func TestNoCrashWidensTheModeSilently(t *testing.T) {
 				restoring = attach.How != fsm.OpenedNew && before.ID != ""
 			}
 			for _, event := range tr.Events {
-				if p, ok := event.Data.(fsm.ChangeRequested); ok && p.Setting == fsm.SettingMode && event.Actor == operator {
+				// A wish that the ceiling made before the crash is kept like any other.
+				asked := event.Actor == operator || !restoring && event.Actor.ID == string(fsm.ViaCeiling)
+				if p, ok := event.Data.(fsm.ChangeRequested); ok && p.Setting == fsm.SettingMode && asked {
 					requested = append(requested, fsm.Mode{ID: p.Value, Level: p.Level})
 				}
 			}
