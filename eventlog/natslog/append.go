@@ -1,6 +1,7 @@
 package natslog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ type write struct {
 	after uint64
 	// unsure is set once an attempt may have been stored without our knowing.
 	unsure bool
+	// disputed is set once a leader of a cluster has turned an attempt down. When a
+	// partition heals there are two for a moment, and the other may have stored it.
+	disputed bool
 }
 
 func newWrite(subject string, data []byte, after uint64) *write {
@@ -44,7 +48,7 @@ func mayBeStored(err error) bool {
 
 // failure returns the error of a write that has ended with err.
 func (w *write) failure(err error) error {
-	if !w.unsure {
+	if !w.unsure && !w.disputed {
 		return err
 	}
 	// Neither of these may match ErrUnavailable, which says that nothing was written.
@@ -72,6 +76,9 @@ func (l *Log) Append(ctx context.Context, commit eventlog.Commit, after eventlog
 	err = c.retry(func() (err error) {
 		seq, err = publish(w)
 		publish = c.publish
+		if refusal, ok := errors.AsType[*apiError](err); ok && l.replicas > 1 {
+			w.disputed = w.disputed || refusal.transient() || refusal.Code == codeWrongSequence
+		}
 		if hasCode(err, codeWrongSequence) {
 			seq, err = l.resolve(c, w, commit.ID, reportedSequence(err))
 		}
@@ -87,8 +94,7 @@ func (l *Log) Append(ctx context.Context, commit eventlog.Commit, after eventlog
 // newest. It may have been the write itself, in an earlier attempt or call.
 func (l *Log) resolve(c *call, w *write, id string, newest uint64) (uint64, error) {
 	if newest < w.after {
-		w.unsure = false
-		return 0, eventlog.ErrConflict
+		return 0, l.resolveAhead(c, w)
 	}
 	// The winner is nearly always the newest, which the server finds without a search.
 	winner, err := l.expect(c, getRequest{LastFor: w.msg.Subject}, w.after+1)
@@ -107,8 +113,26 @@ func (l *Log) resolve(c *call, w *write, id string, newest uint64) (uint64, erro
 	if w.unsure && winner.previous() > w.after {
 		return 0, errors.New("the commit in its place has been purged")
 	}
-	w.unsure = false
-	return 0, eventlog.ErrConflict
+	return 0, w.lose()
+}
+
+// resolveAhead judges a write that follows a commit which the server does not
+// have. Either there is no such commit, or the server is a deposed leader.
+func (l *Log) resolveAhead(c *call, w *write) error {
+	if l.replicas == 1 {
+		return w.lose()
+	}
+	_, err := l.expect(c, getRequest{LastFor: w.msg.Subject}, w.after)
+	if errors.Is(err, errMissing) {
+		return w.lose()
+	}
+	return cmp.Or(err, errBehind)
+}
+
+// lose notes that no attempt was stored, or ever can be.
+func (w *write) lose() error {
+	w.unsure, w.disputed = false, false
+	return eventlog.ErrConflict
 }
 
 // reportedSequence reads the refusal "wrong last sequence: 7". If the wording
