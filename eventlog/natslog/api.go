@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 
 	fastjson "github.com/goccy/go-json"
 	"github.com/nats-io/nats.go"
@@ -73,7 +74,11 @@ type response struct {
 		Subjects map[string]uint64 `json:"subjects"`
 	} `json:"state"`
 	Cluster struct {
-		Leader string `json:"leader"`
+		Leader   string `json:"leader"`
+		Replicas []struct {
+			// Active is how long ago the leader heard from it, or 0 if it never has.
+			Active time.Duration `json:"active"`
+		} `json:"replicas"`
 	} `json:"cluster"`
 	Total int `json:"total"`
 

@@ -1,6 +1,7 @@
 package natslog_test
 
 import (
+	"bytes"
 	"context"
 	"sync/atomic"
 	"testing"
@@ -40,4 +41,15 @@ func TestADeposedLeadersRefusalProvesNothing(t *testing.T) {
 	if _, err := log.Append(ctx, logtest.Commit("busy", 1, 1), 0); err != nil {
 		fails(t, err, eventlog.ErrUnknownOutcome)
 	}
+}
+
+// A host may know of commits that the leader it has reconnected to has never seen.
+func TestALeaderThatIsCutOffIsNotTakenForDamage(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Cluster(t).URL(), nats.SetCustomDialer(&wire{incoming: func(data []byte) []byte {
+		return bytes.ReplaceAll(data, []byte(`"active":`), []byte(`"silent":`))
+	}}))
+	add(t, open(t, nc, natslog.WithReplicas(3)), "s", 0)
+	_, err := positions(t, open(t, nc, natslog.WithTimeout(4*time.Second)), "s", 2)
+	fails(t, err, eventlog.ErrUnavailable)
 }

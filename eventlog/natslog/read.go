@@ -17,9 +17,13 @@ const (
 	// block, are fetched one by one instead.
 	sparseGap = 8192
 	maxHops   = 32
-	// deposedGrace is how long a leader that lacks a known commit is taken for
-	// one that has just been deposed, before the commit counts as lost.
+	// A known commit counts as lost once a leader that is in touch with its
+	// followers has lacked it for deposedGrace. One that is cut off from them goes
+	// on answering for up to 20 seconds, though it may be replaced after 4.
 	deposedGrace = 3 * time.Second
+	// A leader is in touch with a follower that it has heard from within this,
+	// which is two heartbeats.
+	inTouch = 2 * time.Second
 )
 
 var errMissing = errors.New("the server cannot find a commit that it stored")
@@ -131,15 +135,37 @@ func (r *reader) accept(next *item) (eventlog.Commit, error) {
 // expect asks the leader for a message that is known to exist at sequence
 // least or later. If there is none, the error is errMissing.
 func (l *Log) expect(c *call, request getRequest, least uint64) (m message, err error) {
-	start := time.Now()
+	var lacking time.Time
 	err = c.retry(func() (err error) {
-		switch m, err = c.get(l.names.logStream, request); {
-		case err != nil || m.seq >= least:
+		if m, err = c.get(l.names.logStream, request); err != nil || m.seq >= least {
 			return err
-		case l.replicas > 1 && time.Since(start) < deposedGrace:
-			return errBehind
 		}
-		return errMissing
+		if l.replicas == 1 {
+			return errMissing
+		}
+		switch info, err := c.info(l.names.logStream, infoRequest{}); {
+		case err != nil:
+			return err
+		case !info.hasQuorum():
+			lacking = time.Time{}
+		case lacking.IsZero():
+			lacking = time.Now()
+		case time.Since(lacking) >= deposedGrace:
+			return errMissing
+		}
+		return errBehind
 	})
 	return m, err
+}
+
+// hasQuorum reports whether the leader that described a stream is in touch with
+// a majority of its replicas.
+func (r response) hasQuorum() bool {
+	heard := 1
+	for _, follower := range r.Cluster.Replicas {
+		if follower.Active > 0 && follower.Active < inTouch {
+			heard++
+		}
+	}
+	return heard > r.Config.Replicas/2
 }
