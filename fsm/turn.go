@@ -10,7 +10,8 @@ type Turn struct {
 	Cancelled bool `json:"cancelled,omitempty"`
 }
 
-// StartTurn begins a turn, unless [State.Admits] refuses the prompt.
+// StartTurn begins a turn, unless [State.Admits] refuses the prompt. It joins a
+// turn that is under way, and replaces one that was cancelled.
 type StartTurn struct {
 	// Observed says that the agent is already at work, which cannot be refused.
 	Observed bool
@@ -70,6 +71,9 @@ func (c StartTurn) decide(d *decision) error {
 		if err := d.Admits(); err != nil {
 			return err
 		}
+	}
+	if d.Turn.Cancelled {
+		d.emit(TurnEnded{Reason: "cancelled"}) // Some agents never end a cancelled turn.
 	}
 	if !d.InTurn && sessionMachine.can(d.Phase, onStartTurn) {
 		d.emit(TurnStarted{})

@@ -166,8 +166,8 @@ func (l *link) passOnCancel(state fsm.State) {
 	case state.Phase == fsm.Closed:
 		l.cancelAgent()
 	case state.Turn.Cancelled && state.Turn.Started != l.cancelledTurn:
-		// If that turn's end is queued, the agent's turn is a later one.
-		if l.cancelledTurn = state.Turn.Started; !queued[fsm.EndTurn](l) {
+		// If a change of turn is queued, the agent's turn is a later one.
+		if l.cancelledTurn = state.Turn.Started; !queued[fsm.EndTurn](l) && !queued[fsm.StartTurn](l) {
 			l.cancelAgent()
 		}
 	}

@@ -138,7 +138,7 @@ func (l *link) admit(p *prompt) {
 	if l.holds() {
 		l.sendWishes() // They were asked for first.
 	}
-	if l.tracker.prompted(l.thread) && !l.forecast().InTurn {
+	if l.tracker.prompted(l.thread, p.call) && (!p.checked || !l.forecast().InTurn) {
 		l.enqueue(&job{command: fsm.StartTurn{Observed: true}, actor: l.actor(editorSide), trace: p.trace})
 	}
 }

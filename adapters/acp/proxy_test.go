@@ -180,6 +180,19 @@ func TestOverlappingPromptsAreOneTurn(t *testing.T) {
 	})
 }
 
+func TestAPromptReplacesACancelledTurn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.beginTurn()
+		r.editor.say(cancel(), prompt("51"))
+		r.ask("0")
+		r.agent.say(reply("50", `{"stopReason":"cancelled"}`))
+		w.audits("pending/")
+		r.agent.say(reply("51", `{"stopReason":"end_turn"}`))
+		equal(t, w.state().Phase, fsm.Idle)
+	})
+}
+
 func TestWhatPrecedesTheNewSessionBelongsToIt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{})

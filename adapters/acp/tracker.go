@@ -44,7 +44,7 @@ type thread struct {
 
 	// prompts counts the prompts that the agent is at work on. In version 2 the
 	// agent says when it is running instead.
-	prompts            int
+	prompts, turn      int
 	running, cancelled bool
 	trace              string
 
@@ -62,6 +62,8 @@ type call struct {
 	thread  *thread
 	cwd     string
 	set     *setCall
+	// turn is the thread's turn that a prompt belongs to.
+	turn int
 }
 
 // fact is what one message means.
@@ -220,8 +222,14 @@ func (t *Tracker) cancel(f *fact) {
 
 // prompted notes that a prompt has reached the agent, and reports whether that
 // starts a turn.
-func (t *Tracker) prompted(th *thread) bool {
-	th.prompts++
+func (t *Tracker) prompted(th *thread, c *call) bool {
+	if t.version < 2 && (th.cancelled || th.prompts == 0) {
+		// A cancelled prompt may be answered late, or never.
+		th.turn, th.prompts, th.cancelled = th.turn+1, 0, false
+	}
+	if th.prompts++; c != nil {
+		c.turn = th.turn
+	}
 	return t.version < 2
 }
 
@@ -295,6 +303,9 @@ func (t *Tracker) promptReplied(f *fact, m message) {
 		if m.isError() {
 			th.prompts = max(0, th.prompts-1)
 		}
+		return
+	}
+	if f.call.turn != th.turn {
 		return
 	}
 	if th.prompts = max(0, th.prompts-1); th.prompts > 0 && !th.cancelled {

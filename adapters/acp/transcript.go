@@ -93,7 +93,7 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 	case (m.method == methodLoad || m.method == methodResume) && !th.opened:
 		// A load shows that the session exists, even if it is refused.
 		commands = append(commands, fsm.Open{Agent: t.names[agentSide], Cwd: text(m.params.Get("cwd"))})
-	case m.method == methodPrompt && t.prompted(th):
+	case m.method == methodPrompt && t.prompted(th, f.call):
 		commands = append(commands, fsm.StartTurn{Observed: true})
 	}
 	return commands
