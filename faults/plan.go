@@ -41,7 +41,7 @@ func (k kind) String() string { return string(k.action) + " " + string(k.target)
 
 var (
 	nodeKinds = []kind{
-		{kill, leader}, {pause, leader}, {cut, leader}, {split, leader},
+		{kill, leader}, {pause, leader}, {cut, leader}, {split, leader}, {split, leader},
 		{kill, follower}, {pause, follower}, {cut, follower}, {split, follower}, {kill, everyNode},
 	}
 	hostKinds     = []kind{{kill, anyHost}, {pause, anyHost}, {cut, anyHost}, {dropAcks, anyHost}}
@@ -80,8 +80,12 @@ func newPlan(seed uint64, length time.Duration, lanes ...[]kind) (p plan) {
 			if f.target == leader || f.target == follower || f.target == everyNode {
 				f.calm += 2 * time.Second
 			}
-			if f.target == leader && random.IntN(4) > 0 {
-				f.lasts = between(7, 12) // An election starts after 4 to 9 seconds.
+			// An election starts after 4 to 9 seconds, and a leader that hears
+			// nothing steps down after 10 to 20. In between there are two.
+			if f.kind == (kind{split, leader}) {
+				f.lasts = between(8, 15)
+			} else if f.target == leader && random.IntN(4) > 0 {
+				f.lasts = between(6, 10)
 			}
 			lane, left = append(lane, f), left-f.calm-f.lasts
 		}
