@@ -49,8 +49,8 @@ func main() {
 	flag.Uint64Var(&o.seeds, "seeds", 1, "how many seeds to run")
 	flag.DurationVar(&o.cluster, "cluster", 75*time.Second, "length of each seed's plan for the cluster; 0 skips it")
 	flag.DurationVar(&o.embedded, "embedded", 20*time.Second, "length of each seed's plan for the embedded store; 0 skips it")
-	flag.DurationVar(&o.pace, "pace", 60*time.Millisecond, "mean time between a client's steps; less is more load")
-	flag.IntVar(&o.parallel, "parallel", 2, "how many trials run at once")
+	flag.DurationVar(&o.pace, "pace", 30*time.Millisecond, "mean time between a client's steps; less is more load")
+	flag.IntVar(&o.parallel, "parallel", 3, "how many trials run at once")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "where trials run, and failed ones are kept")
 	flag.Parse()
 	if flag.NArg() > 0 || o.seeds < 1 || o.parallel < 1 || o.pace <= 0 || max(o.cluster, o.embedded) <= 0 {

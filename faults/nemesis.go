@@ -66,7 +66,7 @@ func (t *trial) inject(ctx context.Context, f fault) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.faults[f.kind.String()]++
+	t.faults[f.String()]++
 	if onNodes {
 		t.elections = append(t.elections, check.Span{From: start, To: history.Now()})
 	}

@@ -140,7 +140,7 @@ func expect(ctx context.Context, hosts []*process, want string) (err error) {
 
 // windDown brings the log to rest and returns it. One host dies for good at full
 // speed, so it falls to the others to end its requests and its links.
-func (t *trial) windDown(ctx context.Context) ([]fsm.Event, error) {
+func (t *trial) windDown(ctx context.Context) (_ []fsm.Event, err error) {
 	if err := t.hosts[0].kill(); err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (t *trial) windDown(ctx context.Context) ([]fsm.Event, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer closeLog()
+	defer func() { err = errors.Join(err, closeLog()) }()
 	// It must not do the survivors' work for them.
 	reader, err := turnstile.New(log, turnstile.WithoutSweep())
 	if err != nil {
