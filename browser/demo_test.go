@@ -48,6 +48,7 @@ func (b *tab) fits(name string) {
 				send(emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 					Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 				}))
+			b.until(atRest)
 			b.until(`document.documentElement.scrollWidth <= innerWidth`)
 			b.until(`((red) => ` + background + `)(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0])`)
 			if *screenshots != "" {

@@ -26,6 +26,9 @@ import (
 
 const patience = 30 * time.Second
 
+// atRest is true once no button is still fading in, and deaf to clicks.
+const atRest = `document.getAnimations().length === 0`
+
 // chromium is the context of the one browser that all tests share. Each test has
 // a port of its own, and so its own origin and storage.
 var chromium context.Context
@@ -243,6 +246,7 @@ func (b *tab) click(selector string) {
 	b.t.Helper()
 	b.run(send(page.BringToFront, cdp.Empty{}))
 	b.sees(selector, "")
+	b.until(atRest)
 	at := get(b, chromedp.Evaluate[[2]float64](script(`{
 		const element = document.querySelector(%s);
 		element.scrollIntoView({block: "center"});

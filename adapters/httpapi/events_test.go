@@ -120,7 +120,7 @@ func TestASlowReaderIsDisconnectedAndLosesNothing(t *testing.T) {
 	for range 300 { // This is more than the sockets buffer.
 		newest = in.do(fsm.ReportActivity{Content: strings.Repeat("x", fsm.MaxTextBytes)}).State.Version
 	}
-	impatient := must(httpapi.New(in.host, httpapi.Config{Authenticate: tokens(), Timeout: 300 * time.Millisecond}))
+	impatient := must(httpapi.New(in.host, httpapi.Config{Authenticate: tokens(), Timeout: time.Second}))
 	dropped := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(dropped)

@@ -31,7 +31,10 @@ func Example() {
 	post := func(path, body string) {
 		request := must(http.NewRequest(http.MethodPost, server.URL+"/turnstile/v1"+path, strings.NewReader(body)))
 		request.Header.Set("Authorization", "Bearer a-long-random-secret")
-		response := must(server.Client().Do(request))
+		response, err := server.Client().Do(request)
+		if err != nil {
+			panic(err)
+		}
 		defer response.Body.Close()
 		fmt.Println(path, response.Status)
 	}

@@ -73,11 +73,14 @@ func TestABodyIsLimitedInSizeAndTime(t *testing.T) {
 	host := newHost(t, newLog(t))
 	serve(t, host, httpapi.Config{MaxBodyBytes: 100}).call("POST /v1/sessions", newSession).refused(413, "too_large", "100 bytes")
 
-	in := serve(t, host, httpapi.Config{Timeout: 500 * time.Millisecond})
+	in := serve(t, host, httpapi.Config{Timeout: time.Second})
 	conn := must(net.Dial("tcp", strings.TrimPrefix(in.url, "http://")))
 	defer conn.Close()
 	must(fmt.Fprint(conn, "POST /v1/sessions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer operator\r\nContent-Length: 9\r\n\r\n{"))
-	response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusRequestTimeout {
 		t.Errorf("a body that never ends got status %d", response.StatusCode)
@@ -85,8 +88,8 @@ func TestABodyIsLimitedInSizeAndTime(t *testing.T) {
 }
 
 func TestAWaitOutlastsTheTimeout(t *testing.T) {
-	in := serve(t, start(t, httpapi.Config{}).host, httpapi.Config{Timeout: 500 * time.Millisecond})
-	in.call("POST /v1/sessions/s/permissions?wait=1m", `{"title": "t", "timeout": "700ms"}`).is(201, "outcome=expired")
+	in := serve(t, start(t, httpapi.Config{}).host, httpapi.Config{Timeout: time.Second})
+	in.call("POST /v1/sessions/s/permissions?wait=1m", `{"title": "t", "timeout": "1200ms"}`).is(201, "outcome=expired")
 }
 
 func TestALostLogIsUnreadyButAlive(t *testing.T) {

@@ -117,7 +117,11 @@ func (in *instance) request(route, body string, headers ...string) *http.Request
 func (in *instance) call(route, body string, headers ...string) reply {
 	in.t.Helper()
 	request := in.request(route, body, headers...)
-	response := must(in.client.Do(request))
+	response, err := in.client.Do(request)
+	if err != nil {
+		in.t.Errorf("%s: %v", route, err)
+		return reply{t: in.t, route: route}
+	}
 	defer response.Body.Close()
 	r := reply{in.t, route, response.StatusCode, response.Header, must(io.ReadAll(response.Body))}
 	conform(in.t, request, body, r)

@@ -130,6 +130,9 @@ func (h *Handler) untilDrain(ctx context.Context) (context.Context, context.Canc
 	return ctx, func() { stop(); cancel() }
 }
 
+// readyTimeout is short, since a probe wants an answer and the log would ride out an outage.
+const readyTimeout = 3 * time.Second
+
 type health struct {
 	Status string `json:"status"`
 }
@@ -143,6 +146,8 @@ func (h *Handler) readyz(ctx context.Context, x *exchange) error {
 	if h.serving.Err() != nil {
 		return refuse(http.StatusServiceUnavailable, "unavailable", "the server is shutting down")
 	}
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
 	if _, err := h.host.Log().Head(ctx); err != nil {
 		h.config.Logger.Warn("the log is not ready", "error", err)
 		return refuse(http.StatusServiceUnavailable, "unavailable", "the log cannot be reached")

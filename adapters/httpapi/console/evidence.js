@@ -71,7 +71,15 @@ function block(caption, text, style = "") {
   const long = lines > 12 || text.length > 400;
   return h("figure", { class: `block ${style}` },
     h("figcaption", {}, h("span", {}, caption), long && h("span", {}, `${lines} ${lines === 1 ? "line" : "lines"}, ${text.length} characters`)),
-    h("pre", { class: "text", tabindex: long && "0" }, text));
+    h("pre", { class: "text", tabindex: long && "0" }, ...(style === "command" ? wholeWords(text) : [text])));
+}
+
+/**
+ * Keeps a line from breaking at a hyphen, where "-rf" would read as "- rf".
+ * @param {string} command
+ */
+function wholeWords(command) {
+  return command.split(/(?<!\S)(\S*-\S*)/).map((part, i) => (i % 2 ? h("span", { class: "word" }, part) : part));
 }
 
 /**
