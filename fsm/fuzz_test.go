@@ -10,36 +10,40 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// FuzzCommands puts a short name, a long text and some JSON into every field that
-// an agent or a user fills.
 func FuzzCommands(f *testing.F) {
-	f.Add("plan", "text", []byte(`{"a": [1, "<b>"]}`), uint16(1))
-	f.Add("\x00\x1b[2J", "\x00", []byte(`"\ud800\u0000"`), uint16(65535))
-	f.Add(strings.Repeat("\x01", 1000), "\x01\x01", []byte(`null`), uint16(65535))
-	f.Add(strings.Repeat("\x01", 200), "\x01\x01", []byte(`"`+strings.Repeat("\u2028", 20_000)+`"`), uint16(65535))
-	f.Add("\u2028\"\\", "a\xff", []byte("{\"\xff\":\"\u2028\xc3\"}"), uint16(40_000))
-	f.Add("\xff", "é", []byte(strings.Repeat("[", 5000)+strings.Repeat("]", 5000)), uint16(9000))
-	f.Add("p1", "", []byte(`{"a":1e999,"a":-0}`), uint16(0))
-	f.Fuzz(func(t *testing.T, name, text string, value []byte, times uint16) {
-		text = strings.Repeat(text, min(int(times), 1+(128<<10)/(len(text)+1)))
-		s := given(t, unlinked("ask"))
-		if times%2 == 0 {
-			s.env.Redact = func(_, text string) string { return text }
-		}
-		replayed := fold(fsm.State{}, throughStorage(t, s.decision.Events))
-		for _, command := range hostile(name, text, value, 1+int(times)%fsm.MaxOptions) {
-			if checkSentinel(t, s.when(command).err); s.err != nil {
-				continue
-			}
-			replayed = fold(replayed, throughStorage(t, s.decision.Events))
-			if _, err := json.Marshal(s.decision.Events); err != nil {
-				t.Fatalf("%T: %v", command, err)
-			}
-			if got, want := meaning(t, replayed), meaning(t, s.state); !bytes.Equal(got, want) {
-				t.Fatalf("after %T, the replay is\n%.2000q, not\n%.2000q", command, got, want)
-			}
-		}
+	f.Add("plan", "text", []byte(`{"a": [1, "<b>"]}`), false)
+	f.Add("\x00\x1b[2J", "\x00", []byte(`"\ud800\u0000"`), true)
+	f.Add("\u2028\"\\", "a\xff", []byte("{\"\xff\":\"\u2028\xc3\"}"), false)
+	f.Add("\xff", "", []byte(`{"a":1e999,"a":-0}`), true)
+	f.Fuzz(func(t *testing.T, name, text string, value []byte, redact bool) {
+		checkStorable(t, hostile(name, text, value, 2), redact)
 	})
+}
+
+func TestTheLargestCommandsFitInACommit(t *testing.T) {
+	// A control character takes six bytes in JSON.
+	text := strings.Repeat("\x01", 2*fsm.MaxTextBytes)
+	checkStorable(t, hostile(text[:1000], text, []byte(strings.Repeat("[", 5000)+strings.Repeat("]", 5000)), fsm.MaxOptions), true)
+	checkStorable(t, hostile(text[:200], text, []byte(`"`+strings.Repeat("\u2028", 20_000)+`"`), fsm.MaxOptions), false)
+}
+
+// checkStorable checks that whatever is accepted can be stored, and replays the same.
+func checkStorable(t *testing.T, commands []fsm.Command, redact bool) {
+	s := given(t, unlinked("ask"))
+	if redact {
+		s.env.Redact = func(_, text string) string { return text }
+	}
+	replayed := fold(fsm.State{}, throughStorage(t, s.decision.Events))
+	for _, command := range commands {
+		checkSentinel(t, s.when(command).err)
+		replayed = fold(replayed, throughStorage(t, s.decision.Events))
+		if _, err := json.Marshal(s.decision.Events); err != nil {
+			t.Fatalf("%T: %v", command, err)
+		}
+	}
+	if got, want := meaning(t, replayed), meaning(t, s.state); !bytes.Equal(got, want) {
+		t.Fatalf("the replay is\n%.2000q, not\n%.2000q", got, want)
+	}
 }
 
 // meaning is a state's snapshot, after a round trip and with uniform escapes.
@@ -51,6 +55,8 @@ func meaning(t *testing.T, state fsm.State) []byte {
 	return out.Bytes()
 }
 
+// hostile puts a short name, a long text and some JSON into every field that an
+// agent or a user fills.
 func hostile(name, text string, value []byte, count int) []fsm.Command {
 	ask := fsm.Ask{
 		Key: name, Title: text, Description: text, Origin: text, Kind: fsm.ToolKind(name), Tool: text, ToolCall: text,

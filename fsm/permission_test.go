@@ -170,3 +170,7 @@ func TestTheMostPendingRequestsCanEndInOneCommit(t *testing.T) {
 		})
 	}
 }
+
+func TestAPromptReplacesACancelledTurn(t *testing.T) {
+	given(t, attached("ask"), fsm.StartTurn{}, fsm.CancelTurn{}, fsm.StartTurn{}).when(shell()).then("permission_requested p1")
+}

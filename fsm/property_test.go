@@ -293,17 +293,23 @@ func TestNoCrashWidensTheModeSilently(t *testing.T) {
 	histories(t, func(t *rapid.T) func(transition) {
 		var confirmed, before fsm.Mode
 		var requested []fsm.Mode
-		restoring, overruled := false, false
+		restoring, exempt := false, false
 		return func(tr transition) {
 			if attach, ok := tr.command.(fsm.Attach); ok && len(tr.Events) > 0 {
 				if !restoring {
-					before, overruled = confirmed, false
+					before, exempt = confirmed, confirmed.ID == ""
 				}
-				restoring = attach.How != fsm.OpenedNew && before.ID != ""
+				restoring = attach.How != fsm.OpenedNew
+			}
+			// The ceiling chooses for a session whose earlier mode it does not permit,
+			// and for one that is above it with nothing left to restore.
+			holds := tr.State.Blocked != "" || slices.ContainsFunc(tr.State.Settings, func(s fsm.Setting) bool { return s.Wish.Restore })
+			if limit := tr.State.Policy.Ceiling; limit != "" && before.Level.Compare(limit) > 0 || tr.State.AboveCeiling() && !holds {
+				exempt = true
 			}
 			for _, event := range tr.Events {
-				// A wish that the ceiling made before the crash is kept like any other.
-				asked := event.Actor == operator || !restoring && event.Actor.ID == string(fsm.ViaCeiling)
+				// What the ceiling has chosen is then kept like any other wish.
+				asked := event.Actor == operator || (!restoring || exempt) && event.Actor.ID == string(fsm.ViaCeiling)
 				if p, ok := event.Data.(fsm.ChangeRequested); ok && p.Setting == fsm.SettingMode && asked {
 					requested = append(requested, fsm.Mode{ID: p.Value, Level: p.Level})
 				}
@@ -314,15 +320,11 @@ func TestNoCrashWidensTheModeSilently(t *testing.T) {
 				p := tr.Events[i].Data.(fsm.ModeChanged)
 				confirmed = fsm.Mode{ID: p.Mode, Level: p.Level}
 			}
-			// The ceiling chooses for a session whose earlier mode it does not permit.
-			if limit := tr.State.Policy.Ceiling; limit != "" && before.Level.Compare(limit) > 0 {
-				overruled = true
-			}
 			if tr.State.Admits() != nil {
 				return
 			}
 			covers := func(m fsm.Mode) bool { return noWider(confirmed, m) }
-			if restoring && !overruled && !covers(before) && !slices.ContainsFunc(requested, covers) {
+			if restoring && !exempt && !covers(before) && !slices.ContainsFunc(requested, covers) {
 				t.Fatalf("a prompt is admitted in %v; the session was in %v, and %v were requested", confirmed, before, requested)
 			}
 			if restoring = false; tr.State.Setting(fsm.SettingMode).Wish.ID == "" {
