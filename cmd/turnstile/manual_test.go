@@ -1,0 +1,56 @@
+package main
+
+import (
+	"io"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/turnstile/turnstile/internal/docstest"
+)
+
+// commandsIn returns the arguments of each turnstile command in a page's shell blocks.
+func commandsIn(page docstest.Page) (commands [][]string) {
+	invocation := regexp.MustCompile(`(?m)(?:^|[|(] ?|go run ./cmd/)turnstile ([^#|&>)\n]+)`)
+	for _, block := range page.Blocks("sh") {
+		for _, match := range invocation.FindAllStringSubmatch(block.Code, -1) {
+			commands = append(commands, strings.Fields(match[1]))
+		}
+	}
+	return commands
+}
+
+func TestTheCommandsInTheDocsParse(t *testing.T) {
+	for _, page := range docstest.Pages(t, "../..") {
+		for _, args := range commandsIn(page) {
+			a := &app{stderr: io.Discard, out: newPrinter(io.Discard, false)}
+			command, rest, err := a.rootCommand().Find(args)
+			if err == nil {
+				err = command.ParseFlags(rest)
+			}
+			if err == nil {
+				err = command.ValidateArgs(command.Flags().Args())
+			}
+			if err != nil {
+				t.Errorf("%s: turnstile %s: %v", page.Path, strings.Join(args, " "), err)
+			}
+		}
+	}
+}
+
+func TestTheCommandsInTheReadmeRun(t *testing.T) {
+	s, ran := newShell(t).load(askLine("sess_1", "make test")), 0
+	for _, page := range docstest.Pages(t, "../..") {
+		for _, args := range commandsIn(page) {
+			// The other two run until they are stopped, and have tests of their own.
+			if strings.HasSuffix(page.Path, "README.md") && args[0] != "proxy" && args[0] != "serve" {
+				s.ok(args...)
+				ran++
+			}
+		}
+	}
+	s.ok("audit", "sess_1").prints("allowed")
+	if ran < 4 {
+		t.Errorf("only %d commands were found", ran)
+	}
+}
