@@ -220,17 +220,24 @@ func (b *broker) tick() {
 	}
 }
 
+// hangUp answers the agent's open requests before its input ends with the editor.
+func (b *broker) hangUp() {
+	for _, l := range b.links {
+		l.abandonRequests()
+	}
+	b.mute = true
+}
+
 var errEnded = errors.New("the agent has ended")
 
 // end answers all that is open, and queues the detachment of every session.
 func (b *broker) end() {
+	b.hangUp()
 	for _, l := range b.links {
-		l.abandonRequests()
 		for _, p := range slices.Clone(l.prompts) {
 			l.refusePrompt(p, errEnded)
 		}
 		l.ended = true
 		l.enqueue(&job{command: fsm.Detach{Reason: errEnded.Error()}, actor: b.actor(agentSide)})
 	}
-	b.mute = true
 }

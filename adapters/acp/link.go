@@ -55,8 +55,13 @@ func (l *link) record(ln *line, f fact) {
 			l.open(j, c)
 			continue
 		case fsm.SetResult:
-			l.landed(f.call.set)
+			l.answeredSet(j, f.call.set)
+		case fsm.EndTurn:
+			if l.mute && len(l.state.Pending) > 0 {
+				continue // The detachment ends the turn, and abandons what the editor left open.
+			}
 		case fsm.ReportActivity:
+			j.size = len(c.Content) + len(c.Thought)
 			j.key = codec.NewID() // It alone would be recorded twice if it were retried.
 		}
 		l.offer(j)
@@ -67,9 +72,15 @@ func (l *link) record(ln *line, f fact) {
 // spoken of goes on with that attachment, and keeps its requests.
 func (l *link) open(j *job, opening fsm.Open) {
 	id := l.attachment.ID
-	if !l.thread.unseen || opening.How == fsm.OpenedUnseen || l.lost != nil {
+	continued := l.thread.unseen && opening.How != fsm.OpenedUnseen && l.lost == nil
+	if !continued {
 		id = l.newID()
 		l.abandonRequests()
+	}
+	for _, p := range l.prompts {
+		// What the log said of it was before these settings.
+		l.discard(p.check)
+		p.check, p.checked = nil, false
 	}
 	l.thread.unseen = opening.How == fsm.OpenedUnseen
 	l.attachment, l.lost = l.attach, nil
@@ -77,7 +88,12 @@ func (l *link) open(j *job, opening fsm.Open) {
 	l.attachment.Agent, l.attachment.Cwd = opening.Agent, opening.Cwd
 	attach := l.attachment
 	attach.How, attach.Report = opening.How, opening.Report
-	j.command, j.done = attach, l.attached
+	j.command, j.done = attach, func(result fsm.Decision, err error) {
+		if continued && l.epoch != 0 && result.State.Link.Epoch > l.epoch {
+			l.jumpQueue(l.underWay()) // The lease had lapsed meanwhile.
+		}
+		l.attached(result, err)
+	}
 	l.attaching++
 	l.enqueue(j)
 }
@@ -93,6 +109,7 @@ func (l *link) attached(result fsm.Decision, err error) {
 		l.epoch = result.State.Link.Epoch
 		clear(l.sent)
 	}
+	l.thread.recall(result.State.Settings)
 }
 
 // see takes a state from the log.
@@ -134,8 +151,12 @@ func (l *link) checkStanding() {
 func (l *link) resume() {
 	attach := l.attachment
 	attach.Resume, attach.Policy, attach.Labels = l.epoch, fsm.SetPolicy{}, nil
-	jobs := []*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}
 	l.attaching++
+	l.jumpQueue(append([]*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}, l.underWay()...))
+}
+
+// underWay returns the jobs that record the agent's turn and open requests in a new epoch.
+func (l *link) underWay() (jobs []*job) {
 	if l.thread.running || l.thread.prompts > 0 && l.tracker.version < 2 {
 		jobs = append(jobs, &job{command: fsm.StartTurn{Observed: true}, actor: l.actor(agentSide)})
 		if l.thread.cancelled {
@@ -146,7 +167,7 @@ func (l *link) resume() {
 		jobs = append(jobs, r.again()...)
 	}
 	clear(l.told)
-	l.jumpQueue(jobs)
+	return jobs
 }
 
 // lose stops the agent, since nothing that it does could be recorded.
@@ -167,7 +188,8 @@ func (l *link) passOnCancel(state fsm.State) {
 		l.cancelAgent()
 	case state.Turn.Cancelled && state.Turn.Started != l.cancelledTurn:
 		// If a change of turn is queued, the agent's turn is a later one.
-		if l.cancelledTurn = state.Turn.Started; !queued[fsm.EndTurn](l) && !queued[fsm.StartTurn](l) {
+		if !queued[fsm.EndTurn](l) && !queued[fsm.StartTurn](l) {
+			l.cancelledTurn = state.Turn.Started
 			l.cancelAgent()
 		}
 	}

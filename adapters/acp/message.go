@@ -153,6 +153,9 @@ func replaceField(object, field, value string) string {
 	return object[:old.Index] + value + object[old.Index+len(old.Raw):]
 }
 
+// asLine ends a message with a newline, which one from a batch lacks.
+func asLine(message string) string { return strings.TrimSuffix(message, "\n") + "\n" }
+
 // encode returns the JSON of one of this package's own values.
 func encode[T any](value T) string {
 	var out bytes.Buffer

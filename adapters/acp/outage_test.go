@@ -153,3 +153,65 @@ func TestAnEndDuringAnOutageIsRecordedAfterIt(t *testing.T) {
 		w.audits("abandoned/")
 	})
 }
+
+func TestAReplacedOwnerCannotCloseTheSession(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		w.proxy(setup{}).load(modes("ask")).ask("1")
+		r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+		equal(t, w.state().Phase, fsm.RequiresAction)
+	})
+}
+
+func TestPolicyKeepsARequestFromTheEditorInAnOutage(t *testing.T) {
+	const anyMode = `"modes":{"currentModeId":"yolo","availableModes":[]}`
+	for name, auto := range map[string]bool{"and allows it later": true, "unless it was turned off": false} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				r := w.proxy(setup{policy: fsm.SetPolicy{Auto: new(true)}}).create(anyMode)
+				r.cable.cut.Store(true)
+				_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Auto: &auto})
+				w.must(err)
+				r.agent.say(permission("1"))
+				w.wait(3 * time.Second)
+				r.agent.hears()
+				r.editor.hears()
+				if r.mend(); !auto {
+					r.editor.say(click(r.editor.hears("session/request_permission")[0].Get("id").Raw, "yes"))
+				}
+				r.agent.hears("reply 1 yes")
+				r.editor.hears()
+			})
+		})
+	}
+}
+
+func TestRequestsInAnOutageWaitOneSecondInAll(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.cable.cut.Store(true)
+		r.agent.say(permission("1"), permission("2"))
+		w.wait(time.Second)
+		dialogs := r.editor.hears("session/request_permission", "session/request_permission")
+		r.editor.say(click(dialogs[0].Get("id").Raw, "yes"), click(dialogs[1].Get("id").Raw, "no"))
+		r.agent.hears("reply 2 no")
+		r.mend()
+		w.audits("allowed/yes", "denied/no")
+	})
+}
+
+func TestALoadVoidsWhatTheLogSaidOfAHeldPrompt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{})
+		r.cable.cut.Store(true)
+		r.editor.say(request("1", "session/new", `{}`))
+		r.agent.say(reply("1", `{"sessionId":"s1",`+modes("ask")+`}`))
+		r.editor.say(prompt("2"), request("3", "session/load", `{"sessionId":"s1"}`))
+		w.wait(2 * time.Second)
+		r.mend()
+		r.agent.hears("session/new", "session/load")
+		r.agent.say(reply("3", "{"+modes("code")+"}"))
+		r.obey("session/set_mode ask", `{}`)
+		r.agent.hears("session/prompt")
+	})
+}

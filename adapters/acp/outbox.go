@@ -25,7 +25,8 @@ type outbox struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	pending []byte
-	ended   bool
+	// torn is set after a peer's last line, if that had no newline.
+	torn, ended bool
 }
 
 func newOutbox(w io.Writer) *outbox {
@@ -39,10 +40,14 @@ func newOutbox(w io.Writer) *outbox {
 func put[Line string | []byte](o *outbox, line Line) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.ended {
-		o.pending = append(o.pending, line...)
-		o.changed.Broadcast()
+	if o.ended {
+		return
 	}
+	if o.torn {
+		o.pending = append(o.pending, '\n')
+	}
+	o.pending, o.torn = append(o.pending, line...), line[len(line)-1] != '\n'
+	o.changed.Broadcast()
 }
 
 // room waits until the peer has caught up, and reports false after the end.

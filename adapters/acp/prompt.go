@@ -93,7 +93,7 @@ func (l *link) admitPrompts() {
 			l.checkPrompt(p, nil)
 		}
 		if l.judge(p, p.check != nil && l.now().Sub(p.check.queuedAt) >= logPatience) {
-			l.send(agentSide, strings.TrimSuffix(p.raw, "\n")+"\n")
+			l.send(agentSide, asLine(p.raw))
 		}
 		if len(l.prompts) > 0 && l.prompts[0] == p {
 			return

@@ -86,7 +86,7 @@ func (p *Proxy) Run(ctx context.Context, editor, agent Peer) error {
 		case <-ticker.C:
 			c.locked(c.broker.tick)
 		case failure = <-ends[editorSide]:
-			c.locked(func() { c.broker.mute = true })
+			c.locked(c.broker.hangUp)
 			c.outboxes[agentSide].end()
 			lastLines = time.After(exitPatience)
 		case err := <-ends[agentSide]:

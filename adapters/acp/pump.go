@@ -29,7 +29,7 @@ func (c *connection) pump(from side, r io.Reader) error {
 		case len(data) == 0:
 		case tooLong:
 			c.refuseLine(from, string(data))
-		case from == agentSide && c.isChatter(data), !json.Valid(data):
+		case from == agentSide && c.isChatter(data), !isJSON(data):
 			put(out, data)
 		default:
 			c.carry(from, string(data))
@@ -62,6 +62,16 @@ func readLine(r *bufio.Reader, limit int) (data []byte, tooLong bool, err error)
 		return chunks[0], true, err
 	}
 	return slices.Concat(append(chunks, data)...), false, err
+}
+
+// isJSON also takes a line that is nested more deeply than package json will go. A
+// peer may well read it, so a request in it must not pass unrecorded.
+func isJSON(data []byte) bool {
+	if json.Valid(data) {
+		return true
+	}
+	err := json.Unmarshal(data, new(json.RawMessage))
+	return err != nil && strings.Contains(err.Error(), "max depth")
 }
 
 // isChatter picks out the updates that make up most of the traffic and mean
@@ -110,7 +120,7 @@ func (c *connection) refuseLine(from side, start string) {
 	m := message{id: gjson.Get(start, "id"), method: gjson.Get(start, "method").Str}
 	switch {
 	case m.id.Type != gjson.Number && m.id.Type != gjson.String || !json.Valid([]byte(m.id.Raw)):
-	case m.isReply():
+	case m.isReply() && !gjson.Get(start, "params").Exists(): // A request's method may come last.
 		c.carry(from, errorLine(m.id.Raw, codeInternal, errLineTooLong))
 	case m.method == methodPermission:
 		c.send(from, outcomeLine(m.id.Raw, ""))

@@ -53,10 +53,7 @@ func (l *link) offer(j *job) {
 			j.command = overlay(l.spilledReport.command.(fsm.Report), c)
 		}
 	}
-	if l.stalled() {
-		j.line = nil // Another second would only slow the stream.
-	}
-	if !l.full() {
+	if j.line = l.unlessStalled(j.line); !l.full() {
 		l.enqueue(j)
 		return
 	}
@@ -116,6 +113,15 @@ func (l *link) stalled() bool {
 	return len(l.jobs) > 0 && l.now().Sub(l.jobs[0].queuedAt) >= logPatience
 }
 
+// unlessStalled returns a line that should wait for its job. Once the log is known
+// to be late, another second for each line would only slow the stream.
+func (l *link) unlessStalled(ln *line) *line {
+	if l.stalled() {
+		return nil
+	}
+	return ln
+}
+
 // behind reports whether a line has facts that are not on record.
 func (l *link) behind(ln *line) bool { return ln.jobs > 0 || l.stalled() }
 
@@ -136,8 +142,6 @@ func (l *link) next() (*job, uint64) {
 				return j, 0
 			}
 			l.finish(j, fsm.Decision{}, nil)
-		case fsm.Close:
-			return j, 0 // It holds even if the session is detached, or was never attached here.
 		default:
 			if !j.discarded && l.lost == nil {
 				return j, l.epoch

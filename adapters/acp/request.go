@@ -15,6 +15,8 @@ type request struct {
 	rpcID, idKey string
 	// dialog is the id that the editor has, while it is showing the request.
 	dialog string
+	// withheld is the request's message, while policy is expected to settle it.
+	withheld string
 	// The jobs that record the request, the editor's answer, and the release of an allow.
 	ask, answer, release *job
 	replied              bool
@@ -40,27 +42,44 @@ func (b *broker) asked(ln *line, l *link, m message, f fact) func() string {
 		return drop
 	}
 	r := &request{link: l, call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id)}
-	r.ask = &job{command: f.commands[last], actor: b.actor(agentSide), trace: f.trace, line: ln, size: len(m.raw), done: r.recorded}
+	r.ask = &job{command: f.commands[last], actor: b.actor(agentSide), trace: f.trace, line: l.unlessStalled(ln), size: len(m.raw), done: r.recorded}
 	l.requests = append(l.requests, r)
 	l.enqueue(r.ask)
 	return func() string {
 		l.actAhead(ln)
-		if r.replied || slices.ContainsFunc(l.state.Undelivered, r.settledBy) {
-			return ""
+		switch {
+		case r.replied || r.settledIn(l.state):
+		case l.behind(ln) && r.settledIn(l.forecast()):
+			r.withheld = m.raw
+		default:
+			return r.show(m.raw)
 		}
-		r.dialog = b.newID()
-		b.dialogs[r.dialog] = r
-		return replaceField(m.raw, "id", encode(r.dialog))
+		return ""
 	}
+}
+
+// show returns the request's message as the editor gets it.
+func (r *request) show(raw string) string {
+	r.dialog = r.newID()
+	r.dialogs[r.dialog] = r
+	return replaceField(raw, "id", encode(r.dialog))
+}
+
+func (r *request) settledIn(state fsm.State) bool {
+	return slices.ContainsFunc(state.Undelivered, r.settledBy)
 }
 
 func (r *request) settledBy(resolution fsm.Resolution) bool { return resolution.Key == r.call.key() }
 
-func (r *request) recorded(_ fsm.Decision, err error) {
-	if err != nil {
+func (r *request) recorded(result fsm.Decision, err error) {
+	switch {
+	case err != nil:
 		r.logger.Warn("a permission request was cancelled, since it cannot be recorded", "error", err)
 		r.reply("")
 		delete(r.told, r.call.key())
+	case r.withheld != "" && !r.replied && !r.settledIn(result.State):
+		r.send(editorSide, asLine(r.show(r.withheld)))
+		r.withheld = ""
 	}
 }
 
@@ -69,7 +88,7 @@ func (r *request) recorded(_ fsm.Decision, err error) {
 func (r *request) answered(ln *line, m message) {
 	delete(r.dialogs, r.dialog)
 	r.dialog = ""
-	r.answer = &job{command: readAnswer(r.call.key(), m), actor: r.actor(editorSide), trace: r.ask.trace, line: ln}
+	r.answer = &job{command: readAnswer(r.call.key(), m), actor: r.actor(editorSide), trace: r.ask.trace, line: r.unlessStalled(ln)}
 	r.answer.done = func(_ fsm.Decision, err error) {
 		if err != nil {
 			r.logger.Warn("the editor's answer was not recorded, so the request stays pending", "error", err)

@@ -54,6 +54,9 @@ func (l *link) sendWishes() {
 	if len(due) == 0 || !l.state.Link.Live || l.thread.loading > 0 || queued[fsm.RelaySet](l) {
 		return
 	}
+	if l.thread.unseen && l.tracker.creating > 0 {
+		return // It may turn out to be a new session, which inherits no wishes.
+	}
 	for _, setting := range due {
 		busy := slices.ContainsFunc(l.inFlight, func(set *sentSet) bool { return set.setting == setting.Name })
 		if !busy && l.sent[setting.Name] != setting.Wish.ID && !l.settling(setting.Name) {
@@ -83,6 +86,11 @@ func (l *link) sendWish(setting fsm.Setting) {
 	l.tracker.expect(l.thread, `"`+id, request.Method, set)
 	l.launched(set)
 	l.send(agentSide, request.line())
+	// The rules cancel a turn when such a wish is made. This one may have begun since.
+	narrows := setting.Name == fsm.SettingMode && setting.Wish.Level.Compare(l.state.Level) < 0
+	if narrows && l.attachment.ModeFromNextTurn && l.thread.inTurn() && !l.thread.cancelled {
+		l.enqueue(&job{command: fsm.CancelTurn{Reason: "the agent applies a narrower mode only from its next turn"}})
+	}
 }
 
 func (l *link) launched(set *setCall) {
@@ -91,6 +99,17 @@ func (l *link) launched(set *setCall) {
 
 func (l *link) landed(set *setCall) {
 	l.inFlight = slices.DeleteFunc(l.inFlight, func(sent *sentSet) bool { return sent.setCall == set })
+}
+
+// answeredSet takes the job that records a set's result. If that is refused, the
+// wish must still end, or it would hold prompts for ever.
+func (l *link) answeredSet(j *job, set *setCall) {
+	l.landed(set)
+	j.done = func(_ fsm.Decision, err error) {
+		if errors.Is(err, fsm.ErrInvalid) || errors.Is(err, fsm.ErrTooLarge) {
+			l.giveUp(set, "the agent's answer cannot be recorded: "+err.Error())
+		}
+	}
 }
 
 // expireSets fails the wishes that the agent ignores, which would otherwise hold

@@ -233,6 +233,20 @@ func (th *thread) remember(report fsm.Report) {
 	}
 }
 
+// recall takes the meaning of option ids from the log, if the agent has not listed
+// its options on this connection.
+func (th *thread) recall(settings []fsm.Setting) {
+	if th.options != "" {
+		return
+	}
+	th.settings = map[string]string{}
+	for _, setting := range settings {
+		if id := setting.Catalog.OptionID; id != "" {
+			th.settings[id] = setting.Name
+		}
+	}
+}
+
 func (th *thread) forgetSet(set *setCall) {
 	th.sets = slices.DeleteFunc(th.sets, func(other *setCall) bool { return other == set })
 }

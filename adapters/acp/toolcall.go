@@ -24,7 +24,9 @@ const (
 type toolCall struct {
 	name, title, kind         string
 	input, content, locations string // JSON
-	completed                 bool
+	// chunks are further items of content, each followed by a comma.
+	chunks []byte
+	status string
 	// reported says that the content has been read for activity.
 	reported bool
 }
@@ -36,43 +38,50 @@ func (c toolCall) with(update gjson.Result) toolCall {
 	c.kind = cmp.Or(text(update.Get("kind")), c.kind)
 	c.input = cmp.Or(filled(update.Get("rawInput")), c.input)
 	c.locations = cmp.Or(filled(update.Get("locations")), c.locations)
-	if content := filled(update.Get("content")); content != "" && content != c.content {
-		c.content, c.reported = content, false
+	if content := filled(update.Get("content")); content != "" && (content != c.content || c.chunks != nil) {
+		c.content, c.chunks, c.reported = content, nil, false
 	}
-	if status := update.Get("status").Str; status != "" {
-		c.completed = status == "completed"
-	}
+	c.status = cmp.Or(text(update.Get("status")), c.status)
 	return c
 }
 
 // withChunk returns the call with one more item of content.
 func (c toolCall) withChunk(item gjson.Result) toolCall {
-	const longest = 1 << 20 // Each chunk copies the content, so a long stream must not.
-	switch {
-	case !item.IsObject() || len(c.content) > longest:
-	case strings.HasSuffix(c.content, "]"):
-		c.content = strings.TrimSuffix(c.content, "]") + "," + item.Raw + "]"
-	default:
-		c.content = "[" + item.Raw + "]"
+	if item.IsObject() && len(c.chunks) < maxToolCallBytes {
+		c.chunks = append(append(c.chunks, item.Raw...), ',')
 	}
 	return c
 }
 
+// joined returns the call with its chunks in its content. Doing that for each chunk
+// would copy a long stream over and over.
+func (c toolCall) joined() toolCall {
+	if c.chunks == nil {
+		return c
+	}
+	start := "["
+	if earlier, ok := strings.CutSuffix(c.content, "]"); ok {
+		start = earlier + ","
+	}
+	c.content, c.chunks = start+string(c.chunks[:len(c.chunks)-1])+"]", nil
+	return c
+}
+
 func filled(value gjson.Result) string {
-	if value.Type == gjson.Null || value.Type == gjson.JSON && strings.TrimSpace(value.Raw[1:len(value.Raw)-1]) == "" {
+	if value.Type == gjson.Null || value.Type == gjson.JSON && len(strings.TrimSpace(value.Raw[1:])) <= 1 {
 		return ""
 	}
 	return strings.Clone(value.Raw)
 }
 
 func (c toolCall) size() int {
-	return len(c.name) + len(c.title) + len(c.kind) + len(c.input) + len(c.content) + len(c.locations)
+	return len(c.name) + len(c.title) + len(c.kind) + len(c.input) + len(c.content) + len(c.chunks) + len(c.locations) + len(c.status)
 }
 
 // activity reads the result of a completed call.
 func (c toolCall) activity() (fsm.ReportActivity, bool) {
 	var texts []string
-	for _, item := range items(gjson.Parse(c.content)) {
+	for _, item := range items(gjson.Parse(c.joined().content)) {
 		if part := first(item, "content.text", "text").Str; part != "" {
 			texts = append(texts, part)
 		}
@@ -147,7 +156,7 @@ func (t *toolCalls) put(key toolCallKey, call toolCall) {
 func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
 	subject, told := params.Get("subject"), first(params, "toolCall", "subject.toolCall")
 	id := cmp.Or(text(told.Get("toolCallId")), text(subject.Get("toolCallId")))
-	call := t.tools.get(toolCallKey{th.id, id}).with(told)
+	call := t.tools.get(toolCallKey{th.id, id}).with(told).joined()
 	if subject.Get("type").Str == "command" {
 		call.kind, call.input = string(fsm.KindExecute), encode(struct {
 			Command string `json:"command"`

@@ -202,14 +202,12 @@ func (t *Tracker) editorSent(f *fact, m message) {
 
 func (t *Tracker) editorSet(f *fact, m message) {
 	th := f.thread
-	if th.closed {
-		return
+	if th.closed || f.call == nil {
+		return // Without an id it has no result, so nothing would settle its wish.
 	}
 	t.meet(f)
 	set := t.readSet(th, m)
-	if f.call != nil {
-		f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
-	}
+	f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
 	f.add(fsm.RelaySet{Setting: set.setting, Value: set.value, Level: t.profile.level(set.value), Wish: set.wish})
 }
 

@@ -114,12 +114,12 @@ func (t *Tracker) toolCallUpdated(f *fact, kind string, update gjson.Result) {
 	switch {
 	case kind == updateToolContent:
 		call = call.withChunk(update.Get("content"))
-	case kind == updateToolCall && call.completed:
+	case kind == updateToolCall && (call.status == "completed" || call.status == "failed"):
 		call = toolCall{}.with(update) // The agent is using the id again.
 	default:
 		call = call.with(update)
 	}
-	if call.completed && !call.reported {
+	if call.status == "completed" && !call.reported {
 		call.reported = true
 		if activity, ok := call.activity(); ok {
 			activity.ToolCall = key.id
