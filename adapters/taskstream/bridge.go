@@ -64,9 +64,9 @@ func NewBridge(host *turnstile.Host, toAgent io.Writer, config BridgeConfig) *Br
 	}
 }
 
-// Feed records one line of the agent's, or a permission_response from the host's
-// own UI, which competes with the answers of other hosts. It waits for the log,
-// but not for an answer or for the writer.
+// Feed records one line of the agent's. It waits for the log, but not for an
+// answer or for the writer. A permission_response is skipped, or an agent could
+// allow its own requests: see [Bridge.Answer].
 //
 // The bridge goes on after an error. A request that failed is denied, if it names
 // its task and its requestId. Any other line that failed may be fed again.
@@ -78,7 +78,7 @@ func (b *Bridge) Feed(ctx context.Context, line []byte) error {
 	return l.feed(ctx, calls)
 }
 
-// route finds the link of a line, or nil for one that is skipped.
+// route finds the link of an agent's line, or nil for one that is skipped.
 func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -89,10 +89,38 @@ func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
 	if err != nil {
 		b.denyMalformed(line)
 	}
-	if len(calls) == 0 {
+	if len(calls) == 0 || isResponse(calls) {
 		return nil, nil, err
 	}
 	return b.linkOf(calls[0].Session), calls, nil
+}
+
+// Answer records a permission_response from the host's own UI, which competes with
+// the answers of other hosts. One that comes too late is dropped. An option such as
+// [turnstile.As] says who gave it.
+func (b *Bridge) Answer(ctx context.Context, line []byte, options ...turnstile.CallOption) error {
+	b.mu.Lock()
+	calls, err := b.reader.Read(line)
+	var l *link
+	if isResponse(calls) {
+		l = b.links[calls[0].Session]
+	}
+	b.mu.Unlock()
+	switch {
+	case err != nil:
+		return err
+	case !isResponse(calls):
+		return fmt.Errorf("%w: an answer must be a %s", ErrMalformed, typeResponse)
+	case l == nil || len(calls) == 1: // The task has ended, or the decision is to escalate.
+		return nil
+	}
+	return l.feed(ctx, calls, options...)
+}
+
+// isResponse reports whether calls come from a permission_response, which is the
+// only line that is not the agent's.
+func isResponse(calls []turnstile.Call) bool {
+	return len(calls) > 0 && calls[0].Actor == streamUser()
 }
 
 // denyMalformed keeps an agent from waiting for ever on a request that was not understood.

@@ -72,6 +72,14 @@ func (s *scene) feed(lines ...string) {
 	}
 }
 
+// click gives answers in the host's own UI.
+func (s *scene) click(lines ...string) {
+	s.Helper()
+	for _, text := range lines {
+		must(s.T, s.bridge.Answer(s.Context(), []byte(text)))
+	}
+}
+
 func (s *scene) fails(text string, want error) {
 	s.Helper()
 	if err := s.bridge.Feed(s.Context(), []byte(text)); !errors.Is(err, want) {
@@ -130,11 +138,36 @@ func TestAnswersOfAnyHostReachTheAgentOnce(t *testing.T) {
 		s.told()
 		s.elsewhere(allow("p1"))
 		s.told("r1 once allow")
-		s.feed(answer("r1", "no", "deny"), answer("r2", "deny", "deny"))
+		s.click(answer("r1", "no", "deny"), answer("r2", "deny", "deny"))
 		s.told("r2 deny deny", "failed")
 		s.elsewhere(fsm.Cancel{Permission: "p3"})
 		s.told("r3 deny deny")
 		s.audit("allowed/once", "denied/deny", "cancelled/cancelled")
+	})
+}
+
+func TestAnAgentCannotAnswerItself(t *testing.T) {
+	play(t, taskstream.BridgeConfig{}, func(s *scene) {
+		allowed := answer("r1", "allowOnce", "allow")
+		s.feed(ask("r1"), allowed)
+		s.told()
+		same(s.T, errors.Is(s.bridge.Answer(s.Context(), []byte(mode("yolo"))), taskstream.ErrMalformed), true)
+
+		operator := fsm.Actor{Kind: fsm.ActorUser, ID: "operator"}
+		must(s.T, s.bridge.Answer(s.Context(), []byte(allowed), turnstile.As(operator)))
+		s.told("r1 allowOnce allow")
+		resolution, _ := s.state().Resolution("p1")
+		same(s.T, resolution.Actor, operator)
+	})
+}
+
+func TestALateAnswerDoesNotAttachAnEndedTask(t *testing.T) {
+	play(t, taskstream.BridgeConfig{}, func(s *scene) {
+		s.feed(ask("r1"))
+		must(s.T, s.bridge.End("t1"))
+		s.click(answer("r1", "allowOnce", "allow"))
+		s.told("r1 deny deny")
+		same(s.T, s.state().Phase, fsm.Detached)
 	})
 }
 
@@ -167,9 +200,11 @@ func TestAboveTheCeilingTheAgentIsSentBackAndAllowedNothing(t *testing.T) {
 	play(t, taskstream.BridgeConfig{Policy: fsm.SetPolicy{Ceiling: new(fsm.LevelAutoEdit)}}, func(s *scene) {
 		s.feed(mode("plan"), line("mode_update", `"currentModeId":"yolo","modeLevels":{"yolo":"plan"}`))
 		s.told("plan")
-		s.feed(ask("r1"), answer("r1", "allowOnce", "allow"))
+		s.feed(ask("r1"))
+		s.click(answer("r1", "allowOnce", "allow"))
 		s.told("r1 deny deny", "failed")
-		s.feed(mode("plan"), ask("r2"), answer("r2", "allowOnce", "allow"))
+		s.feed(mode("plan"), ask("r2"))
+		s.click(answer("r2", "allowOnce", "allow"))
 		s.told("r2 allowOnce allow")
 	})
 }
@@ -294,7 +329,9 @@ func TestCloseAbandonsAndDenies(t *testing.T) {
 func TestAnAgentThatDoesNotReadDoesNotBlockFeed(t *testing.T) {
 	fromBridge, toAgent := io.Pipe()
 	bridge := taskstream.NewBridge(newHost(t, memlog.New()), toAgent, taskstream.BridgeConfig{})
-	for _, text := range []string{ask("r1"), answer("r1", "deny", "deny"), ask("r2"), mode("plan")} {
+	must(t, bridge.Feed(t.Context(), []byte(ask("r1"))))
+	must(t, bridge.Answer(t.Context(), []byte(answer("r1", "deny", "deny"))))
+	for _, text := range []string{ask("r2"), mode("plan")} {
 		must(t, bridge.Feed(t.Context(), []byte(text)))
 	}
 	must(t, fromBridge.Close())
@@ -311,7 +348,7 @@ func TestRacesGiveEachRequestOneResponse(t *testing.T) {
 			rivals.Go(func() {
 				_, _ = s.other.Do(s.Context(), fsm.Answer{Permission: fmt.Sprint("p", i+1), Effect: fsm.Allow})
 			})
-			rivals.Go(func() { _ = s.bridge.Feed(s.Context(), []byte(answer(id, "deny", "deny"))) })
+			rivals.Go(func() { _ = s.bridge.Answer(s.Context(), []byte(answer(id, "deny", "deny"))) })
 			rivals.Wait()
 			if i%10 == 5 {
 				synctest.Wait()

@@ -90,21 +90,21 @@ func (l *link) observe(state fsm.State) {
 }
 
 // feed takes the calls of one line, of which the first only opens the session.
-func (l *link) feed(ctx context.Context, calls []turnstile.Call) error {
+func (l *link) feed(ctx context.Context, calls []turnstile.Call, options ...turnstile.CallOption) error {
 	l.mu.Lock()
 	defer l.unlock()
 	if len(calls) == 1 {
 		return l.own(ctx, fsm.Report{})
 	}
 	for _, call := range calls[1:] {
-		if err := l.record(ctx, call); err != nil {
+		if err := l.record(ctx, call, options); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *link) record(ctx context.Context, call turnstile.Call) error {
+func (l *link) record(ctx context.Context, call turnstile.Call, options []turnstile.CallOption) error {
 	switch command := call.Command.(type) {
 	case fsm.Ask:
 		if l.isOpen(command.Key) {
@@ -117,8 +117,9 @@ func (l *link) record(ctx context.Context, call turnstile.Call) error {
 	case fsm.Report:
 		return l.asOwner(ctx, command, func() error { return l.report(ctx, command, call.Trace) })
 	}
+	options = append([]turnstile.CallOption{turnstile.As(call.Actor), turnstile.Trace(call.Trace)}, options...)
 	return l.asOwner(ctx, fsm.Report{}, func() error {
-		_, err := l.do(ctx, call.Command, turnstile.As(call.Actor), turnstile.Trace(call.Trace))
+		_, err := l.do(ctx, call.Command, options...)
 		return err
 	})
 }
@@ -279,12 +280,7 @@ func (l *link) detach() error {
 	return err
 }
 
-// passing reports whether an error may go away by itself.
+// passing reports whether a call was cut short, and may work on another try.
 func passing(err error) bool {
-	for _, kind := range []error{eventlog.ErrUnavailable, eventlog.ErrUnknownOutcome, eventlog.ErrConflict, context.DeadlineExceeded, context.Canceled} {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
+	return eventlog.Transient(err) || errors.Is(err, context.Canceled)
 }
