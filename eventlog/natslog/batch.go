@@ -12,6 +12,9 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 )
 
+// headerBatch names the batch of a message, and is stored with it.
+const headerBatch = "Nats-Batch-Id"
+
 // batch is the appends of many sessions as one atomic publish.
 type batch struct {
 	*call
@@ -76,7 +79,7 @@ func (b *batch) send() (uint64, error) {
 		return 0, nil
 	}
 	number := []string{""}
-	msg := nats.Msg{Header: nats.Header{"Nats-Batch-Id": {rand.Text()}, "Nats-Batch-Sequence": number}}
+	msg := nats.Msg{Header: nats.Header{headerBatch: {rand.Text()}, "Nats-Batch-Sequence": number}}
 	for i, m := range b.members {
 		number[0] = strconv.Itoa(i + 1)
 		maps.Copy(msg.Header, m.write.msg.Header)

@@ -34,7 +34,7 @@ type tap struct {
 	mu       sync.Mutex
 	messages []message
 	bytes    int
-	newest   uint64 // counts the messages that did not fit too
+	newest   message // even if it did not fit
 }
 
 func (f *feed) open() (*tap, error) {
@@ -91,10 +91,14 @@ func (f *feed) spread(msg *nats.Msg) {
 
 func (t *tap) put(m message) {
 	t.mu.Lock()
+	// After a break the server may have restarted, and lost a batch that is still here.
+	if m.seq != t.newest.seq+1 {
+		t.messages, t.bytes = nil, 0
+	}
 	if len(t.messages) < tapMessages && t.bytes < tapBytes {
 		t.messages, t.bytes = append(t.messages, m), t.bytes+len(m.data)
 	}
-	t.newest = m.seq
+	t.newest = m
 	t.mu.Unlock()
 	select {
 	case t.ready <- struct{}{}:
@@ -102,10 +106,11 @@ func (t *tap) put(m message) {
 	}
 }
 
-// take empties the tap, and returns the newest sequence that it has seen.
-func (t *tap) take() (messages []message, newest uint64) {
+// take empties the tap, and returns the newest message that it has seen.
+func (t *tap) take() (messages []message, newest message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	messages, t.messages, t.bytes = t.messages, nil, 0
-	return messages, t.newest
+	messages, newest = t.messages, t.newest
+	t.messages, t.bytes, t.newest = nil, 0, message{}
+	return messages, newest
 }

@@ -1,6 +1,7 @@
 package natslog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"iter"
@@ -94,6 +95,12 @@ func (f *follower) stopped() error {
 
 func (f *follower) drain(tap *tap) error {
 	messages, newest := tap.take()
+	switch durable, err := f.isDurable(newest); {
+	case err != nil:
+		return err
+	case !durable:
+		return f.catchUpWithHead()
+	}
 	for _, m := range messages {
 		if err := f.catchUp(m.seq - 1); err != nil {
 			return err
@@ -104,7 +111,18 @@ func (f *follower) drain(tap *tap) error {
 			}
 		}
 	}
-	return f.catchUp(newest)
+	return f.catchUp(newest.seq)
+}
+
+// isDurable reports whether a republished message is on disk, and so all before
+// it. The server republishes a batch before it syncs it, but holds back gets
+// until it has.
+func (f *follower) isDurable(m message) (bool, error) {
+	if m.seq <= f.at || m.header.Get(headerBatch) == "" {
+		return true, nil
+	}
+	stored, err := f.log.client.begin(f.ctx).get(f.log.names.logStream, getRequest{Seq: m.seq})
+	return bytes.Equal(stored.data, m.data), err
 }
 
 func (f *follower) catchUpWithHead() error {

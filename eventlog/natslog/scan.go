@@ -131,12 +131,22 @@ func (l *Log) skipsDamage(c *call, after uint64, items []item) bool {
 	if last-after == count || l.replicas > 1 {
 		return false
 	}
-	pending, skipped := number(items[0].header, headerPending)+1, false
-	c.direct(l.names.logStream, getRequest{Seq: last, NextFor: everything, Batch: 1}, func(reply *nats.Msg) bool {
-		skipped = delivered(reply).seq == last && pending > count+number(reply.Header, headerPending)
+	// A purge lowers the counts too, so the first must still stand after the second.
+	fromFirst := number(items[0].header, headerPending) + 1
+	fromLast := l.countFrom(c, last, last)
+	return fromLast > 0 && fromFirst >= count+fromLast && fromFirst == l.countFrom(c, after+1, items[0].seq)
+}
+
+// countFrom returns how many messages the server counts from a sequence on, or 0
+// if the first that it can read there is not the one expected.
+func (l *Log) countFrom(c *call, seq, expected uint64) (count uint64) {
+	c.direct(l.names.logStream, getRequest{Seq: seq, NextFor: everything, Batch: 1}, func(reply *nats.Msg) bool {
+		if delivered(reply).seq == expected {
+			count = number(reply.Header, headerPending) + 1
+		}
 		return false
 	})
-	return skipped
+	return count
 }
 
 // fetch returns a page by direct get. Whatever arrives in order is good, so it
