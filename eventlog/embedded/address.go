@@ -70,6 +70,14 @@ func (at address) write(dir string, durable bool) (err error) {
 	return file.Sync()
 }
 
+func syncFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0) // Windows syncs only what is open for writing
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // replaceFile gives a file new content, all of it or none.
 func replaceFile(path string, data []byte) error {
 	temporary := path + ".new"

@@ -98,25 +98,44 @@ func (a *audit) inspectStream(stream string) error {
 		}
 	}
 	var last uint64
-	budget := int64(recheckBytes)
-	for i, block := range slices.Backward(blocks) {
-		if budget -= block.Size; a.closed && budget < 0 && slices.Contains(known.Blocks, block) {
-			continue
+	for i, block := range a.toRead(blocks, known) {
+		// A write that a crash cut short was never acknowledged, unless the ledger has it.
+		unfinished := func(reached uint64) bool {
+			return !a.closed && i == len(blocks)-1 && max(last, reached) >= known.Last
 		}
-		sequence, err := a.inspectBlock(stream, block.Index, i == len(blocks)-1)
+		reached, err := a.inspectBlock(stream, block.Index, unfinished)
 		if err != nil {
 			return err
 		}
-		last = max(last, sequence)
+		last = max(last, reached)
 	}
-	if !a.closed && !a.salvage && last < known.Last {
+	switch {
+	case a.closed:
+	case !a.salvage && last < known.Last:
 		return a.corrupt("%s ends at position %d, but had reached %d", a.path(stream), last, known.Last)
+	case len(blocks) > 0:
+		// A holder that was killed between a write and its sync has left a commit that
+		// its writer is about to find, and to take for durable.
+		return syncFile(a.blockPath(stream, blocks[len(blocks)-1].Index))
 	}
 	return nil
 }
 
-// inspectBlock returns the highest sequence in a block.
-func (a *audit) inspectBlock(stream string, index int, newest bool) (uint64, error) {
+// toRead returns the blocks whose checksums must be verified, oldest first.
+func (a *audit) toRead(blocks []blockEntry, known streamEntry) (read []blockEntry) {
+	budget := int64(recheckBytes)
+	for _, block := range slices.Backward(blocks) {
+		if budget -= block.Size; !a.closed || budget >= 0 || !slices.Contains(known.Blocks, block) {
+			read = append(read, block)
+		}
+	}
+	slices.Reverse(read)
+	return read
+}
+
+// inspectBlock returns the highest sequence in a block. It drops half a record at
+// the end if unfinished, given that sequence, says that it is no commit.
+func (a *audit) inspectBlock(stream string, index int, unfinished func(reached uint64) bool) (uint64, error) {
 	path := a.blockPath(stream, index)
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -126,8 +145,7 @@ func (a *audit) inspectBlock(stream string, index int, newest bool) (uint64, err
 	switch {
 	case err != nil || scan.damage < 0:
 		return scan.last, err
-	case scan.torn && newest && !a.closed && scan.last >= a.floor(stream, index, scan):
-		// It was never acknowledged.
+	case scan.torn && unfinished(scan.last):
 		err = os.Truncate(path, int64(scan.damage))
 	case a.salvage:
 		a.logger.Warn("dropping damaged commits", "file", path, "offset", scan.damage)
@@ -138,16 +156,6 @@ func (a *audit) inspectBlock(stream string, index int, newest bool) (uint64, err
 		return 0, a.corrupt("%s is unreadable at byte %d", path, scan.damage)
 	}
 	return scan.last, errors.Join(err, a.dropIndex(stream))
-}
-
-// floor returns the sequence that a newest block must reach for its unfinished
-// end to be no commit that the ledger knows of.
-func (a *audit) floor(stream string, index int, scan blockScan) uint64 {
-	known := a.ledger[stream]
-	if len(scan.intact) == 0 && !slices.ContainsFunc(known.Blocks, func(b blockEntry) bool { return b.Index == index && b.Size > 0 }) {
-		return 0
-	}
-	return known.Last
 }
 
 // confirm compares the streams on disk with those that the server has loaded,

@@ -2,6 +2,8 @@ package embedded_test
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -11,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/minio/highwayhash"
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnstile/turnstile/eventlog"
@@ -69,7 +72,7 @@ func TestDamagedCommitsAreRefusedUntilSalvaged(t *testing.T) {
 	eachDamage(t, logDir, func(t *testing.T, dir string, ids []string) {
 		marker := filepath.Join(dir, "salvage")
 		for range 2 {
-			_, err := embedded.Open(t.Context(), dir)
+			_, err := embedded.Open(t.Context(), dir, patient())
 			if fails(t, err, eventlog.ErrCorrupt); !strings.Contains(err.Error(), marker) {
 				t.Fatalf("the error names no way out: %v", err)
 			}
@@ -143,7 +146,7 @@ func TestRotInAnOldBlockIsFoundByReading(t *testing.T) {
 // expectDamage checks that no use of a store gets past the commit at a position.
 func expectDamage(t *testing.T, dir, session string, position eventlog.Position) {
 	t.Helper()
-	log, err := embedded.Open(t.Context(), dir)
+	log, err := embedded.Open(t.Context(), dir, patient())
 	if err != nil {
 		fails(t, err, eventlog.ErrCorrupt)
 		return
@@ -213,6 +216,24 @@ func TestAPurgeIsNoDamage(t *testing.T) {
 		if got := history(t, log, "s"); err != nil || !slices.Equal(got, ids[4:]) || !slices.Equal(keys, []string{"a"}) {
 			t.Fatalf("got the commits %v, the keys %v and %v, want %v and a", got, keys, err, ids[4:])
 		}
+	}
+}
+
+// A purge writes a marker for each commit, under that commit's old sequence. A
+// block that it starts so seems to end long before the log does.
+func TestAPurgeThatWasCutShortIsNoDamage(t *testing.T) {
+	dir, ids := closedStore(t)
+	hold(t, dir).kill()
+	const markerBytes, markerFlag = 30, 1 << 62
+	marker := make([]byte, markerBytes-8)
+	binary.LittleEndian.PutUint32(marker, markerBytes)
+	binary.LittleEndian.PutUint64(marker[4:], markerFlag|1)
+	key := sha256.Sum256([]byte("TURNSTILE_LOG_default-2"))
+	marker = binary.LittleEndian.AppendUint64(marker, highwayhash.Sum64(marker[4:20], key[:]))
+	ok(t, os.WriteFile(filepath.Join(dir, logDir, "msgs/2.blk"), append(marker, marker[:10]...), 0o600))
+
+	if got := history(t, open(t, dir), "s"); !slices.Equal(got, ids[1:]) {
+		t.Fatalf("got %v, want %v", got, ids[1:])
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -114,9 +115,12 @@ func Example() {
 	// Output: 1 <nil>
 }
 
+// patient keeps a busy machine or the race detector from passing for an outage.
+func patient() embedded.Option { return embedded.WithTimeout(3 * time.Minute) }
+
 func open(t testing.TB, dir string, opts ...embedded.Option) *embedded.Log {
 	t.Helper()
-	log, err := embedded.Open(t.Context(), dir, opts...)
+	log, err := embedded.Open(t.Context(), dir, append(opts, patient())...)
 	ok(t, err)
 	t.Cleanup(func() { ok(t, log.Close()) })
 	return log

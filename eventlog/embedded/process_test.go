@@ -65,7 +65,7 @@ var roles = map[string]func(log eventlog.Log, session string) error{
 }
 
 func play(role, dir, session string) error {
-	log, err := embedded.Open(context.Background(), dir)
+	log, err := embedded.Open(context.Background(), dir, patient())
 	if err != nil {
 		return err
 	}
