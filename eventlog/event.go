@@ -45,13 +45,17 @@ func (c Commit) Event(i int) Event {
 // Follow yields every event past a cursor, in order, and then waits for more.
 // It ends as [Log.Follow] does.
 func Follow(ctx context.Context, log Log, after Cursor) iter.Seq2[Event, error] {
+	return follow(ctx, log, after, nil)
+}
+
+func follow(ctx context.Context, log Log, after Cursor, want func(session string) bool) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		if err := after.Check(log); err != nil {
 			yield(Event{}, err)
 			return
 		}
 		id := log.ID()
-		for commit, err := range log.Follow(ctx, after.Position(), nil) {
+		for commit, err := range log.Follow(ctx, after.Position(), want) {
 			if err != nil {
 				yield(Event{}, err)
 				return

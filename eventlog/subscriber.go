@@ -34,7 +34,7 @@ const (
 // Each event is one message, whose payload is the [Event] as JSON and whose
 // UUID is the same on every delivery. The next message is sent only after the
 // last was acked. A nacked message comes again after a growing pause, and is
-// never skipped.
+// never skipped. A message's context ends with its ack or nack.
 type Subscriber struct {
 	log   Log
 	after Cursor
@@ -110,8 +110,12 @@ func EventOf(msg *message.Message) (Event, bool) {
 }
 
 func (s *Subscriber) deliverAll(ctx context.Context, topic string, to chan<- *message.Message) error {
-	for event, err := range Follow(ctx, s.log, s.after) {
-		if err == nil && (topic == AllSessions || topic == event.Session) {
+	var want func(string) bool
+	if topic != AllSessions {
+		want = func(session string) bool { return session == topic }
+	}
+	for event, err := range follow(ctx, s.log, s.after, want) {
+		if err == nil {
 			err = deliver(ctx, &event, to)
 		}
 		if err != nil {
@@ -132,18 +136,8 @@ func deliver(ctx context.Context, event *Event, to chan<- *message.Message) erro
 		msg.Metadata.Set(MetadataSession, event.Session)
 		msg.Metadata.Set(MetadataType, event.Type)
 		msg.Metadata.Set(MetadataCursor, event.Cursor.String())
-		msg.SetContext(context.WithValue(ctx, eventKey{}, event))
-		select {
-		case to <- msg:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		select {
-		case <-msg.Acked():
+		if send(context.WithValue(ctx, eventKey{}, event), msg, to) {
 			return nil
-		case <-msg.Nacked():
-		case <-ctx.Done():
-			return ctx.Err()
 		}
 		select {
 		case <-time.After(pause):
@@ -151,4 +145,23 @@ func deliver(ctx context.Context, event *Event, to chan<- *message.Message) erro
 			return ctx.Err()
 		}
 	}
+}
+
+// send reports whether a message was acked.
+func send(ctx context.Context, msg *message.Message, to chan<- *message.Message) bool {
+	handling, cancel := context.WithCancel(ctx)
+	defer cancel()
+	msg.SetContext(handling)
+	select {
+	case to <- msg:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case <-msg.Acked():
+		return true
+	case <-msg.Nacked():
+	case <-ctx.Done():
+	}
+	return false
 }
