@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// row is one measure, and the ratio of Turnstile to its baseline that it should reach.
+type row struct {
+	name, unit string
+	target     target
+	measure    measure
+}
+
+type measure func(context.Context, *trial) (samples, error)
+
+func rows() []row {
+	// A cost per session that is flat still moves by this much from run to run.
+	flat := atMost(1.25)
+	return []row{
+		{"append-1", "commands/s", atLeast(0.85), appendRow(1)},
+		{"append-8", "commands/s", atLeast(0.85), appendRow(8)},
+		{"append-64", "commands/s", atLeast(1.2), appendRow(64)},
+		{"append-512", "commands/s", atLeast(3), appendRow(512)},
+		{"postgres-512", "commands/s", atLeast(1.5), postgresRow(512)},
+		{"cluster-64", "commands/s", atLeast(0.8), clusterRow(64)},
+		{"conflicts-64", "commands/s", atLeast(0.8), conflictRow(64)},
+		{"conflicts-512", "commands/s", atLeast(0.8), conflictRow(512)},
+		{"answer", "ms", atMost(2.5), answerRow},
+		{"answer-watched", "ms", atMost(1.5), watchedRow},
+		{"load", "ms", atMost(2), loadRow},
+		{"proxy", "chunks/s", atLeast(0.7), proxyRow},
+		{"cli", "ms", atMost(0.1), cliRow},
+		{"rebuild", "commits/s", atLeast(0.5), rebuildRow},
+		{"heap-idle", "B/session", atMost(1), idleHeapRow},
+		{"heap-host", "MiB", flat, hostHeapRow},
+		{"growth-create", "µs/session", flat, createGrowthRow},
+		{"growth-rebuild", "µs/session", flat, rebuildGrowthRow},
+		{"growth-heap", "B/session", flat, heapGrowthRow},
+	}
+}
+
+// scale is the size of every row.
+type scale struct {
+	// A row has rounds of one turn for each side, or slowRounds where a turn
+	// goes through a whole fleet. A turn that is not a fixed job lasts for turn.
+	rounds, slowRounds int
+	turn               time.Duration
+	// ages is how many different ages the sessions of an append row start at.
+	ages int
+
+	fleet, watched, longSession, chunks int
+}
+
+func fullScale() scale {
+	return scale{
+		rounds: 7, slowRounds: 3, turn: time.Second, ages: 128,
+		fleet: 100_000, watched: 10_000, longSession: 100_000, chunks: 300_000,
+	}
+}
+
+func smallScale() scale {
+	return scale{
+		rounds: 1, slowRounds: 1, turn: 30 * time.Millisecond, ages: 2,
+		fleet: 500, watched: 50, longSession: 400, chunks: 1000,
+	}
+}
+
+// target is a bound on a ratio.
+type target struct {
+	bound float64
+	upper bool
+}
+
+func atLeast(bound float64) target { return target{bound, false} }
+func atMost(bound float64) target  { return target{bound, true} }
+
+func (t target) metBy(ratio float64) bool {
+	if t.upper {
+		return ratio <= t.bound
+	}
+	return ratio >= t.bound
+}
+
+func (t target) String() string {
+	if t.upper {
+		return fmt.Sprint("≤ ", t.bound)
+	}
+	return fmt.Sprint("≥ ", t.bound)
+}
