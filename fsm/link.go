@@ -80,7 +80,9 @@ func (c Attach) decide(d *decision) error {
 	link := Link{Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease, ModeFromNextTurn: c.ModeFromNextTurn}
 	switch {
 	case link != d.Link:
-		if c.Resume != 0 && (c.Resume != d.Link.Epoch || d.Phase != Detached) {
+		// An earlier try, whose outcome the owner never learnt, may have lapsed in its turn.
+		retried := d.Link.ID == c.ID && d.Link.Owner == c.Owner
+		if c.Resume != 0 && (c.Resume != d.Link.Epoch && !retried || d.Phase != Detached) {
 			return failf(ErrFenced, "the session has moved on since epoch %d", c.Resume)
 		}
 		link.Epoch++

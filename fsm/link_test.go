@@ -33,6 +33,10 @@ func TestAPausedOwnerResumesUnlessAnotherAttached(t *testing.T) {
 	resume.Resume = 1
 	given(t, attached("ask"), fsm.Detach{Epoch: 1}).when(resume).then("agent_attached").prompts(nil)
 	given(t, attached("ask"), attached("ask"), fsm.Detach{Epoch: 2}).when(resume).fails(fsm.ErrFenced)
+
+	first := attached("ask")
+	first.ID, resume.ID = "same", "same"
+	given(t, first, fsm.Detach{Epoch: 1}, resume, fsm.Detach{Epoch: 2}).when(resume).then("agent_attached")
 }
 
 func TestOnlyTheCurrentOwnerReleasesAnAllow(t *testing.T) {
