@@ -92,6 +92,9 @@ func (b *broker) route(ln *line, m message) func() string {
 	l := b.linkOf(f)
 	if l != nil {
 		ln.concerns(l)
+		if m.isReply() {
+			l.landed(f.call.set)
+		}
 	}
 	switch {
 	case ln.from == agentSide && m.method == methodPermission && m.isRequest():
@@ -156,7 +159,7 @@ func (b *broker) linkOf(f fact) *link {
 	if f.thread == nil {
 		return nil
 	}
-	prompt := f.call != nil && f.call.method == methodPrompt && (!f.thread.closed || f.thread.loading > 0)
+	prompt := f.call != nil && f.call.method == methodPrompt && !f.thread.shut()
 	if b.links[f.thread.id] == nil && (len(f.commands) > 0 || prompt) {
 		b.links[f.thread.id] = &link{broker: b, thread: f.thread, id: f.thread.id, sent: map[string]string{}, told: map[string]string{}}
 	}

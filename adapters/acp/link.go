@@ -3,6 +3,7 @@ package acp
 import (
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
@@ -55,7 +56,7 @@ func (l *link) record(ln *line, f fact) {
 			l.open(j, c)
 			continue
 		case fsm.SetResult:
-			l.answeredSet(j, f.call.set)
+			j.done = l.resultRecorded(f.call.set)
 		case fsm.EndTurn:
 			if l.mute && len(l.state.Pending) > 0 {
 				continue // The detachment ends the turn, and abandons what the editor left open.
@@ -142,17 +143,17 @@ func (l *link) checkStanding() {
 	case link.Epoch != l.epoch:
 		l.lose(errors.New("another host has attached the session; load it again to take it back"))
 	case !link.Live && l.state.Phase != fsm.Closed:
-		l.resume()
+		l.resume(l.underWay())
 	}
 }
 
-// resume attaches again after this host was taken for dead, ahead of all that is
-// queued, and raises the open requests anew.
-func (l *link) resume() {
+// resume attaches again after this host was taken for dead, and then runs some jobs,
+// ahead of all that is queued.
+func (l *link) resume(jobs []*job) {
 	attach := l.attachment
-	attach.Resume, attach.Policy, attach.Labels = l.epoch, fsm.SetPolicy{}, nil
+	attach.ID, attach.Resume, attach.Policy, attach.Labels = l.state.Link.ID, l.epoch, fsm.SetPolicy{}, nil
 	l.attaching++
-	l.jumpQueue(append([]*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}, l.underWay()...))
+	l.jumpQueue(append([]*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}, jobs...))
 }
 
 // underWay returns the jobs that record the agent's turn and open requests in a new epoch.
@@ -166,7 +167,8 @@ func (l *link) underWay() (jobs []*job) {
 	for _, r := range l.requests {
 		jobs = append(jobs, r.again()...)
 	}
-	clear(l.told)
+	// A request that was answered before it was on record will be released in the new epoch.
+	maps.DeleteFunc(l.told, func(key, _ string) bool { return !l.asking(key) })
 	return jobs
 }
 

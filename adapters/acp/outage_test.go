@@ -215,3 +215,30 @@ func TestALoadVoidsWhatTheLogSaidOfAHeldPrompt(t *testing.T) {
 		r.agent.hears("session/prompt")
 	})
 }
+
+func TestAQueuedChangeOutlivesALapseAndTheEnd(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}).create(modes("code"))
+		r.cable.cut.Store(true)
+		r.agent.say(modeUpdate("architect"))
+		w.wait(5 * time.Second)
+		w.must(r.agent.out.Close())
+		r.mend()
+		equal(t, w.state().Mode, "architect")
+		equal(t, w.state().Phase, fsm.Detached)
+	})
+}
+
+func TestARequestThatWasRefusedInAnOutageDoesNotStayPending(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{policy: fsm.SetPolicy{Auto: new(true)}}).create(modes("architect"))
+		r.cable.cut.Store(true)
+		_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Auto: new(false)})
+		w.must(err)
+		r.agent.say(permission("1"))
+		w.wait(time.Second)
+		r.agent.hears("reply 1 no")
+		r.mend()
+		w.audits("cancelled/no")
+	})
+}

@@ -38,7 +38,7 @@ func (b *broker) prompted(ln *line, l *link, m message, f fact) func() string {
 	p := &prompt{call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), raw: m.raw, trace: f.trace, since: b.now()}
 	var refusal error
 	switch {
-	case l == nil || f.thread.closed && f.thread.loading == 0:
+	case l == nil || f.thread.shut():
 		refusal = errClosed
 	case l.ended:
 		refusal = errEnded

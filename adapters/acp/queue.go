@@ -155,11 +155,20 @@ func (l *link) next() (*job, uint64) {
 // fenced takes the state that a job was fenced by, and reports whether the job
 // stays queued behind a new attachment.
 func (l *link) fenced(state fsm.State) bool {
-	if l.see(state); !l.ended {
+	l.see(state)
+	switch {
+	case l.holds() && !l.ended:
 		l.checkStanding()
+	case l.lost == nil && !l.resuming() && l.state.Phase == fsm.Detached && l.state.Link.Epoch == l.epoch:
+		// A load or the end is queued, but what precedes it decides what is restored.
+		l.resume(nil)
 	}
-	attach, ok := l.jobs[0].command.(fsm.Attach)
-	return ok && attach.Resume != 0
+	return l.resuming()
+}
+
+func (l *link) resuming() bool {
+	attach, _ := l.jobs[0].command.(fsm.Attach)
+	return attach.Resume != 0
 }
 
 // finish takes the result of a job.
@@ -186,7 +195,7 @@ func (l *link) finish(j *job, result fsm.Decision, err error) {
 
 // retired reports whether the link has nothing more to do, and then forgets it.
 func (l *link) retired() bool {
-	closed := l.thread.closed && l.thread.loading == 0 && len(l.prompts) == 0 && len(l.requests) == 0
+	closed := l.thread.shut() && len(l.prompts) == 0 && len(l.requests) == 0
 	if len(l.jobs) > 0 || !l.ended && !closed {
 		return false
 	}

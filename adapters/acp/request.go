@@ -29,6 +29,14 @@ func (l *link) request(key string) *request {
 	return nil
 }
 
+// asking reports whether a request's own job is still queued.
+func (l *link) asking(key string) bool {
+	return slices.ContainsFunc(l.jobs, func(j *job) bool {
+		ask, ok := j.command.(fsm.Ask)
+		return ok && ask.Key == key
+	})
+}
+
 // asked takes the agent's request. It reaches the editor unless it has been settled by then.
 func (b *broker) asked(ln *line, l *link, m message, f fact) func() string {
 	last := len(f.commands) - 1
@@ -77,7 +85,11 @@ func (r *request) recorded(result fsm.Decision, err error) {
 		r.logger.Warn("a permission request was cancelled, since it cannot be recorded", "error", err)
 		r.reply("")
 		delete(r.told, r.call.key())
-	case r.withheld != "" && !r.replied && !r.settledIn(result.State):
+	case r.settledIn(result.State):
+	case r.replied:
+		// The forecast that refused it may have been wrong. Any answer is queued ahead of this.
+		r.enqueue(&job{command: fsm.Cancel{Key: r.call.key(), Reason: "the agent was refused while the log was unreachable"}})
+	case r.withheld != "":
 		r.send(editorSide, asLine(r.show(r.withheld)))
 		r.withheld = ""
 	}
@@ -114,7 +126,7 @@ func (l *link) deliver() {
 		if r := l.request(resolution.Key); r != nil {
 			r.settle(resolution, nil)
 		}
-		if option, ok := l.told[resolution.Key]; ok {
+		if option, ok := l.told[resolution.Key]; ok && !l.asking(resolution.Key) {
 			delete(l.told, resolution.Key)
 			l.enqueue(l.releaseJob(resolution, option))
 		}

@@ -93,14 +93,20 @@ func equal[T any](t *testing.T, got, want T) {
 // cable is one host's way to the log, which a test can cut.
 type cable struct {
 	eventlog.Log
-	cut atomic.Bool
+	// frayed cuts it after the next append, before the host learns the outcome.
+	cut, frayed atomic.Bool
 }
 
 func (c *cable) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
 	if c.cut.Load() {
 		return 0, eventlog.ErrUnavailable
 	}
-	return c.Log.Append(ctx, commit, after)
+	position, err := c.Log.Append(ctx, commit, after)
+	if c.frayed.Swap(false) {
+		c.cut.Store(true)
+		return 0, eventlog.ErrUnknownOutcome
+	}
+	return position, err
 }
 
 func (c *cable) Read(ctx context.Context, session string, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {

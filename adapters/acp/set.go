@@ -50,8 +50,8 @@ func (l *link) relaySet(ln *line, m message, f fact) func() string {
 // sendWishes sends the wishes that are due, one at a time for each setting.
 func (l *link) sendWishes() {
 	due := l.state.Due()
-	// A load or a queued set is about to change what is wanted.
-	if len(due) == 0 || !l.state.Link.Live || l.thread.loading > 0 || queued[fsm.RelaySet](l) {
+	// A close, a load or a queued set is about to change what is wanted.
+	if len(due) == 0 || !l.state.Link.Live || l.thread.closed || l.thread.loading > 0 || queued[fsm.RelaySet](l) {
 		return
 	}
 	if l.thread.unseen && l.tracker.creating > 0 {
@@ -101,11 +101,10 @@ func (l *link) landed(set *setCall) {
 	l.inFlight = slices.DeleteFunc(l.inFlight, func(sent *sentSet) bool { return sent.setCall == set })
 }
 
-// answeredSet takes the job that records a set's result. If that is refused, the
-// wish must still end, or it would hold prompts for ever.
-func (l *link) answeredSet(j *job, set *setCall) {
-	l.landed(set)
-	j.done = func(_ fsm.Decision, err error) {
+// resultRecorded follows the job that records a set's result. If that is refused,
+// the wish must still end, or it would hold prompts for ever.
+func (l *link) resultRecorded(set *setCall) func(fsm.Decision, error) {
+	return func(_ fsm.Decision, err error) {
 		if errors.Is(err, fsm.ErrInvalid) || errors.Is(err, fsm.ErrTooLarge) {
 			l.giveUp(set, "the agent's answer cannot be recorded: "+err.Error())
 		}

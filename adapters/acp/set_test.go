@@ -67,3 +67,13 @@ func TestANewSessionThatAsksEarlyIsNotRestored(t *testing.T) {
 		equal(t, w.state().Mode, "ask")
 	})
 }
+
+func TestTheCeilingBindsASetWhileAClosedSessionLoads(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{policy: fsm.SetPolicy{Ceiling: new(fsm.LevelAsk)}}).create(modes("ask"))
+		r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+		r.editor.say(request("1", "session/load", `{"sessionId":"s1"}`), request("2", "session/set_mode", `{"sessionId":"s1","modeId":"code"}`))
+		r.agent.hears("session/load")
+		r.editor.hears("error 2")
+	})
+}

@@ -99,6 +99,9 @@ func (t *Tracker) thread(session string) *thread {
 
 func (th *thread) inTurn() bool { return th.prompts > 0 || th.running }
 
+// shut reports whether the session is closed, and no load is about to reopen it.
+func (th *thread) shut() bool { return th.closed && th.loading == 0 }
+
 func (c *call) key() string { return strconv.Itoa(c.arrival) }
 
 // observe takes the next message.
@@ -159,8 +162,8 @@ func (t *Tracker) expect(th *thread, id, method string, set *setCall) {
 
 // meet opens a session that the connection has not seen opened.
 func (t *Tracker) meet(f *fact) {
-	if th := f.thread; !th.opened && !th.closed {
-		th.opened, th.unseen = true, true
+	if th := f.thread; !th.opened && !th.shut() {
+		th.opened, th.unseen, th.closed = true, true, false
 		f.add(fsm.Open{Agent: t.names[agentSide], Report: th.early})
 	}
 }
@@ -202,7 +205,7 @@ func (t *Tracker) editorSent(f *fact, m message) {
 
 func (t *Tracker) editorSet(f *fact, m message) {
 	th := f.thread
-	if th.closed || f.call == nil {
+	if th.shut() || f.call == nil {
 		return // Without an id it has no result, so nothing would settle its wish.
 	}
 	t.meet(f)
@@ -267,7 +270,8 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 	case c.set != nil:
 		f.add(t.setResult(f.thread, c.set, m))
 	case (c.method == methodClose || c.method == methodDelete) && !m.isError():
-		*f.thread = thread{id: f.thread.id, closed: true, loading: f.thread.loading, values: map[string]string{}}
+		th := f.thread
+		*th = thread{id: th.id, closed: true, loading: th.loading, turn: th.turn + 1, values: map[string]string{}}
 		f.add(fsm.Close{})
 	}
 }

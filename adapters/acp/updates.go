@@ -37,7 +37,7 @@ func (t *Tracker) agentSent(f *fact, m message) {
 	th := t.thread(m.session())
 	switch {
 	case m.method == methodPermission && f.call != nil:
-		if f.thread = th; !th.closed {
+		if f.thread = th; !th.shut() {
 			t.meet(f)
 			ask := t.readRequest(th, m.params)
 			ask.Key = f.call.key()

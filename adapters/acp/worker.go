@@ -83,7 +83,7 @@ func (c *connection) run(ctx context.Context, l *link, j *job, command fsm.Comma
 			err = unread
 		}
 	}
-	if err != nil && (ctx.Err() != nil || unreachable(err)) {
+	if err != nil && (ctx.Err() != nil || eventlog.Transient(err)) {
 		return false
 	}
 	c.locked(func() {
@@ -92,11 +92,6 @@ func (c *connection) run(ctx context.Context, l *link, j *job, command fsm.Comma
 		}
 	})
 	return true
-}
-
-func unreachable(err error) bool {
-	return errors.Is(err, eventlog.ErrUnavailable) || errors.Is(err, eventlog.ErrUnknownOutcome) ||
-		errors.Is(err, eventlog.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func (c *connection) watch(ctx context.Context, l *link, session *turnstile.Session) {
