@@ -93,7 +93,7 @@ func (s *Session) expire(ctx context.Context, request fsm.Request) {
 	for attempt := 0; ; attempt++ {
 		result, err := s.Do(ctx, fsm.Expire{}, s.host.ownAccord())
 		_, settled := result.State.Request(request.ID)
-		if err == nil && settled != nil || err != nil && !passing(err) || !pause.Backoff(ctx, attempt, time.Millisecond, time.Second) {
+		if err == nil && settled != nil || err != nil && !eventlog.Transient(err) || !pause.Backoff(ctx, attempt, time.Millisecond, time.Second) {
 			return
 		}
 	}

@@ -118,5 +118,5 @@ func (h *Host) refresh(ctx context.Context, config projections.Config, views ...
 }
 
 func (h *Host) checkpoints() checkpoint.Store {
-	return checkpoint.Store{Log: h.log, Bucket: eventlog.Checkpoints}
+	return checkpoint.ForProjections(h.log)
 }

@@ -128,12 +128,6 @@ func (h *Host) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 // self is the actor of what the host does of its own accord.
 func (h *Host) self() fsm.Actor { return fsm.Actor{Kind: fsm.ActorHost, ID: h.id} }
 
-// passing reports whether an error may go away by itself.
-func passing(err error) bool {
-	return errors.Is(err, eventlog.ErrUnavailable) || errors.Is(err, eventlog.ErrUnknownOutcome) ||
-		errors.Is(err, eventlog.ErrConflict) || errors.Is(err, context.DeadlineExceeded)
-}
-
 // linger returns a context that ends a while after its parent.
 func linger(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))

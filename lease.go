@@ -8,13 +8,8 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
-)
-
-// An owner renews its lease, and an observer reads it, this often in a term.
-const (
-	renewalsPerTerm = 4
-	readsPerTerm    = 8
 )
 
 func leaseKey(owner string) string { return "host/" + owner }
@@ -22,17 +17,17 @@ func leaseKey(owner string) string { return "host/" + owner }
 // renewLease keeps the one lease that covers all of this host's links. Only its
 // revision matters, so no two clocks are ever compared.
 func (h *Host) renewLease(life context.Context) {
-	leases, key, interval := h.log.Bucket(eventlog.Leases), leaseKey(h.id), h.config.lease/renewalsPerTerm
+	bucket, key, interval := h.log.Bucket(eventlog.Leases), leaseKey(h.id), h.config.lease/leases.RenewalsPerTerm
 	var revision uint64
 	for next := time.Duration(0); pause.For(life, next); {
 		ctx, cancel := context.WithTimeout(life, 2*interval)
-		renewed, err := leases.Put(ctx, key, []byte(h.config.lease.String()), revision)
+		renewed, err := bucket.Put(ctx, key, []byte(h.config.lease.String()), revision)
 		next = interval
 		if err != nil {
 			next = interval / 8
 		}
 		if errors.Is(err, eventlog.ErrConflict) {
-			_, renewed, err = leases.Get(ctx, key)
+			_, renewed, err = bucket.Get(ctx, key)
 		}
 		if err == nil {
 			revision = renewed
@@ -41,14 +36,14 @@ func (h *Host) renewLease(life context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(life), closeTimeout)
 	defer cancel()
-	_ = leases.Delete(ctx, key) // A lease that is left behind only takes up room.
+	_ = bucket.Delete(ctx, key) // A lease that is left behind only takes up room.
 }
 
 // detach keeps trying in the background if the log is unreachable. Nobody else
 // would detach the session, since this host goes on renewing its lease.
 func (h *Host) detach(ctx context.Context, call Call) (Result, error) {
 	result, err := h.commit(ctx, call)
-	if !call.own && (passing(err) || errors.Is(err, context.Canceled)) {
+	if !call.own && (eventlog.Transient(err) || errors.Is(err, context.Canceled)) {
 		h.spawn(func(ctx context.Context) {
 			_ = retry(ctx, func() error { _, err := h.commit(ctx, call); return err })
 		})
@@ -56,43 +51,30 @@ func (h *Host) detach(ctx context.Context, call Call) (Result, error) {
 	return result, err
 }
 
-// sighting is an unbroken run of reads that found one revision of a lease.
-type sighting struct {
-	revision    uint64
-	first, last time.Time
-}
-
 func (s *sweeper) watchLeases(ctx context.Context) {
-	agenda, sightings := &s.host.views.agenda, map[string]sighting{}
+	agenda, sightings := &s.host.views.agenda, map[string]leases.Sighting{}
 	for pause.For(ctx, sweepInterval) {
 		terms := agenda.owners()
-		maps.DeleteFunc(sightings, func(owner string, _ sighting) bool { return terms[owner] == 0 })
+		maps.DeleteFunc(sightings, func(owner string, _ leases.Sighting) bool { return terms[owner] == 0 })
 		for owner, term := range terms {
-			if owner == s.host.id || time.Since(sightings[owner].last) < term/readsPerTerm {
+			if owner == s.host.id || !sightings[owner].Due(term) {
 				continue
 			}
-			seen := s.look(ctx, owner, term, sightings[owner])
-			if sightings[owner] = seen; seen.last.Sub(seen.first) >= term {
+			if sightings[owner] = s.look(ctx, owner, term, sightings[owner]); sightings[owner].Lapsed(term) {
 				s.detachAll(ctx, owner)
 			}
 		}
 	}
 }
 
-// look reads a lease. A failed or slow read starts the term again: the owner
-// could not have renewed either, so an outage of the log detaches nobody.
-func (s *sweeper) look(ctx context.Context, owner string, term time.Duration, before sighting) sighting {
+func (s *sweeper) look(ctx context.Context, owner string, term time.Duration, before leases.Sighting) leases.Sighting {
 	ctx, cancel := context.WithTimeout(ctx, term/2)
 	defer cancel()
 	_, revision, err := s.host.log.Bucket(eventlog.Leases).Get(ctx, leaseKey(owner))
-	now := time.Now()
-	switch {
-	case err != nil:
-		return sighting{}
-	case revision != before.revision || now.Sub(before.last) > term/2:
-		return sighting{revision: revision, first: now, last: now}
+	if err != nil {
+		return leases.Sighting{}
 	}
-	return sighting{revision: revision, first: before.first, last: now}
+	return before.Next(revision, term)
 }
 
 func (s *sweeper) detachAll(ctx context.Context, owner string) {

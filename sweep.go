@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
 )
@@ -63,7 +64,7 @@ func (s *sweeper) send(ctx context.Context, commands map[string]fsm.Command) boo
 		}
 		group.Go(func() error {
 			_, err := s.host.Session(session).Do(ctx, command, s.host.ownAccord())
-			if err != nil && ctx.Err() == nil && !passing(err) && !errors.Is(err, fsm.ErrErased) {
+			if err != nil && ctx.Err() == nil && !eventlog.Transient(err) && !errors.Is(err, fsm.ErrErased) {
 				s.host.config.logger.Error("a session cannot be swept", "error", err)
 				s.resting.Store(session, true)
 				time.AfterFunc(sweepRest, func() { s.resting.Delete(session) })

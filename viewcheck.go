@@ -13,9 +13,6 @@ import (
 	"github.com/turnstile/turnstile/projections"
 )
 
-// runnerCheckpoints is the version under which a runner stores its checkpoints.
-const runnerCheckpoints = "1"
-
 // viewCheck feeds a projection twice: from its checkpoint on, and from zero.
 type viewCheck struct {
 	resumed, rebuilt projections.Checkpointer
@@ -29,12 +26,10 @@ type viewCheck struct {
 // loadViewChecks returns a check for each of the host's projections that has a
 // checkpoint which a runner would resume from.
 func (h *Host) loadViewChecks(ctx context.Context) ([]*viewCheck, error) {
-	store := h.checkpoints()
-	store.Version = runnerCheckpoints
 	var checks []*viewCheck
 	rebuilt := builtinViews()
 	for i, view := range builtinViews() {
-		cursor, data, err := store.Load(ctx, view.Name())
+		cursor, data, err := h.checkpoints().Load(ctx, view.Name())
 		if err != nil {
 			return nil, err
 		}

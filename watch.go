@@ -173,7 +173,7 @@ func (f *follower) take(commit eventlog.Commit) {
 func retry(ctx context.Context, call func() error) error {
 	for attempt := 0; ; attempt++ {
 		err := call()
-		if err == nil || !passing(err) {
+		if err == nil || !eventlog.Transient(err) {
 			return err
 		}
 		if !pause.Backoff(ctx, attempt, 20*time.Millisecond, time.Second) {

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
@@ -25,6 +26,13 @@ var (
 	// ErrClosed means that the log has been closed.
 	ErrClosed = errors.New("the log is closed")
 )
+
+// Transient reports whether an error may go away by itself, so that the call is
+// worth another try: an outage, a timeout, a conflict or an unknown outcome.
+func Transient(err error) bool {
+	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) ||
+		errors.Is(err, ErrConflict) || errors.Is(err, context.DeadlineExceeded)
+}
 
 // CorruptError names a stored commit that cannot be read. It matches
 // [ErrCorrupt]. A reader that wants to go on can follow from Position.

@@ -19,7 +19,7 @@ const (
 )
 
 func (r *Runner) store() checkpoint.Store {
-	return checkpoint.Store{Log: r.log, Bucket: eventlog.Checkpoints, Version: "1"}
+	return checkpoint.ForProjections(r.log)
 }
 
 func (r *Runner) restore(ctx context.Context) error {

@@ -205,8 +205,7 @@ func explain(err error) (Result, error) {
 	switch {
 	case errors.Is(err, turnstile.ErrForbidden):
 		result.Status = StatusForbidden
-	case closed(err), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded),
-		errors.Is(err, eventlog.ErrUnavailable), errors.Is(err, eventlog.ErrUnknownOutcome), errors.Is(err, eventlog.ErrConflict):
+	case closed(err), errors.Is(err, context.Canceled), eventlog.Transient(err):
 		return Result{}, err
 	case lost:
 		result.Status, result.Resolution = StatusLost, &settled.Resolution

@@ -7,29 +7,23 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
-const (
-	renewalsPerTerm = 4
-	readsPerTerm    = 8
-	// slowestRead bounds how long a lease that was given up stays free.
-	slowestRead = 500 * time.Millisecond
-)
+// slowestRead bounds how long a lease that was given up stays free.
+const slowestRead = 500 * time.Millisecond
 
 // errLeaseLost ends a relay's time as the active one.
 var errLeaseLost = errors.New("the lease was taken, or could not be renewed in time")
 
-// lease elects one holder of a key. It has lapsed when an observer has read one
-// revision for the holder's full term, so no two clocks are ever compared.
+// lease elects one holder of a key.
 type lease struct {
 	bucket eventlog.Bucket
 	key    string
 	self   tenure
 
-	// The newest unbroken run of reads that found one revision.
-	revision    uint64
-	first, last time.Time
+	seen leases.Sighting
 	// until is the earliest time at which a rival may find this holder's lease lapsed.
 	until time.Time
 }
@@ -40,7 +34,9 @@ type tenure struct {
 	Term   time.Duration `json:"term,omitempty"`
 }
 
-func (l *lease) readInterval() time.Duration { return min(l.self.Term/readsPerTerm, slowestRead) }
+func (l *lease) readInterval() time.Duration {
+	return min(l.self.Term/leases.ReadsPerTerm, slowestRead)
+}
 
 // claim takes or renews the lease, and reports false if a rival holds it.
 func (l *lease) claim(ctx context.Context) (bool, error) {
@@ -50,7 +46,7 @@ func (l *lease) claim(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if current.Holder != "" && current.Holder != l.self.Holder && l.last.Sub(l.first) < current.Term {
+	if current.Holder != "" && current.Holder != l.self.Holder && !l.seen.Lapsed(current.Term) {
 		return false, nil
 	}
 	began := time.Now()
@@ -64,19 +60,13 @@ func (l *lease) claim(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// read looks at the lease. A failed or slow read starts the term again: the
-// holder could not have renewed either.
 func (l *lease) read(ctx context.Context) (tenure, error) {
 	value, revision, err := l.bucket.Get(ctx, l.key)
 	if err != nil {
-		l.last = time.Time{}
+		l.seen = leases.Sighting{}
 		return tenure{}, err
 	}
-	now := time.Now()
-	if revision != l.revision || now.Sub(l.last) > l.self.Term/2 {
-		l.revision, l.first = revision, now
-	}
-	l.last = now
+	l.seen = l.seen.Next(revision, l.self.Term)
 	var current tenure
 	_ = json.Unmarshal(value, &current) // One that is missing or damaged is free.
 	return current, nil
@@ -85,20 +75,20 @@ func (l *lease) read(ctx context.Context) (tenure, error) {
 func (l *lease) write(ctx context.Context, value tenure) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		_, err = l.bucket.Put(ctx, l.key, data, l.revision)
+		_, err = l.bucket.Put(ctx, l.key, data, l.seen.Revision)
 	}
 	return err
 }
 
 // keep renews the lease, and returns when it is lost or ctx ends.
 func (l *lease) keep(ctx context.Context) {
-	for wait := l.self.Term / renewalsPerTerm; pause.For(ctx, min(wait, time.Until(l.until))); {
+	for wait := l.self.Term / leases.RenewalsPerTerm; pause.For(ctx, min(wait, time.Until(l.until))); {
 		inTime, cancel := context.WithDeadline(ctx, l.until)
 		held, err := l.claim(inTime)
 		cancel()
 		switch {
 		case held:
-			wait = l.self.Term / renewalsPerTerm
+			wait = l.self.Term / leases.RenewalsPerTerm
 		case err != nil && time.Now().Before(l.until):
 			wait = l.readInterval()
 		default:

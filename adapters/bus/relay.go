@@ -184,9 +184,9 @@ func (r *Relay) run(ctx context.Context) {
 
 // contend tries for the lease once, and publishes for as long as it holds it.
 func (r *Relay) contend(ctx context.Context) error {
-	before := r.lease.revision
+	before := r.lease.seen.Revision
 	held, err := r.lease.claim(ctx)
-	if err != nil || !held && r.lease.revision == before {
+	if err != nil || !held && r.lease.seen.Revision == before {
 		return err
 	}
 	if err := r.load(ctx); err != nil || !held {

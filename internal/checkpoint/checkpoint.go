@@ -35,6 +35,12 @@ type Store struct {
 	Version string
 }
 
+// ForProjections returns the store in which runners keep their projections. A
+// projection's own version is part of its name.
+func ForProjections(log eventlog.Log) Store {
+	return Store{Log: log, Bucket: eventlog.Checkpoints, Version: "1"}
+}
+
 // header is the first line of a checkpoint's value. The rest of the value is the
 // start of the compressed data, and Parts further keys hold the remainder.
 type header struct {
