@@ -175,7 +175,9 @@ func (w *world) proxy(s setup) *rig {
 // crash ends the agent.
 func (r *rig) crash() {
 	_ = r.agent.out.Close()
-	<-r.done
+	if err := <-r.done; err != nil {
+		r.Log("the proxy ended with:", err) // It does if the log is cut off.
+	}
 	synctest.Wait()
 }
 
