@@ -19,6 +19,8 @@ import (
 const (
 	clusterSize = 3
 	logStream   = "TURNSTILE_LOG_default"
+	// catchUpLimit bounds the wait for a healed node before the next fault.
+	catchUpLimit = 15 * time.Second
 )
 
 // cluster is three NATS servers. Every link to one of them goes through a relay.
@@ -110,22 +112,28 @@ func (c *cluster) address(host int) storeAddress {
 	return storeAddress{URLs: strings.Join(urls(c.clients[host]), ",")}
 }
 
-// awaitHealth waits until the log has a leader and its followers are in touch
-// with it, and returns the leader.
-func (c *cluster) awaitHealth(ctx context.Context) (leading int, err error) {
+// awaitLeader waits until the log has a leader, and for a limited time until its
+// followers have caught up. NATS can take over a minute to bring a former leader
+// up to date; the other two servers go on meanwhile, and so does the trial.
+func (c *cluster) awaitLeader(ctx context.Context, catchUp time.Duration) (leading int, err error) {
 	js, err := jetstream.New(c.nc)
 	if err != nil {
 		return 0, err
 	}
-	err = await(ctx, recoveryLimit, "the cluster to be healthy", func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
+	start := time.Now()
+	err = await(ctx, recoveryLimit, "the log to have a leader", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		stream, err := js.Stream(ctx, logStream)
 		if err != nil {
 			return err
 		}
 		info := stream.CachedInfo().Cluster
-		if info == nil || len(info.Replicas) < clusterSize-1 || slices.ContainsFunc(info.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current }) {
+		if info == nil || info.Leader == "" {
+			return errors.New("an election is under way")
+		}
+		behind := func(p *jetstream.PeerInfo) bool { return !p.Current }
+		if time.Since(start) < catchUp && slices.ContainsFunc(info.Replicas, behind) {
 			return errors.New("a replica is behind")
 		}
 		_, err = fmt.Sscanf(info.Leader, "node%d", &leading)
@@ -136,7 +144,7 @@ func (c *cluster) awaitHealth(ctx context.Context) (leading int, err error) {
 
 // strike does something to the nodes that a fault targets.
 func (c *cluster) strike(ctx context.Context, f fault) (victim string, heal func() error, err error) {
-	i, err := c.awaitHealth(ctx)
+	i, err := c.awaitLeader(ctx, 0)
 	if err != nil {
 		return "", nil, err
 	}

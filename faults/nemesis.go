@@ -59,7 +59,7 @@ func (t *trial) inject(ctx context.Context, f fault) error {
 	t.note("healed %s", victim)
 	var leading int
 	if onNodes {
-		if leading, err = t.cluster.awaitHealth(ctx); err != nil {
+		if leading, err = t.cluster.awaitLeader(ctx, catchUpLimit); err != nil {
 			return err
 		}
 		t.note("%s leads", nodeName(leading))

@@ -117,7 +117,7 @@ func (t *trial) startHost(i int) error {
 	t.lives++
 	name := fmt.Sprintf("host%d.%d", i, t.lives)
 	p, err := startProcess(t.dir, name, role{Host: &hostConfig{
-		Config: workload.Config{Name: name, Seed: t.seed<<16 + t.lives, Pace: t.pace},
+		Config: workload.Config{Name: name, Place: i, First: t.hosts[i] == nil, Seed: t.seed<<16 + t.lives, Pace: t.pace},
 		Store:  t.address(i), Unchecked: t.unchecked, Patience: t.settle,
 	}})
 	if err == nil {

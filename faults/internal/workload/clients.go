@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	// maxBurst bounds the sessions that a setter writes to at once, which is
-	// what makes a log group its commits.
-	maxBurst = 96
+	// maxRace bounds the shared sessions that a setter writes to at once.
+	maxRace = 24
 	// keyedTries bounds how often a command with a key is sent.
 	keyedTries = 3
 	// expiry is the deadline of a request.
@@ -96,10 +95,13 @@ func (w *Workload) read(session string, patience time.Duration) uint64 {
 	return state.Version
 }
 
-// setMany changes a setting of many sessions at once.
+// setMany changes a setting of many sessions at once: shared ones, where hosts
+// conflict, or enough of its own to make the log group its commits.
 func (c *client) setMany() {
-	all := sessions()
-	burst := 1 + c.random.IntN(maxBurst)
+	all, burst := shared(), 1+c.random.IntN(maxRace)
+	if c.chance(40) {
+		all, burst = c.home(), homeSessions-c.random.IntN(homeSessions/2)
+	}
 	var sending sync.WaitGroup
 	for _, i := range c.random.Perm(len(all))[:burst] {
 		set := fsm.Set{Setting: fsm.SettingModel, Value: c.unique()}

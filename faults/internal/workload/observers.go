@@ -39,7 +39,7 @@ func (w *Workload) observe() *observers {
 	o := &observers{Workload: w, stop: stop, whole: w.tally("watch", ""), projection: w.tally("projection", "")}
 	o.runner = projections.Start(w.host.Log(), projections.Config{OnError: w.excuse}, o.projection)
 	o.watching.Go(func() { o.watchLog(ctx) })
-	all := sessions()
+	all := shared()
 	for _, i := range rand.New(rand.NewPCG(w.Seed, 0)).Perm(len(all))[:watchedSessions] {
 		seen := w.tally("watch", all[i])
 		o.sessions = append(o.sessions, seen)

@@ -1,9 +1,10 @@
 // Package workload is one host of a trial. It uses Turnstile as a platform would,
 // through the public API alone, and reports all that it does and sees.
 //
-// Every host works on the same sessions. On the unlinked ones it changes settings
-// and asks for permissions; to the linked ones it attaches agents, which take them
-// over from each other; and it races the other hosts to answer the requests of both.
+// Each host has some sessions of its own, and shares the rest. On the unlinked
+// ones it changes settings and asks for permissions; to the linked ones it
+// attaches agents, which take them over from each other; and it races the other
+// hosts to answer the requests of both.
 package workload
 
 import (
@@ -23,8 +24,11 @@ import (
 )
 
 const (
-	unlinkedSessions = 96
+	unlinkedSessions = 48
 	linkedSessions   = 16
+	// homeSessions are written by one host only, so its cache is warm and its
+	// commits can be grouped.
+	homeSessions = 64
 	// Each host runs this many of each kind of client.
 	setters, askers, agents = 2, 3, 3
 	// lease is shorter than many of the faults, so that it lapses.
@@ -41,7 +45,11 @@ var modes = []string{"plan", "read-only", "auto-edit", "auto"}
 type Config struct {
 	// Name is unique within a trial.
 	Name string
-	Seed uint64
+	// Place tells the hosts apart, and stays the same across a restart.
+	Place int
+	// First is set for the first life, which creates the sessions.
+	First bool
+	Seed  uint64
 	// Pace is the mean time between a client's steps.
 	Pace time.Duration
 }
@@ -61,7 +69,7 @@ type Workload struct {
 	requests chan fsm.Request
 }
 
-// Start creates the sessions if need be, and starts the clients. The history
+// Start starts a host and its clients. The history
 // goes to out, a line of JSON in each write.
 func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) (*Workload, error) {
 	w := &Workload{Config: config, recorder: &recorder{host: config.Name, out: out}, requests: make(chan fsm.Request, 64)}
@@ -71,7 +79,9 @@ func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) 
 		return nil, err
 	}
 	w.working, w.stop = context.WithCancel(context.Background())
-	w.createSessions()
+	if w.First {
+		w.createSessions()
+	}
 	w.observers = w.observe()
 	var serial uint64
 	for _, kind := range []struct {
@@ -93,7 +103,7 @@ func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) 
 
 func (w *Workload) createSessions() {
 	var creating sync.WaitGroup
-	for _, session := range sessions() {
+	for _, session := range append(shared(), w.home()...) {
 		creating.Go(func() {
 			for again := true; again; {
 				_, err := w.send(context.Background(), session, fsm.Init{Mode: modes[0], Model: "first"}, history.Terms{})
@@ -104,7 +114,14 @@ func (w *Workload) createSessions() {
 	creating.Wait()
 }
 
-func sessions() (ids []string) {
+func (w *Workload) home() (ids []string) {
+	for i := range homeSessions {
+		ids = append(ids, fmt.Sprint("home-", w.Place, "-", i))
+	}
+	return ids
+}
+
+func shared() (ids []string) {
 	for i := range unlinkedSessions {
 		ids = append(ids, unlinked(i))
 	}
