@@ -14,6 +14,9 @@ import (
 const (
 	checkpointInterval = 5 * time.Second
 	closeTimeout       = 5 * time.Second
+	// replayGrace is how long the first replay may go without checkpoints, which
+	// would hold it up and be out of date at once.
+	replayGrace = time.Minute
 	// bytesPerEvent spaces out large checkpoints, so that their cost per event is bounded.
 	bytesPerEvent = 1 << 10
 )
@@ -73,6 +76,9 @@ func (r *Runner) checkNotAhead(ctx context.Context, cursor eventlog.Cursor) erro
 }
 
 func (r *Runner) saveNowAndThen(ctx context.Context) {
+	replaying, cancel := context.WithTimeout(ctx, replayGrace)
+	_ = r.Sync(replaying) // If it fails, checkpoints only start sooner.
+	cancel()
 	for pause.For(ctx, checkpointInterval) {
 		if err := r.save(ctx, r.due); err != nil && ctx.Err() == nil {
 			r.report(err)

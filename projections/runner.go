@@ -14,12 +14,17 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
 // ErrStopped means that a [Runner] was closed.
 var ErrStopped = errors.New("the projections have stopped")
+
+// The pause before an event is tried again doubles between these.
+const (
+	firstRetry = 10 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
 
 // Config tunes a [Runner]. The zero Config is ready for use.
 type Config struct {
@@ -54,7 +59,9 @@ type Runner struct {
 	position eventlog.Position
 	restored bool
 	failure  error
-	moved    chan struct{} // closed on progress; nil while nobody waits
+	// moved is closed at the position awaited, and is nil while nobody waits.
+	moved   chan struct{}
+	awaited eventlog.Position
 }
 
 // member is a projection and how far it has come.
@@ -105,7 +112,7 @@ func (r *Runner) run(ctx context.Context) error {
 	saver.Go(func() { r.saveNowAndThen(ctx) })
 	defer saver.Wait()
 	for {
-		err := r.route(ctx, eventlog.NewSubscriber(r.log, start))
+		err := r.route(ctx, &runs{log: r.log, after: start})
 		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
 		if !damaged || !r.config.SkipDamaged || damage.Position <= start.Position() || ctx.Err() != nil {
 			r.stop(err)
@@ -118,31 +125,41 @@ func (r *Runner) run(ctx context.Context) error {
 }
 
 // route runs the router until the subscription ends, and returns why it did.
-func (r *Runner) route(ctx context.Context, subscriber *eventlog.Subscriber) error {
+func (r *Runner) route(ctx context.Context, subscriber *runs) error {
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	if err != nil {
 		return err
 	}
 	router.AddConsumerHandler("projections", eventlog.AllSessions, subscriber, r.handle)
-	err = router.Run(ctx)
-	return errors.Join(err, subscriber.Close(), subscriber.Err(), context.Cause(ctx))
+	err = errors.Join(router.Run(ctx), subscriber.Close())
+	return errors.Join(err, subscriber.err, context.Cause(ctx))
 }
 
+// handle tries each event until it works or the runner stops.
 func (r *Runner) handle(msg *message.Message) error {
-	stored, _ := eventlog.EventOf(msg)
-	event, err := codec.Event(stored)
+	ctx, run := msg.Context(), runOf(msg)
+	for i := range run {
+		for attempt := 0; ctx.Err() == nil && r.try(ctx, &run[i]) != nil; attempt++ {
+			pause.Backoff(ctx, attempt, firstRetry, lastRetry)
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *Runner) try(ctx context.Context, next *entry) error {
+	err := next.damage
 	if err == nil {
-		err = r.apply(msg.Context(), event, stored.Cursor)
+		err = r.apply(ctx, next.event, next.cursor)
 	} else if r.config.SkipDamaged {
 		r.report(err)
 		err = nil
 	}
 	switch {
 	case err == nil:
-		r.update(func() { r.position, r.failure = stored.Cursor.Position(), nil })
+		r.update(func() { r.position, r.failure = next.cursor.Position(), nil })
 	case errors.Is(err, eventlog.ErrCorrupt):
 		r.stop(err) // Trying again cannot help.
-	case msg.Context().Err() == nil:
+	case ctx.Err() == nil:
 		r.report(err)
 		r.update(func() { r.failure = err })
 	}
@@ -165,7 +182,7 @@ func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cur
 	return nil
 }
 
-// applySafely turns a panic into an error, which the router would retry unreported.
+// applySafely turns a panic into an error, so that it is reported and tried again.
 func (m *member) applySafely(ctx context.Context, event fsm.Event) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -188,7 +205,7 @@ func (r *Runner) update(change func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change()
-	if r.moved != nil {
+	if r.moved != nil && r.position >= r.awaited {
 		close(r.moved)
 		r.moved = nil
 	}
@@ -223,8 +240,9 @@ func (r *Runner) Wait(ctx context.Context, position eventlog.Position) error {
 			return nil
 		}
 		if r.moved == nil {
-			r.moved = make(chan struct{})
+			r.moved, r.awaited = make(chan struct{}), position
 		}
+		r.awaited = min(r.awaited, position)
 		moved := r.moved
 		r.mu.Unlock()
 		select {
