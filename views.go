@@ -39,7 +39,11 @@ func (h *Host) runner(view projections.Projection) (*projections.Runner, error) 
 	if runner := v.runners[view]; runner == nil || runner.Err() != nil {
 		// One damaged session must not keep the requests of all others from expiring.
 		config := projections.Config{CheckpointAfter: checkpointAfter, SkipDamaged: view == &v.agenda, Logger: h.config.logger}
-		v.runners[view] = projections.Start(h.log, config, view)
+		log := h.log
+		if view == &v.agenda {
+			log = pacedLog{log}
+		}
+		v.runners[view] = projections.Start(log, config, view)
 	}
 	return v.runners[view], nil
 }
