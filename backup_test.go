@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -128,6 +129,51 @@ func TestARestoreIsAnExactCopyAndCanBeRepeated(t *testing.T) {
 	}
 }
 
+func TestAnExportIsReadInAnyLayout(t *testing.T) {
+	export := newSite(t).work("a", 1).work("b", 0).export()
+	array := "[" + strings.ReplaceAll(strings.TrimSpace(export), "\n", ",") + "]"
+	var pretty, prettyArray bytes.Buffer
+	for line := range strings.Lines(export) {
+		if err := json.Indent(&pretty, []byte(line), "", "  "); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := json.Indent(&prettyArray, []byte(array), " ", "\t"); err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{pretty.String(), array, "\n" + prettyArray.String() + "\n", strings.ReplaceAll(export, "\n", "\r")} {
+		s := newSite(t)
+		s.mustRestore(text)
+		s.holds(export)
+	}
+}
+
+func TestALargeRestoreKeepsEachSessionAndTheOrderOfItsStart(t *testing.T) {
+	const inOrder, sessions, commits = 20_000, 500, 21_000
+	lines := []string{`{"turnstileExport":1}`}
+	for i := range commits {
+		lines = append(lines, fmt.Sprintf(`{"format":1,"minWriter":1,"id":"c%d","session":"s%d","version":%d,`+
+			`"time":"2026-01-02T15:04:05Z","actor":{"kind":"user","id":"operator"},"events":[{"type":"later","data":{}}]}`, i, i%sessions, i/sessions+1))
+	}
+	lines = append(lines, fmt.Sprintf(`{"turnstileExportEnd":{"commits":%d}}`, commits))
+	s := newSite(t)
+	const cut = commits - 300
+	if done, err := s.restore(strings.Join(lines[:1+cut], "\n")); !errors.Is(err, turnstile.ErrBadExport) || done.Added != cut {
+		t.Fatalf("a cut export did %+v, %v", done, err)
+	}
+	if done := s.mustRestore(strings.Join(lines, "\n")); done.Added != commits-cut || done.Commits != commits {
+		t.Fatalf("the whole export did %+v", done)
+	}
+	// Exporting checks the order of each session's versions.
+	got := strings.Split(strings.TrimSpace(s.export()), "\n")
+	if !slices.Equal(got[:1+inOrder], lines[:1+inOrder]) {
+		t.Error("the start is in another order")
+	}
+	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(lines))) {
+		t.Error("the commits differ")
+	}
+}
+
 func TestAnEmptyStoreExportsAndRestores(t *testing.T) {
 	const want = `{"turnstileExport":1}` + "\n" + `{"turnstileExportEnd":{"commits":0}}` + "\n"
 	empty := newSite(t)
@@ -158,7 +204,7 @@ func TestRestoreNamesTheBadLine(t *testing.T) {
 		"line 3: the export is damaged: in session \"a\", version": lines[0] + lines[1] + lines[3],
 		"line 3: the export is damaged: it should have 4 commits":  lines[0] + lines[1] + lines[5],
 		"line 2: the export is damaged: invalid input":             lines[0] + "{}\n",
-		"line 2: the export is damaged: the line is over":          lines[0] + strings.Repeat("x", 9*eventlog.MaxCommitBytes),
+		"line 2: the export is damaged: the line is over":          lines[0] + `"` + strings.Repeat("x", 9*eventlog.MaxCommitBytes),
 		"line 7: the export is damaged: there is more":             export + export,
 	} {
 		_, err := newSite(t).restore(text)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
@@ -50,7 +49,7 @@ func (h *Host) export(ctx context.Context, w io.Writer, tally *scan) error {
 		var line []byte
 		if err == nil {
 			// A backup that cannot be restored should fail now, not when it is needed.
-			_, err = seen.follow(commit)
+			err = seen.follow(commit)
 		}
 		if err == nil {
 			line, err = eventlog.Encode(commit)
@@ -70,18 +69,16 @@ func (h *Host) export(ctx context.Context, w io.Writer, tally *scan) error {
 type versions map[string]uint64
 
 // follow checks that a commit is the next of its session, and that this release
-// can copy it whole. It reports whether the commit is a tombstone.
-func (v versions) follow(commit eventlog.Commit) (erased bool, err error) {
+// can copy it whole.
+func (v versions) follow(commit eventlog.Commit) error {
 	if commit.Format > eventlog.Format {
-		return false, fmt.Errorf("%w: version %d of session %q is in format %d, and this release knows %d; upgrade it",
+		return fmt.Errorf("%w: version %d of session %q is in format %d, and this release knows %d; upgrade it",
 			ErrTooOld, commit.Version, commit.Session, commit.Format, eventlog.Format)
 	}
 	events, err := codec.Events(commit, v[commit.Session])
 	if err != nil {
-		return false, err
+		return err
 	}
-	last := events[len(events)-1]
-	v[strings.Clone(commit.Session)] = last.Version
-	_, erased = last.Data.(fsm.SessionErased)
-	return erased, nil
+	v[strings.Clone(commit.Session)] = events[len(events)-1].Version
+	return nil
 }

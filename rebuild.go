@@ -60,7 +60,7 @@ func (h *Host) dropSnapshots(ctx context.Context) error {
 	bucket := h.log.Bucket(eventlog.Snapshots)
 	keys, err := bucket.Keys(ctx, "")
 	if err == nil {
-		err = inParallel(ctx, keys, bucket.Delete)
+		err = inParallel(ctx, rebuildConcurrency, keys, bucket.Delete)
 	}
 	h.states.mu.Lock()
 	defer h.states.mu.Unlock()
@@ -94,7 +94,7 @@ func (h *Host) resetViews(ctx context.Context) (err error) {
 
 // takeSnapshots brings the snapshots of some sessions up to date.
 func (h *Host) takeSnapshots(ctx context.Context, sessions []string) error {
-	return inParallel(ctx, sessions, func(ctx context.Context, session string) error {
+	return inParallel(ctx, rebuildConcurrency, sessions, func(ctx context.Context, session string) error {
 		from := h.states.snapshot(ctx, session)
 		at, err := h.states.catchUp(ctx, session, from, math.MaxUint64)
 		if err != nil || at == from || at.minWriter > eventlog.Format {
@@ -104,9 +104,12 @@ func (h *Host) takeSnapshots(ctx context.Context, sessions []string) error {
 	})
 }
 
-func inParallel(ctx context.Context, names []string, do func(context.Context, string) error) error {
+func inParallel(ctx context.Context, limit int, names []string, do func(context.Context, string) error) error {
+	if len(names) == 1 {
+		return do(ctx, names[0])
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(rebuildConcurrency)
+	group.SetLimit(limit)
 	for _, name := range names {
 		group.Go(func() error { return do(ctx, name) })
 	}

@@ -1,14 +1,16 @@
 package turnstile
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -24,14 +26,22 @@ var (
 )
 
 const (
-	// maxExportLine leaves room for a commit whose characters have been escaped.
-	maxExportLine = 8 * eventlog.MaxCommitBytes
+	// The first restoreInOrder commits are appended one by one. A disk allows only
+	// thousands of those a second, so the rest go in windows of many commits, whose
+	// sessions are appended side by side and share their syncs.
+	restoreInOrder     = 20_000
+	restoreWindow      = 32_000
+	restoreWindowBytes = 32 << 20
+	restoreConcurrency = 512
 	// maxNamedSessions bounds how many sessions one error names.
 	maxNamedSessions = 10
+
+	remedyCut = "what came before is kept, and a whole copy adds the rest"
 )
 
-// Restore appends what [Host.Export] wrote, in the same order and with the same
-// versions, times, actors and commit ids. It does not pass the authorizer.
+// Restore appends what [Host.Export] wrote, with the same versions, times, actors
+// and commit ids. It does not pass the authorizer. The first 20,000 commits keep
+// their order across sessions too; later ones, for speed, only within a session.
 //
 // Commits that the log already has are skipped, so a restore can be repeated or
 // continued. A session that was erased here stays erased. One whose history here
@@ -41,10 +51,14 @@ const (
 func (h *Host) Restore(ctx context.Context, r io.Reader, options ...ScanOption) (Progress, error) {
 	ctx, cancel := h.bind(ctx)
 	defer cancel()
-	work := restorer{host: h, tally: newScan(options), seen: versions{}, targets: map[string]*restoreTarget{}}
+	work := restorer{
+		host: h, tally: newScan(options), seen: versions{},
+		targets: map[string]*restoreTarget{}, window: map[string][]eventlog.Commit{},
+	}
 	head, err := h.log.Head(ctx)
 	if work.wasEmpty = head == 0; err == nil {
-		err = work.read(ctx, r)
+		err = work.read(ctx, newExportReader(r))
+		err = cmp.Or(work.flush(ctx), err)
 	}
 	if err == nil {
 		err = work.finish(ctx)
@@ -57,10 +71,18 @@ func (h *Host) Restore(ctx context.Context, r io.Reader, options ...ScanOption) 
 
 // restorer is one call of Restore.
 type restorer struct {
-	host     *Host
+	host    *Host
+	seen    versions
+	targets map[string]*restoreTarget
+	// commits counts those that have been read.
+	commits int
+	// window holds the commits that wait to be appended, by session.
+	window                     map[string][]eventlog.Commit
+	windowCommits, windowBytes int
+
+	// mu guards these while a window is appended.
+	mu       sync.Mutex
 	tally    *scan
-	seen     versions
-	targets  map[string]*restoreTarget
 	diverged []string
 
 	// wasEmpty spares looking for each session: the append would find it.
@@ -70,6 +92,8 @@ type restorer struct {
 
 // restoreTarget is what the log holds of a session of the export.
 type restoreTarget struct {
+	// known says that the log has been looked at.
+	known bool
 	// unmatched holds the ids of the commits that the export has yet to reach.
 	unmatched []string
 	position  eventlog.Position
@@ -77,38 +101,35 @@ type restoreTarget struct {
 	diverged  bool
 }
 
-func (r *restorer) read(ctx context.Context, source io.Reader) error {
-	lines := bufio.NewScanner(source)
-	lines.Buffer(nil, maxExportLine)
-	number := 1
-	for ; lines.Scan(); number++ {
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
-		if len(line) == 0 {
-			continue
+func (r *restorer) read(ctx context.Context, export *exportReader) error {
+	for last := 0; ; {
+		value, line, err := export.next()
+		switch {
+		case errors.Is(err, io.EOF) && r.ended:
+			return nil
+		case errors.Is(err, io.EOF):
+			return fmt.Errorf("%w: it is cut short after line %d; %s", ErrBadExport, last, remedyCut)
+		case err == nil:
+			last, err = line, r.take(value)
 		}
-		if err := r.take(ctx, line); err != nil {
-			// A failed read also ends in half a line, and is the better explanation.
-			return errors.Join(lines.Err(), fmt.Errorf("line %d: %w", number, err))
+		if err != nil {
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+		if r.commits <= restoreInOrder || r.windowCommits >= restoreWindow || r.windowBytes >= restoreWindowBytes {
+			if err := r.flush(ctx); err != nil {
+				return err
+			}
 		}
 	}
-	switch err := lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		return fmt.Errorf("line %d: %w: the line is over the limit of %d bytes", number, ErrBadExport, maxExportLine)
-	case err != nil:
-		return err
-	case !r.ended:
-		return fmt.Errorf("%w: it is cut short after line %d; what came before is kept, and a whole copy adds the rest", ErrBadExport, number-1)
-	}
-	return nil
 }
 
-func (r *restorer) take(ctx context.Context, line []byte) error {
+func (r *restorer) take(line []byte) error {
 	commit, err := eventlog.Decode(line)
 	if err == nil && r.begun && !r.ended {
-		return r.restore(ctx, commit)
+		return r.queue(commit, len(line))
 	}
 	var frame exportFrame
-	isJSON := json.Unmarshal(line, &frame) == nil
+	_ = json.Unmarshal(line, &frame) // What is no frame leaves it empty.
 	switch {
 	case r.ended:
 		return fmt.Errorf("%w: there is more after its last line", ErrBadExport)
@@ -118,85 +139,108 @@ func (r *restorer) take(ctx context.Context, line []byte) error {
 		return fmt.Errorf(`%w: it does not start with the line {"turnstileExport":%d}`, ErrBadExport, exportFormat)
 	case !r.begun:
 		r.begun = true
-	case !isJSON:
-		return fmt.Errorf("%w: the line is cut short or is not JSON; what came before is kept, and a whole copy adds the rest", ErrBadExport)
 	case frame.End == nil:
 		return fmt.Errorf("%w: %w", ErrBadExport, err)
-	case frame.End.Commits != r.tally.Commits:
-		return fmt.Errorf("%w: it should have %d commits, and has %d", ErrBadExport, frame.End.Commits, r.tally.Commits)
+	case frame.End.Commits != r.commits:
+		return fmt.Errorf("%w: it should have %d commits, and has %d", ErrBadExport, frame.End.Commits, r.commits)
 	default:
 		r.ended = true
 	}
 	return nil
 }
 
-func (r *restorer) restore(ctx context.Context, commit eventlog.Commit) error {
-	tombstone, err := r.seen.follow(commit)
-	if errors.Is(err, eventlog.ErrCorrupt) {
+func (r *restorer) queue(commit eventlog.Commit, size int) error {
+	if err := r.seen.follow(commit); errors.Is(err, eventlog.ErrCorrupt) {
 		// It is the file that is damaged, so this must not match ErrCorrupt.
 		return fmt.Errorf("%w: %s", ErrBadExport, withoutKind(err, eventlog.ErrCorrupt))
 	} else if err != nil {
 		return err
 	}
-	target, err := r.target(ctx, commit.Session)
+	if r.targets[commit.Session] == nil {
+		r.targets[strings.Clone(commit.Session)] = &restoreTarget{known: r.wasEmpty}
+	}
+	r.window[commit.Session] = append(r.window[commit.Session], commit)
+	r.commits, r.windowCommits, r.windowBytes = r.commits+1, r.windowCommits+1, r.windowBytes+size
+	return nil
+}
+
+// flush appends the window, and empties it.
+func (r *restorer) flush(ctx context.Context) error {
+	defer clear(r.window)
+	r.windowCommits, r.windowBytes = 0, 0
+	return inParallel(ctx, restoreConcurrency, slices.Collect(maps.Keys(r.window)), func(ctx context.Context, session string) error {
+		target := r.targets[session]
+		if err := target.load(ctx, r.host.log, session); err != nil {
+			return err
+		}
+		for _, commit := range r.window[session] {
+			if err := r.restore(ctx, target, commit); err != nil {
+				return fmt.Errorf("version %d of session %q: %w", commit.Version, session, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (r *restorer) restore(ctx context.Context, target *restoreTarget, commit eventlog.Commit) (err error) {
 	switch {
-	case err != nil:
-		return err
 	case target.erased || target.diverged:
 	case len(target.unmatched) == 0:
-		err = r.append(ctx, target, commit, tombstone)
+		err = r.append(ctx, target, commit)
 	case target.unmatched[0] == commit.ID:
 		target.unmatched = target.unmatched[1:]
 	default:
 		// A tombstone lands here too: nothing shows that it is of the same session.
-		r.diverge(target, commit, tombstone)
+		r.diverge(target, commit)
 	}
 	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.tally.commit(len(commit.Records), len(r.seen))
 	}
 	return err
 }
 
-func (r *restorer) target(ctx context.Context, session string) (*restoreTarget, error) {
-	if target := r.targets[session]; target != nil {
-		return target, nil
+func (t *restoreTarget) load(ctx context.Context, log eventlog.Log, session string) error {
+	if t.known {
+		return nil
 	}
-	target := &restoreTarget{}
-	if r.targets[strings.Clone(session)] = target; r.wasEmpty {
-		return target, nil
-	}
-	for commit, err := range r.host.log.Read(ctx, session, 0) {
+	for commit, err := range log.Read(ctx, session, 0) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		target.unmatched, target.position = append(target.unmatched, strings.Clone(commit.ID)), commit.Position
-		target.erased = isTombstone(commit)
+		t.unmatched, t.position = append(t.unmatched, strings.Clone(commit.ID)), commit.Position
+		t.erased = isTombstone(commit)
 	}
-	return target, nil
+	t.known = true
+	return nil
 }
 
-func (r *restorer) append(ctx context.Context, target *restoreTarget, commit eventlog.Commit, tombstone bool) error {
+func (r *restorer) append(ctx context.Context, target *restoreTarget, commit eventlog.Commit) error {
 	position, err := r.host.log.Append(ctx, commit, target.position)
 	if errors.Is(err, eventlog.ErrConflict) {
-		r.diverge(target, commit, tombstone)
+		r.diverge(target, commit)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	// An export that is taken during an erasure holds both the text and the tombstone.
-	if tombstone && target.position > 0 {
+	if target.erased = isTombstone(commit); target.erased && target.position > 0 {
 		err = r.host.Session(commit.Session).Erase(ctx, r.host.ownAccord())
 	}
-	target.position, target.erased = position, tombstone
-	r.tally.Added += len(commit.Records)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	target.position, r.tally.Added = position, r.tally.Added+len(commit.Records)
 	return err
 }
 
-func (r *restorer) diverge(target *restoreTarget, commit eventlog.Commit, tombstone bool) {
+func (r *restorer) diverge(target *restoreTarget, commit eventlog.Commit) {
 	how := fmt.Sprintf("from version %d", commit.Version)
-	if tombstone {
+	if isTombstone(commit) {
 		how = "erased in the export"
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	target.diverged, r.diverged = true, append(r.diverged, fmt.Sprintf("%q (%s)", commit.Session, how))
 }
 
