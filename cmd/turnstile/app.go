@@ -47,11 +47,14 @@ session. To see it at work, run: turnstile demo
 
 Exit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 no such session, request or
 grant, 5 recorded but not confirmed in time.`,
+		Version:          thisBuild().String(),
 		Args:             noSubcommand,
 		RunE:             func(c *cobra.Command, _ []string) error { return c.Help() },
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 		SilenceErrors:    true, SilenceUsage: true, SuggestionsMinimumDistance: 2,
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version")
 	root.SetIn(a.stdin)
 	root.SetOut(a.out)
 	root.SetErr(a.stderr)

@@ -33,6 +33,10 @@ func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Comma
 	c.Flags().BoolVar(&answer.Remember, "remember", false, "answer identical requests of this session the same way")
 	c.Flags().DurationVar(&answer.RememberFor, "remember-for", 0, "like --remember, but only for a `DURATION` such as 1h")
 	c.PreRunE = func(c *cobra.Command, _ []string) error {
+		if c.Flags().Changed("option") && answer.Option == "" {
+			// An unset shell variable must not answer with the default option.
+			return usagef("--option is empty")
+		}
 		if c.Flags().Changed("remember-for") && answer.RememberFor <= 0 {
 			return usagef("--remember-for needs a positive duration, such as 1h")
 		}

@@ -257,3 +257,22 @@ func TestTheDefaultDirectoryFollowsThePlatform(t *testing.T) {
 	}
 	shell{t: t}.fails(exitUsage, "give --dir", "sessions")
 }
+
+func TestATimeFromTheLogShowsItsEvent(t *testing.T) {
+	s := newShell(t)
+	s.pipe(`{"type":"permission_request","taskId":"t","requestId":"r","title":"make","options":["allow","deny"]}`, "import", "-")
+	first, _, _ := strings.Cut(s.ok("log", "t").stdout, " ")
+	s.ok("show", "t", "--at", first)
+	s.ok("show", "t", "--at", strings.ToLower(strings.Replace(first, "T", " ", 1)))
+
+	if o := s.pipe("", "allow", "t", "p1", "--option", ""); o.code != exitUsage {
+		t.Errorf("an empty option gave exit %d", o.code)
+	}
+}
+
+func TestTheVersionFlagIsTheVersionCommand(t *testing.T) {
+	s := newShell(t)
+	if flag, command := s.ok("--version").stdout, s.ok("version").stdout; flag != command {
+		t.Errorf("got %q and %q", flag, command)
+	}
+}

@@ -58,7 +58,7 @@ func (a *app) eventFormat(o logOptions, allSessions bool) (eventFormat, error) {
 }
 
 func eventLine(e fsm.Event, withSession bool) []span {
-	spans := []span{faint.of(timestamp(e.Time) + "  ")}
+	spans := []span{faint.of(exactTime(e.Time) + "  ")}
 	if withSession {
 		spans = append(spans, bold.of(e.Session+"  "))
 	}

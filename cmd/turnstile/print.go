@@ -175,6 +175,10 @@ func timestamp(t time.Time) string {
 	return t.UTC().Format(time.RFC3339)
 }
 
+// exactTime is the time of an event. Given to show --at, a rounded one would fall
+// before the event.
+func exactTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000000000Z") }
+
 // count is a number with its noun, such as "1 session" or "2 sessions".
 func count(n int, noun string) string {
 	if n != 1 {

@@ -51,6 +51,8 @@ func (*moment) Type() string     { return "VERSION|TIME" }
 
 func (m *moment) Set(text string) (err error) {
 	*m = moment{text: text}
+	// RFC 3339 allows lower case, and a space for the T.
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	if version, err := strconv.ParseUint(text, 10, 64); err == nil && version > 0 {
 		m.version = version
 	} else if m.time, err = time.Parse(time.RFC3339, text); err != nil {
@@ -85,7 +87,7 @@ func (f *fields) field(name string, value span) {
 func printSession(out *printer, s view.Session) error {
 	var f fields
 	f.field("session", bold.of(s.ID))
-	f.field("version", plain.f("%d, of %s", s.Version, timestamp(s.Updated)))
+	f.field("version", plain.f("%d, of %s", s.Version, exactTime(s.Updated)))
 	f.field("phase", phaseSpan(s.Phase))
 	f.field("agent", plain.of(s.Agent))
 	f.field("cwd", plain.of(s.Cwd))

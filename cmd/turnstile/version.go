@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -36,6 +37,10 @@ func thisBuild() build {
 	return b
 }
 
+func (b build) String() string {
+	return fmt.Sprintf("turnstile %s (stored format %d, %s, %s)", b.Version, b.Format, b.Go, b.Platform)
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use: "version", Short: "Print the version, and the stored format that it writes",
@@ -47,7 +52,7 @@ func (a *app) versionCommand() *cobra.Command {
 		if *asJSON {
 			return a.out.json(b)
 		}
-		return a.out.linef("turnstile %s (stored format %d, %s, %s)", b.Version, b.Format, b.Go, b.Platform)
+		return a.out.linef("%s", b)
 	}
 	return c
 }
