@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,53 +11,46 @@ import (
 	"github.com/coder/acp-go-sdk"
 
 	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/examples/internal/rig"
 	"github.com/turnstile/turnstile/fsm"
 )
-
-func notes(t *testing.T, cwd string) string {
-	notes, err := os.ReadFile(filepath.Join(cwd, "NOTES.md"))
-	if !errors.Is(err, fs.ErrNotExist) {
-		check(t, err)
-	}
-	return string(notes)
-}
 
 func TestAReportedRequestIsAnsweredFromAnotherHost(t *testing.T) {
 	dir, cwd := t.TempDir(), t.TempDir()
 	e := startEditor(t, dir, t.TempDir())
-	id := e.newSession(cwd)
-	other := elsewhere(t, dir, id)
-	turn := e.prompt(id, "note")
-	shown := next(t, e.dialogs)
-	equal(t, "report", next(t, e.reports), fmt.Sprintf(`session=%s request=p1 title="Append to NOTES.md"`, id))
+	id := e.NewSession(cwd).SessionId
+	other := rig.Elsewhere(t, dir, id)
+	turn := e.Prompt(id, "note")
+	shown := rig.Next(t, e.Dialogs)
+	rig.Equal(t, "report", rig.Next(t, e.reports), fmt.Sprintf(`session=%s request=p1 title="Append to NOTES.md"`, id))
 
-	check(t, other.Allow(t.Context(), "p1"))
-	next(t, shown.withdrawn)
-	check(t, next(t, turn))
-	equal(t, "notes", notes(t, cwd), "note\n")
-	equal(t, "status", e.quit(), 0)
-	equal(t, "phase", must(other.State(t.Context()))(t).Phase, fsm.Detached)
+	rig.Check(t, other.Allow(t.Context(), "p1"))
+	rig.Next(t, shown.Withdrawn)
+	rig.Equal(t, "end", rig.Next(t, turn), acp.StopReasonEndTurn)
+	rig.Equal(t, "notes", rig.Notes(t, cwd), "note\n")
+	rig.Equal(t, "status", e.Quit(), 0)
+	rig.Equal(t, "phase", rig.Must(other.State(t.Context()))(t).Phase, fsm.Detached)
 }
 
 func TestTheRuleDeniesWithoutADialogOrAReport(t *testing.T) {
 	dir, cwd := t.TempDir(), filepath.Join(t.TempDir(), "vendor")
-	check(t, os.Mkdir(cwd, 0o700))
+	rig.Check(t, os.Mkdir(cwd, 0o700))
 	e := startEditor(t, dir, t.TempDir())
-	id := e.newSession(cwd)
-	check(t, next(t, e.prompt(id, "note")))
-	resolution := must(elsewhere(t, dir, id).Await(t.Context(), "p1"))(t)
-	equal(t, "outcome", resolution.Outcome, fsm.Denied)
-	equal(t, "via", resolution.Via, fsm.ViaRule)
-	equal(t, "dialogs", len(e.dialogs), 0)
-	equal(t, "notes", notes(t, cwd), "")
+	id := e.NewSession(cwd).SessionId
+	rig.Equal(t, "end", rig.Next(t, e.Prompt(id, "note")), acp.StopReasonEndTurn)
+	resolution := rig.Must(rig.Elsewhere(t, dir, id).Await(t.Context(), "p1"))(t)
+	rig.Equal(t, "outcome", resolution.Outcome, fsm.Denied)
+	rig.Equal(t, "via", resolution.Via, fsm.ViaRule)
+	rig.Equal(t, "dialogs", len(e.Dialogs), 0)
+	rig.Equal(t, "notes", rig.Notes(t, cwd), "")
 }
 
 func TestTheCeilingBindsTheEditorAndOtherHosts(t *testing.T) {
 	dir, cwd := t.TempDir(), t.TempDir()
 	e := startEditor(t, dir, t.TempDir())
-	id := e.newSession(cwd)
-	other := elsewhere(t, dir, id)
-	_, err := e.agent.SetSessionMode(t.Context(), acp.SetSessionModeRequest{SessionId: id, ModeId: "code"})
+	id := e.NewSession(cwd).SessionId
+	other := rig.Elsewhere(t, dir, id)
+	_, err := e.Agent.SetSessionMode(t.Context(), acp.SetSessionModeRequest{SessionId: id, ModeId: "code"})
 	if err == nil || !strings.Contains(err.Error(), "ceiling") {
 		t.Errorf("the editor's set gave %v", err)
 	}
@@ -66,43 +58,42 @@ func TestTheCeilingBindsTheEditorAndOtherHosts(t *testing.T) {
 		t.Errorf("the other host's set gave %v", err)
 	}
 
-	check(t, other.SetMode(t.Context(), "architect", turnstile.Wait(patience)))
-	turn := e.prompt(id, "note")
-	next(t, e.reports)
-	next(t, e.dialogs).choose <- "code"
-	check(t, next(t, turn))
-	equal(t, "via", must(other.Await(t.Context(), "p1"))(t).Via, fsm.ViaCeiling)
-	equal(t, "mode", must(other.State(t.Context()))(t).Mode, "architect")
-	equal(t, "notes", notes(t, cwd), "")
+	rig.Check(t, other.SetMode(t.Context(), "architect", turnstile.Wait(rig.Patience)))
+	turn := e.Prompt(id, "note")
+	rig.Next(t, e.reports)
+	rig.Next(t, e.Dialogs).Choose <- "code"
+	rig.Equal(t, "end", rig.Next(t, turn), acp.StopReasonEndTurn)
+	rig.Equal(t, "via", rig.Must(other.Await(t.Context(), "p1"))(t).Via, fsm.ViaCeiling)
+	rig.Equal(t, "mode", rig.Must(other.State(t.Context()))(t).Mode, "architect")
+	rig.Equal(t, "notes", rig.Notes(t, cwd), "")
 }
 
 func TestALoadAfterAKillRestoresTheSettings(t *testing.T) {
 	dir, agentDir, cwd := t.TempDir(), t.TempDir(), t.TempDir()
-	check(t, os.WriteFile(filepath.Join(cwd, "NOTES.md"), nil, 0o600))
+	rig.Check(t, os.WriteFile(filepath.Join(cwd, "NOTES.md"), nil, 0o600))
 	e := startEditor(t, dir, agentDir)
-	id := e.newSession(cwd)
-	other := elsewhere(t, dir, id)
-	check(t, other.SetModel(t.Context(), "capitals", turnstile.Wait(patience)))
-	e.prompt(id, "lost")
-	next(t, e.dialogs)
-	next(t, e.reports)
-	check(t, e.process.Process.Kill())
-	e.quit()
+	id := e.NewSession(cwd).SessionId
+	other := rig.Elsewhere(t, dir, id)
+	rig.Check(t, other.SetModel(t.Context(), "capitals", turnstile.Wait(rig.Patience)))
+	e.Prompt(id, "lost")
+	rig.Next(t, e.Dialogs)
+	rig.Next(t, e.reports)
+	e.Kill()
 
 	// The agent comes back wider than it was, as real ones do, and would write unasked.
-	agentsOwn := elsewhere(t, agentDir, id)
-	check(t, agentsOwn.SetMode(t.Context(), "code"))
-	check(t, agentsOwn.SetModel(t.Context(), "verbatim"))
+	agentsOwn := rig.Elsewhere(t, agentDir, id)
+	rig.Check(t, agentsOwn.SetMode(t.Context(), "code"))
+	rig.Check(t, agentsOwn.SetModel(t.Context(), "verbatim"))
 
 	e = startEditor(t, dir, agentDir)
-	must(e.agent.LoadSession(t.Context(), acp.LoadSessionRequest{SessionId: id, Cwd: cwd, McpServers: []acp.McpServer{}}))(t)
-	turn := e.prompt(id, "note")
-	next(t, e.reports)
-	next(t, e.dialogs).choose <- "allow"
-	check(t, next(t, turn))
-	equal(t, "notes", notes(t, cwd), "NOTE\n")
-	equal(t, "the agent's mode", must(agentsOwn.State(t.Context()))(t).Mode, "ask")
-	equal(t, "open request", must(other.Await(t.Context(), "p1"))(t).Outcome, fsm.Abandoned)
+	rig.Must(e.Agent.LoadSession(t.Context(), acp.LoadSessionRequest{SessionId: id, Cwd: cwd, McpServers: []acp.McpServer{}}))(t)
+	turn := e.Prompt(id, "note")
+	rig.Next(t, e.reports)
+	rig.Next(t, e.Dialogs).Choose <- "allow"
+	rig.Equal(t, "end", rig.Next(t, turn), acp.StopReasonEndTurn)
+	rig.Equal(t, "notes", rig.Notes(t, cwd), "NOTE\n")
+	rig.Equal(t, "the agent's mode", rig.Must(agentsOwn.State(t.Context()))(t).Mode, "ask")
+	rig.Equal(t, "open request", rig.Must(other.Await(t.Context(), "p1"))(t).Outcome, fsm.Abandoned)
 }
 
 func TestProtect(t *testing.T) {
@@ -117,6 +108,6 @@ func TestProtect(t *testing.T) {
 		{fsm.KindEdit, "/repo/vendor/../main.go", fsm.VerdictNone},
 		{fsm.KindRead, "/repo/.git/config", fsm.VerdictNone},
 	} {
-		equal(t, c.path, protect(fsm.State{}, fsm.Ask{Kind: c.kind, Paths: []string{c.path}}), c.want)
+		rig.Equal(t, c.path, protect(fsm.State{}, fsm.Ask{Kind: c.kind, Paths: []string{c.path}}), c.want)
 	}
 }
