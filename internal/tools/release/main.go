@@ -124,7 +124,7 @@ func compile(ctx context.Context, r release, goos, goarch string) ([]byte, error
 	}
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, "turnstile")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags=-s -w -X main.release="+r.version, "-o", binary, "./cmd/turnstile")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=auto", "-ldflags=-s -w -X main.release="+r.version, "-o", binary, "./cmd/turnstile")
 	build.Dir, build.Env = r.root, append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("go build: %w\n%s", err, output)
