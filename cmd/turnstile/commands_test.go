@@ -276,3 +276,9 @@ func TestTheVersionFlagIsTheVersionCommand(t *testing.T) {
 		t.Errorf("got %q and %q", flag, command)
 	}
 }
+
+func TestAnEmptyExportWarns(t *testing.T) {
+	if o := newShell(t).pipe("", "export"); o.code != exitDone || !strings.Contains(o.stderr, "the export is empty") {
+		t.Errorf("got exit %d and %q", o.code, o.stderr)
+	}
+}

@@ -23,8 +23,11 @@ func (a *app) exportCommand() *cobra.Command {
 				w = harmlessLines{w}
 			}
 			meter := a.meter()
-			defer meter.clear()
-			_, err := host.Export(ctx, w, meter.scanning("exporting"))
+			read, err := host.Export(ctx, w, meter.scanning("exporting"))
+			if meter.clear(); err == nil && read.Commits == 0 {
+				// A mistyped store is created empty, and would pass for a good backup.
+				_, _ = fmt.Fprintln(a.stderr, "turnstile: the export is empty; check --dir, --nats and --namespace")
+			}
 			return failed(err)
 		}),
 	}
