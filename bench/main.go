@@ -44,12 +44,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	only := flags.String("only", "", "run only the row `NAME`, or several with commas between them")
 	small := flags.Bool("small", false, "run at a scale that shows that the rows work, and says nothing of speed")
 	parent := flags.String("dir", "", "keep the stores under `DIR`, which must be on a real disk (default the temporary directory)")
+	flags.IntVar(&b.rounds, "rounds", b.rounds, "how many turns each side takes, in the rows that do not go through a whole fleet")
+	flags.DurationVar(&b.turn, "turn", b.turn, "how long a turn lasts, where it is not a fixed job")
 	flags.StringVar(&b.profile, "cpuprofile", "", "write a CPU profile of this process during Turnstile's last turn to `FILE`")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if flags.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag; name a row with -only", flags.Arg(0))
+	}
+	if b.rounds < 1 || b.turn <= 0 {
+		return errors.New("-rounds and -turn must be positive")
 	}
 	chosen, err := choose(*only)
 	if err != nil {
