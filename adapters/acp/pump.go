@@ -15,7 +15,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const readBufferBytes = 256 << 10
+const (
+	readBufferBytes = 256 << 10
+	// maxUpdateStart bounds what is kept of an update, to know the next one by.
+	maxUpdateStart = 1 << 10
+)
 
 var errLineTooLong = fmt.Errorf("the message is over the limit of %d MiB", MaxLineBytes>>20)
 
@@ -23,13 +27,14 @@ var errLineTooLong = fmt.Errorf("the message is over the limit of %d MiB", MaxLi
 // other peer is behind, so a slow reader slows the writer and memory stays bounded.
 func (c *connection) pump(from side, r io.Reader) error {
 	reader, out := bufio.NewReaderSize(r, readBufferBytes), c.outboxes[from.other()]
+	var updates updateKinds
 	for {
 		data, tooLong, err := readLine(reader, MaxLineBytes)
 		switch {
 		case len(data) == 0:
 		case tooLong:
 			c.refuseLine(from, string(data))
-		case from == agentSide && c.isChatter(data), !isJSON(data):
+		case from == agentSide && c.isChatter(data, &updates), !isJSON(data):
 			put(out, data)
 		default:
 			c.carry(from, string(data))
@@ -76,15 +81,40 @@ func isJSON(data []byte) bool {
 
 // isChatter picks out the updates that make up most of the traffic and mean
 // nothing for the state, without reading the rest of them.
-func (c *connection) isChatter(data []byte) bool {
-	if data[0] != '{' || gjson.GetBytes(data, "method").Str != methodUpdate {
+func (c *connection) isChatter(data []byte, updates *updateKinds) bool {
+	kind, isUpdate := updates.of(data)
+	if !isUpdate {
 		return false
 	}
-	kind := gjson.GetBytes(data, "params.update.sessionUpdate").Str
 	if announcement := *c.announcement.Load(); kind == updateChat && announcement != "" {
 		return !strings.HasPrefix(gjson.GetBytes(data, "params.update.content.text").Str, announcement)
 	}
 	return !matters(kind)
+}
+
+// updateKinds tells the kind of each update. The chunks of a stream all begin
+// alike, so it keeps the bytes that decided the last one, and compares those.
+type updateKinds struct {
+	start []byte
+	kind  string
+}
+
+func (u *updateKinds) of(data []byte) (kind string, isUpdate bool) {
+	if u.kind != "" && bytes.HasPrefix(data, u.start) {
+		return u.kind, true
+	}
+	if data[0] != '{' {
+		return "", false
+	}
+	method := gjson.GetBytes(data, "method")
+	if method.Str != methodUpdate {
+		return "", false
+	}
+	update := gjson.GetBytes(data, "params.update.sessionUpdate")
+	if end := max(method.Index+len(method.Raw), update.Index+len(update.Raw)); update.Index > 0 && end <= maxUpdateStart {
+		u.start, u.kind = append(u.start[:0], data[:end]...), update.Str
+	}
+	return update.Str, true
 }
 
 // carry gives a line to the broker, and waits until it has passed.
