@@ -128,6 +128,7 @@ func TestSettings(t *testing.T) {
 	_, done = waiting("plan")
 	in.handler.Drain()
 	(<-done).is(202, "wanted.mode=plan")
+	in.call(mode+"?wait=1m", `{"value": "auto-edit"}`).is(202, "wanted.mode=auto-edit")
 }
 
 func TestAnIdempotencyKeyWorksOnAnyInstance(t *testing.T) {

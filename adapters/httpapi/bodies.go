@@ -11,6 +11,8 @@ import (
 
 // The bodies are types of their own, and not the commands of package fsm, so that
 // a client cannot reach the fields that only the owner of an agent's link may set.
+// Nor can it name volatile keys, which would make a remembered answer cover more
+// than the person was shown.
 
 type createBody struct {
 	ID     string            `json:"id"`
@@ -71,7 +73,6 @@ type askBody struct {
 	ToolCall    string          `json:"toolCall"`
 	Input       json.RawMessage `json:"input"`
 	Content     json.RawMessage `json:"content"`
-	Volatile    []string        `json:"volatile"`
 	Paths       []string        `json:"paths"`
 	Existing    bool            `json:"existing"`
 	Options     []struct {
@@ -87,7 +88,7 @@ func (b askBody) command() (fsm.Ask, error) {
 	ask := fsm.Ask{
 		Key: b.Key, Title: b.Title, Description: b.Description, Origin: b.Origin,
 		Kind: b.Kind, Tool: b.Tool, ToolCall: b.ToolCall, Input: b.Input, Content: b.Content,
-		Volatile: b.Volatile, Paths: b.Paths, Existing: b.Existing, Timeout: time.Duration(b.Timeout),
+		Paths: b.Paths, Existing: b.Existing, Timeout: time.Duration(b.Timeout),
 	}
 	if b.Title == "" {
 		return ask, invalid(`a request needs a "title" that says what it is for`)

@@ -42,8 +42,14 @@ func (x *exchange) do(ctx context.Context, session *turnstile.Session, command f
 }
 
 // idempotencyKey takes the key with the quotes of the IETF draft, or without.
+// With the actor in it, one caller can neither use up another's key nor be told
+// that another's answer was its own.
 func (x *exchange) idempotencyKey() string {
-	return strings.Trim(x.r.Header.Get("Idempotency-Key"), `"`)
+	key := strings.Trim(x.r.Header.Get("Idempotency-Key"), `"`)
+	if key == "" {
+		return ""
+	}
+	return "http:" + url.QueryEscape(x.identity.Actor.Kind) + ":" + url.QueryEscape(x.identity.Actor.ID) + ":" + key
 }
 
 func (x *exchange) replySession(status int, state fsm.State) error {
@@ -113,6 +119,9 @@ func (h *Handler) set(ctx context.Context, x *exchange) error {
 	wait, err := x.wait()
 	if err != nil {
 		return err
+	}
+	if h.serving.Err() != nil {
+		wait = 0 // The drain would otherwise end the command along with its wait.
 	}
 	if wait > 0 {
 		waiting, stop := h.untilDrain(x.r.Context())

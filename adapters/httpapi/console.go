@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// SignInLifetime is how long a link from [Handler.SignInLink] can be used.
-const SignInLifetime = time.Hour
+// signInLifetime is how long a link from [Handler.SignInLink] can be used.
+const signInLifetime = time.Hour
 
 //go:embed console openapi.json
 var files embed.FS
@@ -53,7 +53,7 @@ func (x *exchange) file(name string) error {
 
 // SignInLink returns a link that opens the console at base, the URL where the
 // handler is mounted, signed in with a bearer token. The link does not hold the
-// token, and works once, on this handler, within [SignInLifetime]. So what stays
+// token, and works once, on this handler, within an hour. So what stays
 // of it in a browser's history is worth nothing.
 func (h *Handler) SignInLink(base, token string) string {
 	return strings.TrimSuffix(base, "/") + "/#ticket=" + h.tickets.issue(token)
@@ -96,7 +96,7 @@ func (t *tickets) issue(token string) string {
 	}
 	maps.DeleteFunc(t.open, func(_ [sha256.Size]byte, old ticket) bool { return old.expired() })
 	code := rand.Text()
-	t.open[sha256.Sum256([]byte(code))] = ticket{token, time.Now().Add(SignInLifetime)}
+	t.open[sha256.Sum256([]byte(code))] = ticket{token, time.Now().Add(signInLifetime)}
 	return code
 }
 

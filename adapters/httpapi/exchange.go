@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"reflect"
 	"strconv"
@@ -23,6 +24,7 @@ type exchange struct {
 	config  *Config
 
 	params   map[string]string
+	values   url.Values
 	identity Identity
 	body     []byte
 }
@@ -36,7 +38,16 @@ func (x *exchange) sessionID() string {
 	return x.params["id"]
 }
 
-func (x *exchange) query(name string) string { return x.r.URL.Query().Get(name) }
+// readQuery refuses what [url.URL.Query] would pass over. Without that pair, a
+// list would lose its filter, a stream its place, and a command its session.
+func (x *exchange) readQuery() (err error) {
+	if x.values, err = url.ParseQuery(x.r.URL.RawQuery); err != nil {
+		return invalid("the query cannot be read: %.200s; percent-encode its values", err)
+	}
+	return nil
+}
+
+func (x *exchange) query(name string) string { return x.values.Get(name) }
 
 // wait returns how long the client wants to wait.
 func (x *exchange) wait() (time.Duration, error) {
@@ -45,8 +56,8 @@ func (x *exchange) wait() (time.Duration, error) {
 		return 0, nil
 	}
 	wait, err := time.ParseDuration(text)
-	if err != nil || wait < 0 || wait > MaxWait {
-		return 0, invalid("wait is %.40q; give a duration such as 30s, of at most %s", text, MaxWait)
+	if err != nil || wait < 0 || wait > maxWait {
+		return 0, invalid("wait is %.40q; give a duration such as 30s, of at most %s", text, maxWait)
 	}
 	return wait, nil
 }
@@ -54,11 +65,11 @@ func (x *exchange) wait() (time.Duration, error) {
 func (x *exchange) limit() (int, error) {
 	text := x.query("limit")
 	if text == "" {
-		return DefaultPageSize, nil
+		return defaultPageSize, nil
 	}
 	limit, err := strconv.Atoi(text)
-	if err != nil || limit < 1 || limit > MaxPageSize {
-		return 0, invalid("limit is %.40q; give a number from 1 to %d", text, MaxPageSize)
+	if err != nil || limit < 1 || limit > maxPageSize {
+		return 0, invalid("limit is %.40q; give a number from 1 to %d", text, maxPageSize)
 	}
 	return limit, nil
 }

@@ -41,6 +41,43 @@ func TestEveryRouteAsksForItsAccess(t *testing.T) {
 	in.call("GET "+p1, "", "Authorization: Bearer auditor").is(200, "outcome=pending")
 }
 
+func TestAgentAccessCannotChangeTheSessionOfAProxy(t *testing.T) {
+	in := start(t, httpapi.Config{})
+	epoch := in.do(fsm.Attach{ID: "link", How: fsm.OpenedNew, Report: fsm.Report{Mode: "plan"}}).State.Link.Epoch
+	for _, step := range []fsm.Command{fsm.Ask{Title: "make"}, fsm.Detach{Epoch: epoch}, fsm.Close{}} {
+		in.do(step)
+		for route, access := range in.handler.Routes() {
+			if access == "agent" && strings.Contains(route, "{id}") {
+				route = strings.NewReplacer("{id}", "-", "{permission}", "p2").Replace(route) + "?id=s"
+				in.call(route, "", "Authorization: Bearer worker").refused(403, "forbidden", "a proxy's")
+			}
+		}
+	}
+	in.call("GET /v1/sessions/s", "", "Authorization: Bearer worker").is(200, "mode=plan")
+	in.call("POST /v1/sessions/s/open", "").is(200)
+	in.call("POST /v1/sessions/new/open", "", "Authorization: Bearer worker").is(200)
+}
+
+func TestAnAgentCannotLoosenARememberedAnswer(t *testing.T) {
+	start(t, httpapi.Config{}).call("POST /v1/sessions/s/permissions", `{"title": "t", "input": {"command": "ls"}, "volatile": ["command"]}`).
+		refused(400, "invalid", "volatile")
+}
+
+func TestAnIdempotencyKeyBelongsToItsActor(t *testing.T) {
+	in := start(t, httpapi.Config{})
+	const key = "Idempotency-Key: k"
+	in.call("POST /v1/sessions/s/permissions", `{"title": "t"}`, key, "Authorization: Bearer worker").is(201)
+	in.call("POST "+p1+"/allow", "", key).is(200)
+	in.call("POST "+p1+"/allow", "", key, "Authorization: Bearer reviewer").is(409, "resolution.actor.id=operator")
+}
+
+func TestAMalformedQueryIsNotPassedOver(t *testing.T) {
+	in := start(t, httpapi.Config{})
+	for _, route := range []string{"GET /v1/pending?session=a;b", "GET /v1/events?after=%zz", "POST /v1/sessions/-/open?id=100%"} {
+		in.call(route, "").refused(400, "invalid", "percent-encode")
+	}
+}
+
 func TestAnEmbedderDecidesWhoMayDoWhat(t *testing.T) {
 	refuseAll := turnstile.WithAuthorizer(func(context.Context, turnstile.Call) error { return errors.New("not your session") })
 	in := serve(t, newHost(t, newLog(t), refuseAll), httpapi.Config{Authenticate: func(r *http.Request) (httpapi.Identity, error) {

@@ -29,15 +29,15 @@ var ErrConfig = errors.New("invalid HTTP configuration")
 
 // Defaults and limits of a [Handler].
 const (
-	DefaultMaxBodyBytes = 4 << 20
-	DefaultTimeout      = 15 * time.Second
-	DefaultHeartbeat    = 15 * time.Second
+	defaultMaxBodyBytes = 4 << 20
+	defaultTimeout      = 15 * time.Second
+	defaultHeartbeat    = 15 * time.Second
 
-	// MaxWait limits how long one request may wait for an answer or an agent.
-	MaxWait = 5 * time.Minute
-	// DefaultPageSize and MaxPageSize count the items on a page of a list.
-	DefaultPageSize = 100
-	MaxPageSize     = 1000
+	// maxWait limits how long one request may wait for an answer or an agent.
+	maxWait = 5 * time.Minute
+	// defaultPageSize and maxPageSize count the items on a page of a list.
+	defaultPageSize = 100
+	maxPageSize     = 1000
 )
 
 // Config configures a [Handler]. Only Authenticate is required.
@@ -52,13 +52,14 @@ type Config struct {
 	// "https://ops.example.com". The handler's own origin always may.
 	Origins []string
 
-	// MaxBodyBytes limits the body of a request.
+	// MaxBodyBytes limits the body of a request. The default is 4 MiB.
 	MaxBodyBytes int64
 	// Timeout limits each of reading a body, running a command and one write to
-	// the client. A reader of events that stalls for longer is disconnected.
+	// the client. A reader of events that stalls for longer is disconnected. The
+	// default is 15 seconds.
 	Timeout time.Duration
 	// Heartbeat is how often an event stream shows that it is alive, and has its
-	// reader authenticated again.
+	// reader authenticated again. The default is 15 seconds.
 	Heartbeat time.Duration
 
 	// Metrics, if set, is served at /metrics to any identity.
@@ -94,9 +95,9 @@ func New(host *turnstile.Host, config Config) (*Handler, error) {
 		return nil, err
 	}
 	config.Hosts, config.Origins = slices.Clone(config.Hosts), slices.Clone(config.Origins)
-	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, DefaultMaxBodyBytes)
-	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	config.Heartbeat = cmp.Or(config.Heartbeat, DefaultHeartbeat)
+	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, defaultMaxBodyBytes)
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
+	config.Heartbeat = cmp.Or(config.Heartbeat, defaultHeartbeat)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 
 	h := &Handler{host: host, config: config}

@@ -32,7 +32,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: map[string]string{},
 		After: x.query("after"), Limit: limit,
 	}
-	for _, label := range x.r.URL.Query()["label"] {
+	for _, label := range x.values["label"] {
 		key, value, ok := strings.Cut(label, "=")
 		if !ok {
 			return invalid("label is %.80q; write it as KEY=VALUE", label)

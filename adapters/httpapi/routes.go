@@ -91,11 +91,19 @@ func (h *Handler) dispatch(x *exchange) error {
 			return err
 		}
 	}
+	if err := x.readQuery(); err != nil {
+		return err
+	}
 	if err := x.readBody(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(x.r.Context(), h.config.Timeout)
 	defer cancel()
+	if found.need == agent {
+		if err := h.confineAgent(ctx, x); err != nil {
+			return err
+		}
+	}
 	return found.serve(ctx, x)
 }
 

@@ -34,7 +34,7 @@ func (x *exchange) checkSite() error {
 	case origin == "" || containsFold([]string{"http://" + x.r.Host, "https://" + x.r.Host}, origin):
 	case containsFold(x.config.Origins, origin):
 		x.w.Header().Set("Access-Control-Allow-Origin", origin)
-		x.w.Header().Set("Access-Control-Expose-Headers", "ETag, Location, Retry-After")
+		x.w.Header().Set("Access-Control-Expose-Headers", "ETag, Idempotent-Replayed, Location, Retry-After")
 		x.w.Header().Add("Vary", "Origin")
 	default:
 		return refuse(http.StatusForbidden, "foreign_origin", "pages of %.200q may not call this server; add it to the allowed origins", origin)
