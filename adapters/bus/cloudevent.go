@@ -17,9 +17,9 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// TypePrefix turns the type of an event into that of its CloudEvent, such as
+// typePrefix turns the type of an event into that of its CloudEvent, such as
 // "turnstile.mode_changed".
-const TypePrefix = "turnstile."
+const typePrefix = "turnstile."
 
 // ErrMalformed means that a message is not what its topic should carry.
 var ErrMalformed = errors.New("malformed message")
@@ -56,7 +56,7 @@ func CloudEvent(source string, event fsm.Event) ([]byte, error) {
 		return nil, fmt.Errorf("%w: an event needs a session and a payload", eventlog.ErrInvalid)
 	}
 	wire := cloudEvent[fsm.Payload]{
-		SpecVersion: "1.0", ID: eventID(event), Source: source, Type: TypePrefix + event.Type(),
+		SpecVersion: "1.0", ID: eventID(event), Source: source, Type: typePrefix + event.Type(),
 		Subject: attribute(event.Session), Time: event.Time, ContentType: "application/json",
 		Version: event.Version, ActorKind: attribute(event.Actor.Kind), ActorID: attribute(event.Actor.ID),
 		TraceParent: traceParent(event.Trace), Data: event.Data,
@@ -73,9 +73,9 @@ func ParseCloudEvent(data []byte) (fsm.Event, error) {
 	if err := json.Unmarshal(data, &wire); err != nil {
 		return fsm.Event{}, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	eventType, ours := strings.CutPrefix(wire.Type, TypePrefix)
+	eventType, ours := strings.CutPrefix(wire.Type, typePrefix)
 	if !ours || wire.SpecVersion != "1.0" || wire.Subject == "" {
-		return fsm.Event{}, fmt.Errorf("%w: it is not a CloudEvent 1.0 with a subject and a type that starts with %q", ErrMalformed, TypePrefix)
+		return fsm.Event{}, fmt.Errorf("%w: it is not a CloudEvent 1.0 with a subject and a type that starts with %q", ErrMalformed, typePrefix)
 	}
 	event := fsm.Event{Version: wire.Version, Time: wire.Time}
 	var failures [5]error

@@ -11,9 +11,9 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// MaxCommandBytes limits the payload of a command. A longer one is malformed, and
+// maxCommandBytes limits the payload of a command. A longer one is malformed, and
 // only this much of it is set aside.
-const MaxCommandBytes = 16 << 10
+const maxCommandBytes = 16 << 10
 
 // Action is what a [Command] does.
 type Action string
@@ -25,10 +25,11 @@ const (
 	Set   Action = "set"
 )
 
-// Command is the JSON payload of a message to a [Handler].
+// Command is the JSON payload of a message to a [Handler], of up to 16 KiB.
 type Command struct {
 	// ID makes the command idempotent, and comes back in its result. No two
-	// commands of an actor may share one. The default is the message's UUID.
+	// commands of an actor may share one. It has up to 256 bytes, and the default
+	// is the message's UUID.
 	ID      string `json:"id,omitempty"`
 	Action  Action `json:"action"`
 	Session string `json:"session"`
@@ -48,12 +49,12 @@ type Command struct {
 	Value   string `json:"value,omitempty"`
 }
 
-// ParseCommand reads and checks a command. The error matches [ErrMalformed], and
+// parseCommand reads and checks a command. The error matches [ErrMalformed], and
 // comes with the fields that could be read.
 //
 // An unknown field is an error: passing over a misspelt "option" would answer
 // with another option than the sender meant.
-func ParseCommand(payload []byte) (Command, error) {
+func parseCommand(payload []byte) (Command, error) {
 	var c Command
 	err := c.decode(payload)
 	if err == nil {
@@ -67,8 +68,8 @@ func ParseCommand(payload []byte) (Command, error) {
 
 func (c *Command) decode(payload []byte) error {
 	switch {
-	case len(payload) > MaxCommandBytes:
-		return fmt.Errorf("it has %d bytes; the limit is %d", len(payload), MaxCommandBytes)
+	case len(payload) > maxCommandBytes:
+		return fmt.Errorf("it has %d bytes; the limit is %d", len(payload), maxCommandBytes)
 	case !utf8.Valid(payload) || !json.Valid(payload):
 		return errors.New("a command is one JSON object in UTF-8")
 	}
@@ -91,8 +92,8 @@ func (c Command) check() error {
 		return fmt.Errorf(`the "action" is %.80q; choose one of allow, deny, set`, string(c.Action))
 	}
 	switch {
-	case len(c.ID) > MaxNameBytes:
-		return fmt.Errorf(`the "id" has %d bytes; the limit is %d`, len(c.ID), MaxNameBytes)
+	case len(c.ID) > maxNameBytes:
+		return fmt.Errorf(`the "id" has %d bytes; the limit is %d`, len(c.ID), maxNameBytes)
 	case (c.Actor.Kind == "") != (c.Actor.ID == ""):
 		return errors.New(`an "actor" needs a "kind" and an "id"`)
 	}

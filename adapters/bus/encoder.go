@@ -101,14 +101,14 @@ func (e *encoder) message(topic string, event fsm.Event, part int, name string, 
 		contentType = "application/cloudevents+json"
 	}
 	msg.Metadata = describe(contentType, event.Session, event.Trace)
-	msg.Metadata.Set(MetadataType, url.PathEscape(name))
+	msg.Metadata.Set(metadataType, url.PathEscape(name))
 	return msg
 }
 
 func describe(contentType, session, trace string) message.Metadata {
-	metadata := message.Metadata{MetadataContentType: contentType}
+	metadata := message.Metadata{metadataContentType: contentType}
 	if session != "" {
-		metadata.Set(MetadataSession, url.PathEscape(session))
+		metadata.Set(metadataSession, url.PathEscape(session))
 	}
 	if traceParent(trace) != "" {
 		metadata.Set(MetadataTraceParent, trace)

@@ -129,10 +129,10 @@ func (h *Handler) serve(life context.Context, msg *message.Message) error {
 func (h *Handler) Handle(msg *message.Message) error { return h.handle(msg.Context(), msg) }
 
 func (h *Handler) handle(ctx context.Context, msg *message.Message) error {
-	command, err := ParseCommand(msg.Payload)
+	command, err := parseCommand(msg.Payload)
 	if err == nil && command.ID == "" {
-		if command.ID = msg.UUID; command.ID == "" || len(command.ID) > MaxNameBytes {
-			err = fmt.Errorf(`%w: it needs an "id", or a message UUID of 1 to %d bytes`, ErrMalformed, MaxNameBytes)
+		if command.ID = msg.UUID; command.ID == "" || len(command.ID) > maxNameBytes {
+			err = fmt.Errorf(`%w: it needs an "id", or a message UUID of 1 to %d bytes`, ErrMalformed, maxNameBytes)
 		}
 	}
 	if err != nil {
@@ -229,11 +229,11 @@ func closed(err error) bool {
 // setAside copies a bounded part of the payload and none of the metadata, so that
 // what made a message malformed cannot make the broker refuse the copy.
 func (h *Handler) setAside(ctx context.Context, msg *message.Message, id string, cause error) error {
-	reason, original := fmt.Sprintf("%.300s", cause), fmt.Sprintf("%.*s", MaxNameBytes, msg.UUID)
+	reason, original := fmt.Sprintf("%.300s", cause), fmt.Sprintf("%.*s", maxNameBytes, msg.UUID)
 	h.config.Logger.Warn("a malformed command was set aside", "uuid", original, "reason", reason)
-	metadata := message.Metadata{MetadataReason: url.PathEscape(reason), MetadataOriginal: url.PathEscape(original)}
-	err := h.publish(ctx, h.config.Malformed, msg.Payload[:min(len(msg.Payload), MaxCommandBytes)], metadata)
-	if err != nil || id == "" || len(id) > MaxNameBytes {
+	metadata := message.Metadata{metadataReason: url.PathEscape(reason), metadataOriginal: url.PathEscape(original)}
+	err := h.publish(ctx, h.config.Malformed, msg.Payload[:min(len(msg.Payload), maxCommandBytes)], metadata)
+	if err != nil || id == "" || len(id) > maxNameBytes {
 		return err
 	}
 	return h.reply(ctx, msg, Result{ID: id, Status: StatusInvalid, Error: reason})

@@ -23,8 +23,8 @@ import (
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
-// MaxNameBytes limits the name of a relay, and the id of a command.
-const MaxNameBytes = 256
+// maxNameBytes limits the name of a relay, and the id of a command.
+const maxNameBytes = 256
 
 const (
 	// saveInterval bounds what is published again after a crash.
@@ -34,7 +34,7 @@ const (
 
 // RelayConfig configures a [Relay]. Relays of one name must agree on the rest.
 type RelayConfig struct {
-	// Name names the relay's cursor and lease. It is required.
+	// Name names the relay's cursor and lease. It is required, and has up to 256 bytes.
 	Name string
 	// Format is that of the messages. The default is [CloudEvents].
 	Format Format
@@ -67,8 +67,8 @@ func (c RelayConfig) complete(log eventlog.Log) (RelayConfig, error) {
 		c.Topic = func(fsm.Event) string { return TopicEvents }
 	}
 	switch {
-	case c.Name == "" || len(c.Name) > MaxNameBytes:
-		return c, fmt.Errorf("%w: a relay needs a name of 1 to %d bytes", eventlog.ErrInvalid, MaxNameBytes)
+	case c.Name == "" || len(c.Name) > maxNameBytes:
+		return c, fmt.Errorf("%w: a relay needs a name of 1 to %d bytes", eventlog.ErrInvalid, maxNameBytes)
 	case c.Format != CloudEvents && c.Format != TaskStream:
 		return c, fmt.Errorf("%w: the format %q is neither %s nor %s", eventlog.ErrInvalid, c.Format, CloudEvents, TaskStream)
 	case c.Lease < turnstile.MinLease:

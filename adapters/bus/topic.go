@@ -14,18 +14,20 @@ const (
 	TopicMalformed = "turnstile_malformed"
 )
 
-// The metadata keys of published messages. Text that came from outside is
+// MetadataTraceParent is the metadata key of a W3C trace. It is set on events and
+// results when one is known, and is read from commands.
+const MetadataTraceParent = "traceparent"
+
+// The other metadata keys of published messages. Text that came from outside is
 // percent-encoded, so that it is safe as a header.
 const (
-	MetadataContentType = "content-type"
-	// MetadataSession is on events and results, and MetadataType on events.
-	MetadataSession = "session"
-	MetadataType    = "type"
-	// MetadataTraceParent is set when a W3C trace is known, and is read from commands.
-	MetadataTraceParent = "traceparent"
-	// MetadataReason says why a message was set aside, and MetadataOriginal is its UUID.
-	MetadataReason   = "reason"
-	MetadataOriginal = "original"
+	metadataContentType = "content-type"
+	// metadataSession is on events and results, and metadataType on events.
+	metadataSession = "session"
+	metadataType    = "type"
+	// metadataReason says why a message was set aside, and metadataOriginal is its UUID.
+	metadataReason   = "reason"
+	metadataOriginal = "original"
 )
 
 var plainToken = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)

@@ -1,0 +1,5 @@
+package bus
+
+const MaxCommandBytes = maxCommandBytes
+
+var ParseCommand = parseCommand
