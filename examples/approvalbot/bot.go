@@ -42,14 +42,13 @@ func answer(msg *message.Message) ([]*message.Message, error) {
 // It reads the tool's input, since the title is only the agent's word for it, and
 // matches the whole command, since a prefix would let "git status; anything" in.
 func judge(request fsm.Request) (action bus.Action, reason string) {
-	var input struct {
-		Command string `json:"command"`
-	}
+	// A struct would take "Command" for "command", and pass over keys such as "env".
+	var input map[string]string
 	switch {
 	case request.Kind == fsm.KindDelete:
 		return bus.Deny, "agents do not delete files here"
-	case request.Kind == fsm.KindExecute && json.Unmarshal(request.Input, &input) == nil &&
-		slices.Contains([]string{"git status", "git diff", "git log"}, input.Command):
+	case request.Kind == fsm.KindExecute && json.Unmarshal(request.Input, &input) == nil && len(input) == 1 &&
+		slices.Contains([]string{"git status", "git diff", "git log"}, input["command"]):
 		return bus.Allow, "it is on the list"
 	}
 	return "", ""

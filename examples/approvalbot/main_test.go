@@ -26,9 +26,15 @@ git push       expired by policy:deadline
 	}
 }
 
-func TestAHarmlessTitleOrPrefixIsNotEnough(t *testing.T) {
-	request := fsm.Request{Title: "git status", Kind: fsm.KindExecute, Input: json.RawMessage(`{"command":"git status; git push"}`)}
-	if action, _ := judge(request); action != "" {
-		t.Errorf("the bot would %s it", action)
+func TestLookingHarmlessIsNotEnough(t *testing.T) {
+	for _, input := range []string{
+		`{"command":"git status; git push"}`,
+		`{"command":"git push","Command":"git status"}`,
+		`{"command":"git diff","env":"GIT_EXTERNAL_DIFF=./run"}`,
+	} {
+		request := fsm.Request{Title: "git status", Kind: fsm.KindExecute, Input: json.RawMessage(input)}
+		if action, _ := judge(request); action != "" {
+			t.Errorf("the bot would %s %s", action, input)
+		}
 	}
 }
