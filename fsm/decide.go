@@ -168,7 +168,7 @@ func byPolicy(rule string) Actor { return Actor{Kind: ActorPolicy, ID: rule} }
 func digest(command Command) string {
 	// Only malformed JSON inside a command fails here, and its rule refuses that.
 	fields, _ := marshal(command)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", command.CommandName(), canonical(fields, isEmpty, 0)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", command.CommandName(), canonical(fields, isEmpty)))
 	return hex.EncodeToString(sum[:8])
 }
 

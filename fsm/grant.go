@@ -79,7 +79,7 @@ func (c Ask) fingerprint() string {
 	volatile := func(depth int, key string, _ []byte) bool { return depth == 0 && slices.Contains(c.Volatile, key) }
 	parts := []string{
 		string(c.Kind), c.Tool, c.Title, c.Description,
-		string(canonical(c.Input, volatile, 0)), string(canonical(c.Content, nil, 0)),
+		string(canonical(c.Input, volatile)), string(canonical(c.Content, nil)),
 	}
 	hash := sha256.New()
 	for _, part := range append(parts, c.Paths...) {

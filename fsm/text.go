@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -149,37 +148,6 @@ func tooDeep(value []byte) bool {
 		}
 	}
 	return depth > maxDepth
-}
-
-// canonical returns valid JSON without white space, with sorted keys, and without
-// the members that drop names. Strings and numbers keep their spelling, since
-// decoding them could make different ones equal.
-func canonical(value json.RawMessage, drop func(depth int, key string, value []byte) bool, depth int) []byte {
-	if depth == 0 {
-		value = compact(value)
-	}
-	var parts [][]byte
-	var items []json.RawMessage
-	var members map[string]json.RawMessage
-	switch {
-	case len(value) == 0 || depth > maxDepth:
-	case value[0] == '[' && json.Unmarshal(value, &items) == nil:
-		for _, item := range items {
-			parts = append(parts, canonical(item, drop, depth+1))
-		}
-		return fmt.Appendf(nil, "[%s]", bytes.Join(parts, []byte(",")))
-	case value[0] == '{' && json.Unmarshal(value, &members) == nil:
-		for _, key := range slices.Sorted(maps.Keys(members)) {
-			if strings.Contains(key, replacement) {
-				return value // Decoding may have made two keys one.
-			}
-			if member := canonical(members[key], drop, depth+1); drop == nil || !drop(depth, key, member) {
-				parts = append(parts, fmt.Appendf(nil, "%q:%s", key, member))
-			}
-		}
-		return fmt.Appendf(nil, "{%s}", bytes.Join(parts, []byte(",")))
-	}
-	return value
 }
 
 // isEmpty drops a command's own empty fields.
