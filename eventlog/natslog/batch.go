@@ -21,6 +21,9 @@ type batch struct {
 	stream     string
 	members    []*member
 	conflicted bool // whether a member turned out to be stale
+	// sent is set after the first try. Even a refused one may have been stored,
+	// by the other of a cluster's two leaders.
+	sent bool
 }
 
 // store returns the sequence of the first member that is left in the batch. One
@@ -38,6 +41,7 @@ func (b *batch) store(screenFirst bool) (uint64, error) {
 		b.screen()
 	}
 	first, err := b.send()
+	b.sent = true
 	if hasCode(err, codeWrongSequence) && b.screen() {
 		first, err = b.send()
 	}
@@ -68,7 +72,7 @@ func (b *batch) dismiss(unfit func(*write) bool) {
 	b.members = slices.DeleteFunc(b.members, func(m *member) bool {
 		dismissed := unfit(m.write)
 		if dismissed {
-			m.done <- outcome{}
+			m.done <- outcome{unsure: b.sent}
 		}
 		return dismissed
 	})

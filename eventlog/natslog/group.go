@@ -28,7 +28,8 @@ const (
 
 // group is group commit. A single server syncs its disk for each publish, but
 // only once for an atomic batch, so under load the appends of many sessions go
-// as one. The server acknowledges a batch after that sync.
+// as one. The server acknowledges a batch after that sync. A cluster shares its
+// syncs anyway, but a batch still saves it rounds of consensus, and replies.
 //
 // A batch is only a first attempt. Whoever it does not store goes on by itself
 // and learns its own fate.

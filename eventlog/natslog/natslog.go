@@ -122,8 +122,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts ...Option) (*Log, error) {
 		return nil, fmt.Errorf("open namespace %q: %w", cfg.namespace, err)
 	}
 	l.feed = &feed{nc: nc, subject: l.names.live + "*", taps: map[*tap]struct{}{}}
-	// A replicated stream shares its writes to disk without our help.
-	if !cfg.ungrouped && stream.AllowAtomicPublish && stream.Replicas == 1 {
+	if !cfg.ungrouped && stream.AllowAtomicPublish {
 		l.group = newGroup(client, l.names.logStream)
 	}
 	return l, nil
