@@ -55,7 +55,7 @@ type scale struct {
 
 func fullScale() scale {
 	return scale{
-		rounds: 7, slowRounds: 3, turn: time.Second, ages: 128,
+		rounds: 5, slowRounds: 3, turn: 1500 * time.Millisecond, ages: 128,
 		fleet: 100_000, watched: 10_000, longSession: 100_000, chunks: 300_000,
 	}
 }
