@@ -114,7 +114,7 @@ func (s *Session) current(ctx context.Context) (*head, error) {
 	if err != nil {
 		return nil, err
 	}
-	return at, at.state.Exists()
+	return at, at.state.CheckExists()
 }
 
 // notAfter returns the latest head at hand that is not past a version.

@@ -58,7 +58,7 @@ func (s *Session) States(ctx context.Context) iter.Seq2[fsm.State, error] {
 			yield(fsm.State{}, s.failed("watch", err))
 			return
 		}
-		if from.state.Exists() == nil && !yield(from.state, nil) {
+		if from.state.CheckExists() == nil && !yield(from.state, nil) {
 			return
 		}
 		for step, err := range s.steps(ctx, nil, from) {

@@ -117,7 +117,7 @@ func (d *decision) admit(command Command) error {
 			return ErrNoSession
 		}
 	default:
-		if err := d.Exists(); err != nil {
+		if err := d.CheckExists(); err != nil {
 			return err
 		}
 	}

@@ -180,7 +180,7 @@ func (s *story) inPhase(want fsm.Phase) *story {
 // prompts checks whether a prompt would be admitted (nil), held or refused.
 func (s *story) prompts(want error) *story {
 	s.t.Helper()
-	if err := s.state.Admits(); !errors.Is(err, want) {
+	if err := s.state.CheckPrompt(); !errors.Is(err, want) {
 		s.t.Fatalf("a prompt gets %v, want %v", err, want)
 	}
 	return s

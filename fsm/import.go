@@ -62,7 +62,7 @@ func (d *decision) observe(command Command) error {
 	default:
 		return failf(ErrInvalid, "an import cannot hold a %T", command)
 	}
-	if err := d.Exists(); err != nil {
+	if err := d.CheckExists(); err != nil {
 		return err
 	}
 	return command.decide(d)

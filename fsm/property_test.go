@@ -228,7 +228,7 @@ func TestNoAllowWinsAboveTheCeiling(t *testing.T) {
 					}
 				}
 			}
-			if above := limit != "" && (shown.Compare(limit) > 0 || confirmed.Compare(limit) > 0); above && tr.State.Admits() == nil {
+			if above := limit != "" && (shown.Compare(limit) > 0 || confirmed.Compare(limit) > 0); above && tr.State.CheckPrompt() == nil {
 				t.Fatalf("a prompt is admitted at %q and %q, above %s", shown, confirmed, limit)
 			}
 		}
@@ -320,7 +320,7 @@ func TestNoCrashWidensTheModeSilently(t *testing.T) {
 				p := tr.Events[i].Data.(fsm.ModeChanged)
 				confirmed = fsm.Mode{ID: p.Mode, Level: p.Level}
 			}
-			if tr.State.Admits() != nil {
+			if tr.State.CheckPrompt() != nil {
 				return
 			}
 			covers := func(m fsm.Mode) bool { return noWider(confirmed, m) }

@@ -68,8 +68,8 @@ func (s *State) remember(note Note) {
 	}
 }
 
-// Exists returns nil, or [ErrNoSession] or [ErrErased].
-func (s State) Exists() error {
+// CheckExists returns nil, or [ErrNoSession] or [ErrErased].
+func (s State) CheckExists() error {
 	switch {
 	case s.Erased:
 		return ErrErased

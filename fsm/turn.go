@@ -10,14 +10,14 @@ type Turn struct {
 	Cancelled bool `json:"cancelled,omitempty"`
 }
 
-// StartTurn begins a turn, unless [State.Admits] refuses the prompt. It joins a
+// StartTurn begins a turn, unless [State.CheckPrompt] refuses the prompt. It joins a
 // turn that is under way, and replaces one that was cancelled.
 type StartTurn struct {
 	// Observed says that the agent is already at work, which cannot be refused.
 	Observed bool
 }
 
-// CheckPrompt records nothing, and fails as [State.Admits] does.
+// CheckPrompt records nothing, and fails as [State.CheckPrompt] does.
 type CheckPrompt struct{}
 
 // CancelTurn cancels what is pending, and all that is asked until the turn
@@ -44,13 +44,13 @@ type TurnEnded struct {
 	Reason string `json:"reason,omitempty"`
 }
 
-// Admits reports whether the agent may take a prompt. [ErrHeld] means not yet,
+// CheckPrompt returns nil if the agent may take a prompt. [ErrHeld] means not yet,
 // and [ErrBlocked] means not until somebody sets a mode.
-func (s State) Admits() error {
+func (s State) CheckPrompt() error {
 	modeWanted := s.Setting(SettingMode).Wish.ID != ""
 	switch {
-	case s.Exists() != nil:
-		return s.Exists()
+	case s.CheckExists() != nil:
+		return s.CheckExists()
 	case s.Phase == Detached || s.Phase == Closed:
 		return s.wrongPhase()
 	case s.Blocked != "" && !modeWanted:
@@ -68,7 +68,7 @@ func (c StartTurn) decide(d *decision) error {
 		return err
 	}
 	if !c.Observed {
-		if err := d.Admits(); err != nil {
+		if err := d.CheckPrompt(); err != nil {
 			return err
 		}
 	}
@@ -81,7 +81,7 @@ func (c StartTurn) decide(d *decision) error {
 	return nil
 }
 
-func (CheckPrompt) decide(d *decision) error { return d.Admits() }
+func (CheckPrompt) decide(d *decision) error { return d.CheckPrompt() }
 
 func (c CancelTurn) decide(d *decision) error {
 	d.cancelTurn(d.env.Actor, clip(c.Reason, MaxNameBytes))

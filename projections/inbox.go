@@ -66,7 +66,7 @@ func (in *Inbox) List(query Query, sessions *Sessions) (Page[fsm.Request], error
 		if sessions != nil {
 			session, _ = sessions.Get(request.Session)
 		}
-		if query.Matches(session) {
+		if query.matches(session) {
 			if key := age(*request); key > after {
 				items = append(items, item{key, request})
 			}

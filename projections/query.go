@@ -28,8 +28,8 @@ type Page[T any] struct {
 	Next string `json:"next"`
 }
 
-// Matches reports whether a session passes the query's filters.
-func (q Query) Matches(session fsm.Summary) bool {
+// matches reports whether a session passes the query's filters.
+func (q Query) matches(session fsm.Summary) bool {
 	for key, value := range q.Labels {
 		if session.Labels[key] != value {
 			return false

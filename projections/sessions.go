@@ -87,7 +87,7 @@ func (s *Sessions) List(query Query) (Page[fsm.Summary], error) {
 	first, _ := slices.BinarySearch(s.sorted, after+"\x00")
 	for _, id := range s.sorted[first:] {
 		row := s.rows[id]
-		if row != nil && query.Matches(*row) && !page.add(cloneSummary(row), query.Limit, func(s fsm.Summary) string { return s.ID }) {
+		if row != nil && query.matches(*row) && !page.add(cloneSummary(row), query.Limit, func(s fsm.Summary) string { return s.ID }) {
 			break
 		}
 	}

@@ -89,7 +89,7 @@ func (l *link) admitPrompts() {
 			l.tracker.meet(&f) // Its load was refused.
 			l.record(&line{from: editorSide, gone: true}, f)
 		}
-		if p.check == nil && l.lost == nil && (!l.holds() || !errors.Is(l.state.Admits(), fsm.ErrHeld)) {
+		if p.check == nil && l.lost == nil && (!l.holds() || !errors.Is(l.state.CheckPrompt(), fsm.ErrHeld)) {
 			l.checkPrompt(p, nil)
 		}
 		if l.judge(p, p.check != nil && l.now().Sub(p.check.queuedAt) >= logPatience) {
@@ -117,7 +117,7 @@ func (l *link) judge(p *prompt, late bool) (passes bool) {
 	case l.attaching > 0 || !late:
 		return false
 	default:
-		verdict = l.forecastWithout(p.check).Admits()
+		verdict = l.forecastWithout(p.check).CheckPrompt()
 	}
 	switch {
 	case errors.Is(verdict, fsm.ErrHeld):

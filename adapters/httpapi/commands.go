@@ -53,7 +53,7 @@ func (x *exchange) idempotencyKey() string {
 }
 
 func (x *exchange) replySession(status int, state fsm.State) error {
-	if err := state.Exists(); err != nil {
+	if err := state.CheckExists(); err != nil {
 		return err
 	}
 	x.tag(state.Version)

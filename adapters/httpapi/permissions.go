@@ -84,7 +84,7 @@ func (h *Handler) showPermission(ctx context.Context, x *exchange) error {
 }
 
 func (h *Handler) replyPermission(ctx context.Context, x *exchange, status int, state fsm.State, id string, wait time.Duration) error {
-	if err := state.Exists(); err != nil {
+	if err := state.CheckExists(); err != nil {
 		return err
 	}
 	reply := permission{ID: id, Session: state.ID, Outcome: fsm.Pending}

@@ -235,9 +235,9 @@ func TestARestartedAgentIsPutBack(t *testing.T) {
 
 		s.feed(mode("yolo"))
 		s.told("model_changed m1", "plan")
-		same(s.T, errors.Is(s.state().Admits(), fsm.ErrHeld), true)
+		same(s.T, errors.Is(s.state().CheckPrompt(), fsm.ErrHeld), true)
 		s.feed(model("m1", "null"), mode("plan"))
-		must(s.T, s.state().Admits())
+		must(s.T, s.state().CheckPrompt())
 	})
 }
 
