@@ -145,7 +145,7 @@ func (s *states) snapshot(ctx context.Context, session string) *head {
 	if data == nil {
 		return &head{}
 	}
-	state, err := fsm.FromSnapshot(data)
+	state, err := codec.State(data)
 	if err != nil || state.ID != session {
 		return &head{}
 	}

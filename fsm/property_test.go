@@ -191,7 +191,7 @@ func TestSnapshotPlusTailEqualsReplay(t *testing.T) {
 		return func(tr transition) {
 			if rapid.IntRange(0, 5).Draw(t, "snapshot") == 0 {
 				var err error
-				if resumed, err = fsm.FromSnapshot(snapshotOf(t, resumed)); err != nil {
+				if resumed, err = codec.State(snapshotOf(t, resumed)); err != nil {
 					t.Fatalf("%v", err)
 				}
 			}

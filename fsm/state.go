@@ -102,9 +102,12 @@ type snapshot struct {
 func (s State) Snapshot() ([]byte, error) { return marshal(snapshot{s, s.memory}) }
 
 // FromSnapshot reads what [State.Snapshot] wrote under the same [FoldVersion].
-func FromSnapshot(data []byte) (State, error) {
+func FromSnapshot(data []byte) (State, error) { return DecodeSnapshot(data, json.Unmarshal) }
+
+// DecodeSnapshot is [FromSnapshot] with a function like [json.Unmarshal].
+func DecodeSnapshot(data []byte, unmarshal func([]byte, any) error) (State, error) {
 	var snap snapshot
-	if err := json.Unmarshal(data, &snap); err != nil {
+	if err := unmarshal(data, &snap); err != nil {
 		return State{}, failf(ErrInvalid, "unreadable snapshot: %v", err)
 	}
 	if slices.Contains(snap.Memory.Resolutions, nil) || slices.Contains(snap.Memory.Receipts, nil) {

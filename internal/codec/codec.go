@@ -75,6 +75,9 @@ func Events(commit eventlog.Commit, after uint64) ([]fsm.Event, error) {
 	return events, CheckOrder(events[0], after)
 }
 
+// State decodes a snapshot.
+func State(snapshot []byte) (fsm.State, error) { return fsm.DecodeSnapshot(snapshot, json.Unmarshal) }
+
 // CheckOrder reports a gap or a repeat before an event. A tombstone may follow
 // a gap, since what lay below it is purged.
 func CheckOrder(event fsm.Event, after uint64) error {
