@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -149,12 +150,14 @@ func (t *trial) commands(ctx context.Context, log eventlog.Log, sessions int, co
 		var writes float64
 		err := t.scoped(func(turn *trial) error {
 			hosts, err := turn.warmHosts(ctx, log, count, sessions)
-			if start = time.Now(); err == nil {
-				writes, err = t.drive(sessions, func(i int) error {
-					_, err := scripts[i].step(ctx, hosts[(scripts[i].done+i)/conflictEvery%count])
-					return err
-				})
+			if err := errors.Join(err, t.warmedUp()); err != nil {
+				return err
 			}
+			start = time.Now()
+			writes, err = t.drive(sessions, func(i int) error {
+				_, err := scripts[i].step(ctx, hosts[(scripts[i].done+i)/conflictEvery%count])
+				return err
+			})
 			return err
 		})
 		return writes / time.Since(start).Seconds(), err

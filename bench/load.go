@@ -10,14 +10,23 @@ import (
 	"github.com/turnstile/turnstile"
 )
 
-const shortSession = 100
+const (
+	shortSession = 100
+	// longestTail takes a session of 100,000 events to just before its next snapshot.
+	longestTail = 95
+)
 
-func loadRow(ctx context.Context, t *trial) (samples, error) {
+// loadRow has a long session with some events more.
+func loadRow(more int) measure {
+	return func(ctx context.Context, t *trial) (samples, error) { return t.loads(ctx, t.longSession+more) }
+}
+
+func (t *trial) loads(ctx context.Context, long int) (samples, error) {
 	dir, err := t.tempDir()
 	if err != nil {
 		return samples{}, err
 	}
-	lengths := []int{t.longSession, shortSession, 0}
+	lengths := []int{long, shortSession, 0}
 	// One session cannot share its syncs, so the store is filled without them.
 	err = t.scoped(func(filling *trial) error {
 		log, _, err := filling.serve(ctx, server.Options{StoreDir: dir})

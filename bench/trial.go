@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,8 @@ func (b *bench) runAll(ctx context.Context, rows []row) ([]result, error) {
 type trial struct {
 	*bench
 	cleanups []func() error
+	// recording is the CPU profile, during the turn that is profiled.
+	recording *bytes.Buffer
 }
 
 func (t *trial) onClose(cleanup func() error) { t.cleanups = append(t.cleanups, cleanup) }
@@ -91,7 +94,7 @@ func (t *trial) compare(ctx context.Context, rounds int, turnstile, baseline sid
 			return s, fmt.Errorf("baseline: %w", err)
 		}
 		if round == rounds && t.profile != "" {
-			turnstile = profiled(turnstile, t.profile)
+			turnstile = t.profiled(turnstile)
 		}
 		runtime.GC()
 		ours, err := turnstile(ctx)
@@ -103,19 +106,26 @@ func (t *trial) compare(ctx context.Context, rounds int, turnstile, baseline sid
 	return s, nil
 }
 
-func profiled(turn side, path string) side {
+func (t *trial) profiled(turn side) side {
 	return func(ctx context.Context) (float64, error) {
-		file, err := os.Create(path)
-		if err != nil {
+		t.recording = new(bytes.Buffer)
+		if err := pprof.StartCPUProfile(t.recording); err != nil {
 			return 0, err
-		}
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return 0, errors.Join(err, file.Close())
 		}
 		figure, err := turn(ctx)
 		pprof.StopCPUProfile()
-		return figure, errors.Join(err, file.Close())
+		return figure, errors.Join(err, os.WriteFile(t.profile, t.recording.Bytes(), 0o644))
 	}
+}
+
+// warmedUp starts a turn's profile again, so that it shows only what is timed.
+func (t *trial) warmedUp() error {
+	if t.recording == nil {
+		return nil
+	}
+	pprof.StopCPUProfile()
+	t.recording.Reset()
+	return pprof.StartCPUProfile(t.recording)
 }
 
 // medianTime repeats a timed job for one turn, and returns its median in milliseconds.
