@@ -48,7 +48,7 @@ func checkStorable(t *testing.T, commands []fsm.Command, redact bool) {
 
 // meaning is a state's snapshot, after a round trip and with uniform escapes.
 func meaning(t *testing.T, state fsm.State) []byte {
-	state, err := fsm.FromSnapshot(snapshotOf(t, state))
+	state, err := fsm.DecodeSnapshot(snapshotOf(t, state), json.Unmarshal)
 	equal(t, "error", err, nil)
 	var out bytes.Buffer
 	json.HTMLEscape(&out, snapshotOf(t, state))

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 )
@@ -101,10 +100,8 @@ type snapshot struct {
 // Snapshot returns the whole state, with what its JSON form leaves out.
 func (s State) Snapshot() ([]byte, error) { return marshal(snapshot{s, s.memory}) }
 
-// FromSnapshot reads what [State.Snapshot] wrote under the same [FoldVersion].
-func FromSnapshot(data []byte) (State, error) { return DecodeSnapshot(data, json.Unmarshal) }
-
-// DecodeSnapshot is [FromSnapshot] with a function like [json.Unmarshal].
+// DecodeSnapshot reads what [State.Snapshot] wrote under the same [FoldVersion],
+// with a function like [encoding/json.Unmarshal].
 func DecodeSnapshot(data []byte, unmarshal func([]byte, any) error) (State, error) {
 	var snap snapshot
 	if err := unmarshal(data, &snap); err != nil {
