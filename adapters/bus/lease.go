@@ -24,7 +24,8 @@ type lease struct {
 	self   tenure
 
 	seen leases.Sighting
-	// until is the earliest time at which a rival may find this holder's lease lapsed.
+	// until is when this holder stands down unless it has renewed. That is a little
+	// before a rival may find the lease lapsed, since stopping takes time.
 	until time.Time
 }
 
@@ -56,7 +57,7 @@ func (l *lease) claim(ctx context.Context) (bool, error) {
 	case err != nil:
 		return false, err
 	}
-	l.until = began.Add(l.self.Term)
+	l.until = began.Add(l.self.Term - l.self.Term/leases.ReadsPerTerm)
 	return true, nil
 }
 
