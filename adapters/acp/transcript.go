@@ -20,7 +20,8 @@ var ErrMalformed = errors.New("not an ACP message")
 // their number of arrival.
 //
 // The message is {"from": "client" or "agent", "message": ...}, or a bare JSON-RPC
-// message or batch, whose direction follows from its method or its id.
+// message or batch, whose direction follows from its method or its id. A
+// [Recording] also reads the shapes in which other tools save traffic.
 func (t *Tracker) Track(data []byte) ([]turnstile.Call, error) {
 	if !json.Valid(data) {
 		return nil, fmt.Errorf("%w: it is not JSON", ErrMalformed)
@@ -29,7 +30,7 @@ func (t *Tracker) Track(data []byte) ([]turnstile.Call, error) {
 	if root := gjson.Parse(raw); root.Get("message").Exists() && !root.Get("jsonrpc").Exists() {
 		raw, sender = root.Get("message").Raw, root.Get("from").String()
 		if sender != "client" && sender != "agent" {
-			return nil, fmt.Errorf(`%w: "from" is %.40q; it must be "client" or "agent"`, ErrMalformed, sender)
+			return nil, errSender(sender)
 		}
 	}
 	messages, _ := parseMessages(raw)
@@ -44,12 +45,22 @@ func (t *Tracker) Track(data []byte) ([]turnstile.Call, error) {
 		if sender == "client" || sender == "" && t.guessSender(m) == editorSide {
 			from = editorSide
 		}
-		f := t.observe(from, m)
-		for _, command := range t.confirmed(from, m, f) {
-			calls = append(calls, turnstile.Call{Session: f.thread.id, Command: command, Actor: t.actor(from), Trace: f.trace})
-		}
+		calls = append(calls, t.record(from, m)...)
 	}
 	return calls, nil
+}
+
+// record returns the calls that record one message.
+func (t *Tracker) record(from side, m message) (calls []turnstile.Call) {
+	f := t.observe(from, m)
+	for _, command := range t.confirmed(from, m, f) {
+		calls = append(calls, turnstile.Call{Session: f.thread.id, Command: command, Actor: t.actor(from), Trace: f.trace})
+	}
+	return calls
+}
+
+func errSender(word string) error {
+	return fmt.Errorf(`%w: "from" is %.40q; it must be "client" or "agent"`, ErrMalformed, word)
 }
 
 func (m message) check() error {
@@ -99,25 +110,33 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 	return commands
 }
 
-func (t *Tracker) guessSender(m message) side {
+// sender returns the only side that can have sent a message, if there is one.
+func (m message) sender() (side, bool) {
+	has := func(prefix string) bool { return strings.HasPrefix(m.method, prefix) }
 	switch {
+	case m.method == "" && m.result.Get("outcome").Exists():
+		return editorSide, true
+	case m.method == "":
+		return agentSide, first(m.result, "protocolVersion", "sessionId", "stopReason", "configOptions", "modes", "models").Exists()
+	case m.method == methodUpdate, m.method == methodPermission, has("fs/"), has("terminal/"), has("elicitation/"):
+		return agentSide, true
+	}
+	return editorSide, m.method == methodInitialize || has("session/")
+}
+
+func (t *Tracker) guessSender(m message) side {
+	from, sure := m.sender()
+	switch {
+	case sure:
+		return from
 	case m.method == methodCancelRequest:
 		return t.newestSender(m.params.Get("requestId"))
-	case m.method == "" && m.result.Get("outcome").Exists():
-		return editorSide
 	case m.method == "":
 		return t.newestSender(m.id).other()
-	case m.method == methodUpdate || m.method == methodPermission:
-		return agentSide
-	}
-	for _, prefix := range []string{"fs/", "terminal/", "elicitation/"} {
-		if strings.HasPrefix(m.method, prefix) {
-			return agentSide
-		}
 	}
 	// An extension could be either's. Taking it for the editor's must not displace
 	// a request of the editor's that is open under the same id.
-	if _, taken := t.calls[editorSide][idKey(m.id)]; taken && !strings.HasPrefix(m.method, "session/") && m.method != methodInitialize {
+	if _, taken := t.calls[editorSide][idKey(m.id)]; taken {
 		return agentSide
 	}
 	return editorSide
@@ -130,4 +149,9 @@ func (t *Tracker) newestSender(id gjson.Result) side {
 		return agentSide
 	}
 	return editorSide
+}
+
+// awaits reports whether a side has a request open under a reply's id.
+func (t *Tracker) awaits(sender side, reply message) bool {
+	return t.calls[sender][idKey(reply.id)] != nil
 }

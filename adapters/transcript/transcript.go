@@ -3,8 +3,8 @@
 //
 // [Import] tells the format from the content, and reads files as people save
 // them: UTF-8, UTF-16 or UTF-32, with any line ends, a message a line or
-// pretty-printed, bare or in one array. It records what the agent confirmed and
-// enforces nothing.
+// pretty-printed, bare or in one array. ACP traffic may be in any shape that an
+// [acp.Recording] reads. It records what the agent confirmed and enforces nothing.
 //
 // A file is known by its messages, not by its name or layout. Importing it twice,
 // even at the same time, adds nothing, and importing it after it has grown or been
@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
@@ -40,8 +41,8 @@ var (
 	ErrMalformed = errors.New("malformed JSON")
 )
 
-// LineError is the message at which an import stopped. What came before it is
-// recorded. It matches [ErrLine] and its cause.
+// LineError is the message at which an import stopped, or which leaves the state
+// in doubt. What came before it is recorded. It matches [ErrLine] and its cause.
 type LineError struct {
 	// Line counts from 1, and is where the message starts.
 	Line int
@@ -71,6 +72,9 @@ type Config struct {
 	Platform string
 	// Progress is called often during a long import, on the caller's goroutine.
 	Progress func(Stats)
+	// Warn is told, in words for a person, of each of the Profiles that matches no
+	// agent in the file.
+	Warn func(warning string)
 }
 
 // Stats is how far an import has come.
@@ -93,6 +97,8 @@ type importer struct {
 	config Config
 	input  *input
 	stats  Stats
+	// recording is the newest pass over an ACP transcript.
+	recording *acp.Recording
 
 	targets map[string]*target
 	order   []*target
@@ -111,11 +117,15 @@ func Import(ctx context.Context, host *turnstile.Host, r io.Reader, config Confi
 	defer in.close()
 	im := &importer{host: host, config: config, input: in, stats: Stats{Size: in.content.Size()}, targets: map[string]*target{}}
 	err = im.run(ctx)
+	if config.Warn != nil && (err == nil || im.stats.Events > 0) {
+		im.warnOfProfiles()
+	}
 	return im.stats, err
 }
 
-func (im *importer) run(ctx context.Context) error {
-	if err := im.detect(); err != nil {
+func (im *importer) run(ctx context.Context) (err error) {
+	im.stats.Format, err = detect(im.input.fromStart())
+	if err != nil {
 		return err
 	}
 	if im.stats.Format == Export {
@@ -124,26 +134,40 @@ func (im *importer) run(ctx context.Context) error {
 	if err := im.survey(ctx); err != nil {
 		return err
 	}
-	err := im.record(ctx)
-	return cmp.Or(err, im.seal(ctx))
+	err = im.record(ctx)
+	return cmp.Or(err, im.seal(ctx), im.checkWhole())
 }
 
-func (im *importer) detect() error {
-	objects := newSplitter(im.input.fromStart(), MaxMessageBytes)
-	first, line, err := objects.next()
-	if bad, ok := errors.AsType[*LineError](err); ok && len(objects.object) == 0 {
-		return &LineError{Line: bad.Line, Err: fmt.Errorf("%w: %w", ErrFormat, bad.Err)}
-	} else if errors.Is(err, io.EOF) {
-		return ErrEmpty
-	} else if err != nil {
-		return err
+// checkWhole fails for a transcript that had no bad line, and still does not give
+// the state of its sessions.
+func (im *importer) checkWhole() error {
+	if im.recording == nil {
+		return nil
 	}
-	format, ok := formatOf(first)
-	if !ok {
-		return &LineError{Line: line, Err: fmt.Errorf(`%w: the first message has no "jsonrpc", "from" or "type"`, ErrFormat)}
+	line, err := im.recording.End()
+	switch {
+	case err == nil:
+		return nil
+	case line == 0:
+		return fmt.Errorf("%w: %w", ErrFormat, err)
 	}
-	if im.stats.Format = format; format == TaskStream && !namesTask(first, objects) {
-		return fmt.Errorf("%w: no message has a taskId", ErrFormat)
+	return &LineError{Line: line, Err: err}
+}
+
+// warnOfProfiles names the profiles that went unused. A misspelt name would
+// otherwise leave modes at other levels than the user gave them.
+func (im *importer) warnOfProfiles() {
+	var agents []string
+	if im.recording != nil {
+		agents = im.recording.Agents()
 	}
-	return nil
+	named := "none"
+	if slices.ContainsFunc(agents, func(agent string) bool { return agent != "" }) {
+		named = fmt.Sprintf("%q", agents)
+	}
+	for _, profile := range im.config.Profiles {
+		if !slices.ContainsFunc(agents, func(agent string) bool { return slices.Contains(profile.Names, agent) }) {
+			im.config.Warn(fmt.Sprintf("the profile for %q matches no agent; the file names %s", profile.Names, named))
+		}
+	}
 }

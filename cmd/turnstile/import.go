@@ -63,6 +63,10 @@ func (a *app) importFrom(ctx context.Context, host *turnstile.Host, input io.Rea
 	config.Progress = func(s transcript.Stats) {
 		meter.show("importing: %d%%, %d events", 100*s.Bytes/max(s.Size, 1), s.Events)
 	}
+	config.Warn = func(warning string) {
+		meter.clear()
+		_, _ = fmt.Fprintln(a.stderr, "turnstile:", warning)
+	}
 	stats, err := transcript.Import(ctx, host, input, config)
 	if err == nil && stats.Events >= longImport {
 		// Lists leave checkpoints behind when the host closes.

@@ -1,0 +1,77 @@
+package transcript
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/adapters/acp"
+	"github.com/turnstile/turnstile/adapters/taskstream"
+)
+
+// detect tells a file's format from its first message, which may follow a header.
+func detect(file io.Reader) (Format, error) {
+	objects := newSplitter(file, MaxMessageBytes)
+	first, line, err := objects.next()
+	bad, isBad := errors.AsType[*LineError](err)
+	switch {
+	case isBad && len(objects.object) == 0:
+		return "", &LineError{Line: bad.Line, Err: fmt.Errorf("%w: %w", ErrFormat, bad.Err)}
+	case errors.Is(err, io.EOF):
+		return "", ErrEmpty
+	case err != nil:
+		return "", err
+	case has(first, "turnstileExport"):
+		return Export, nil
+	case has(first, "jsonrpc"), has(first, "from") && gjson.GetBytes(first, "message").Type == gjson.JSON:
+		return ACP, nil
+	case has(first, "type"), has(first, "kind"), has(first, "taskId"):
+		return detectTyped(first, objects)
+	}
+	for object := first; err == nil; object, _, err = objects.next() {
+		if holdsRPC(object) {
+			return ACP, nil
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return "", &LineError{Line: line, Err: fmt.Errorf(`%w: no line holds a JSON-RPC message, and the first has no "type"`, ErrFormat)}
+	}
+	return "", fmt.Errorf("%w: %w", ErrFormat, err)
+}
+
+// detectTyped tells a task stream from a recorder that gives its lines a "type",
+// and from any other such log, whose lines a task stream would all skip.
+func detectTyped(object []byte, rest *splitter) (Format, error) {
+	reader := taskstream.NewReader("")
+	var sawTask, sawRPC bool
+	var err error
+	for ; err == nil; object, _, err = rest.next() {
+		rpc, task := holdsRPC(object), has(object, "taskId")
+		if rpc && !task && !sawTask {
+			return ACP, nil
+		}
+		calls, bad := reader.Read(object)
+		typed := has(object, "type") || has(object, "kind")
+		if len(calls) > 0 || bad != nil && typed {
+			return TaskStream, nil // A line that is bad is left to be named.
+		}
+		sawTask, sawRPC = sawTask || task, sawRPC || rpc
+	}
+	switch {
+	case sawRPC:
+		return ACP, nil
+	case sawTask || !errors.Is(err, io.EOF):
+		return TaskStream, nil
+	}
+	return "", fmt.Errorf("%w: no line has a taskId or holds a JSON-RPC message", ErrFormat)
+}
+
+func has(object []byte, field string) bool { return gjson.GetBytes(object, field).Exists() }
+
+// holdsRPC counts a bad message too, which the import will name.
+func holdsRPC(object []byte) bool {
+	messages, err := acp.NewRecording().Read(object, 1)
+	return len(messages) > 0 || err != nil
+}

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestImportWarnsOfAProfileThatMatchesNoAgent(t *testing.T) {
+	const traffic = `{"jsonrpc":"2.0","id":0,"result":{"protocolVersion":1,"agentInfo":{"name":"mine\u001b[2J"}}}
+{"jsonrpc":"2.0","id":1,"result":{"sessionId":"s1"}}`
+	for _, c := range []struct{ input, names, want string }{
+		{traffic, `"other","mine\u001b[2J"`, ""},
+		{traffic, `"mien"`, `turnstile: the profile for ["mien"] matches no agent; the file names ["mine\x1b[2J"]`},
+		{modeLine("t", "plan"), `"mine"`, `turnstile: the profile for ["mine"] matches no agent; the file names none`},
+	} {
+		s := newShell(t)
+		profiles := s.file("profiles.json", `{"names":[`+c.names+`]}`)
+		got := s.pipe(c.input, "import", "-", "--profiles", profiles).exits(exitDone).stderr
+		if strings.TrimSpace(got) != c.want {
+			t.Errorf("%s: stderr is %q, want %q", c.names, got, c.want)
+		}
+	}
+}
