@@ -13,11 +13,11 @@ import (
 
 // detect tells a file's format from its first message, which may follow a header.
 func detect(file io.Reader) (Format, error) {
-	objects := newSplitter(file, MaxMessageBytes)
+	objects := newSplitter(file)
 	first, line, err := objects.next()
 	bad, isBad := errors.AsType[*LineError](err)
 	switch {
-	case isBad && len(objects.object) == 0:
+	case isBad && len(first) == 0:
 		return "", &LineError{Line: bad.Line, Err: fmt.Errorf("%w: %w", ErrFormat, bad.Err)}
 	case errors.Is(err, io.EOF):
 		return "", ErrEmpty
@@ -43,7 +43,7 @@ func detect(file io.Reader) (Format, error) {
 
 // detectTyped tells a task stream from a recorder that gives its lines a "type",
 // and from any other such log, whose lines a task stream would all skip.
-func detectTyped(object []byte, rest *splitter) (Format, error) {
+func detectTyped(object []byte, rest splitter) (Format, error) {
 	reader := taskstream.NewReader("")
 	var sawTask, sawRPC bool
 	var err error

@@ -34,7 +34,7 @@ func (s step) mark(source string) fsm.Mark {
 // may depend on all before it. It ends after an error.
 func (im *importer) steps() iter.Seq2[step, error] {
 	return func(yield func(step, error) bool) {
-		objects, translate, digest := newSplitter(im.input.fromStart(), MaxMessageBytes), im.translator(), sha256.New()
+		objects, translate, digest := newSplitter(im.input.fromStart()), im.translator(), sha256.New()
 		for count := 0; ; {
 			object, line, err := objects.next()
 			if err != nil {

@@ -3,11 +3,15 @@ package transcript
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"io"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
+
+	"github.com/turnstile/turnstile/internal/jsonsplit"
 )
 
 const (
@@ -15,17 +19,44 @@ const (
 	utf8BOM     = "\uFEFF"
 )
 
+// splitter gives the objects of a file in any encoding.
+type splitter struct{ objects *jsonsplit.Splitter }
+
+func newSplitter(file io.Reader) splitter {
+	return splitter{jsonsplit.New(asUTF8(file), MaxMessageBytes)}
+}
+
+// next is [jsonsplit.Splitter.Next], with a [*LineError] for bad text.
+func (s splitter) next() ([]byte, int, error) {
+	object, line, err := s.objects.Next()
+	if err != nil && line > 0 {
+		err = &LineError{Line: line, Err: err}
+	}
+	return object, line, err
+}
+
 // asUTF8 returns the text of r, without a byte order mark.
-func asUTF8(r io.Reader) *bufio.Reader {
+func asUTF8(r io.Reader) io.Reader {
 	text := bufio.NewReaderSize(r, bufferBytes)
 	start, _ := text.Peek(4) // An error comes again with the first read.
 	if wide := encodingOf(start); wide != nil {
-		return bufio.NewReaderSize(wide.NewDecoder().Reader(text), bufferBytes)
+		return decoded{wide.NewDecoder().Reader(text)}
 	}
 	if bytes.HasPrefix(start, []byte(utf8BOM)) {
 		_, _ = text.Discard(len(utf8BOM))
 	}
 	return text
+}
+
+// decoded reports half a character in the words of package io.
+type decoded struct{ text io.Reader }
+
+func (d decoded) Read(p []byte) (int, error) {
+	n, err := d.text.Read(p)
+	if errors.Is(err, transform.ErrShortSrc) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }
 
 // encodingOf returns nil for UTF-8. JSON starts with an ASCII character, so

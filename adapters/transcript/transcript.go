@@ -21,6 +21,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
+	"github.com/turnstile/turnstile/internal/jsonsplit"
 )
 
 // MaxMessageBytes limits one message, as UTF-8. A larger one is a bad line that
@@ -38,7 +39,7 @@ var (
 	// ErrLine is matched by every [*LineError].
 	ErrLine = errors.New("bad line")
 	// ErrMalformed is the cause of a [*LineError] for text that is no JSON object.
-	ErrMalformed = errors.New("malformed JSON")
+	ErrMalformed = jsonsplit.ErrMalformed
 )
 
 // LineError is the message at which an import stopped, or which leaves the state

@@ -262,6 +262,12 @@ func TestOtherFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestHalfACharacterIsABadLine(t *testing.T) {
+	_, err := newStore(t).try("\x00\x00")
+	refusedAt(t, err, 1, "middle of a character")
+	same(t, errors.Is(err, transcript.ErrMalformed), true)
+}
+
 func TestAStreamLeavesNoCopyBehind(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)

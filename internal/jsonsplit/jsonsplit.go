@@ -1,4 +1,9 @@
-package transcript
+// Package jsonsplit finds the JSON objects of a UTF-8 text, however it is laid out:
+// one a line, pretty-printed, or in arrays. It holds one object at a time.
+//
+// encoding/json's Decoder could neither take several arrays apart as it goes, nor
+// count lines, nor set a limit.
+package jsonsplit
 
 import (
 	"bufio"
@@ -10,18 +15,20 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/transform"
-
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// maxArrays is the enclosing array, and a batch inside it.
-const maxArrays = 2
+const (
+	// maxArrays is the enclosing array, and a batch inside it.
+	maxArrays   = 2
+	bufferBytes = 64 << 10
+)
 
-// splitter finds the objects of a file, however it is laid out. It takes arrays
-// apart as it goes, so it holds one object at a time. encoding/json's Decoder
-// could do neither that across several arrays, nor count lines, nor set a limit.
-type splitter struct {
+// ErrMalformed means that the text is not JSON objects, or not UTF-8.
+var ErrMalformed = errors.New("malformed JSON")
+
+// Splitter reads the objects of one text.
+type Splitter struct {
 	text  *bufio.Reader
 	limit int
 
@@ -31,39 +38,45 @@ type splitter struct {
 	object []byte
 }
 
-func newSplitter(r io.Reader, limit int) *splitter {
-	return &splitter{text: asUTF8(r), limit: limit}
+// New returns a splitter for objects of at most limit bytes. A reader that decodes
+// another encoding reports half a character as [io.ErrUnexpectedEOF].
+func New(r io.Reader, limit int) *Splitter {
+	return &Splitter{text: bufio.NewReaderSize(r, bufferBytes), limit: limit}
 }
 
-// next returns an object, which is valid JSON until the next call, and the line
-// that it starts on. The error is [io.EOF], a [*LineError] or the reader's own.
-func (s *splitter) next() ([]byte, int, error) {
-	if err := s.skipToObject(); err != nil {
-		return nil, 0, err
+// Next returns an object, which is valid until the next call, and the line that it
+// starts on.
+//
+// For bad text, the error matches [ErrMalformed] or [fsm.ErrTooLarge], and comes with
+// its line and as much of an object as there was. With [io.EOF] or the reader's own
+// error the line is 0.
+func (s *Splitter) Next() (object []byte, line int, err error) {
+	line, err = s.skipToObject()
+	if err != nil {
+		return nil, line, err
 	}
-	line := s.lines.line()
 	if err := s.readObject(); err != nil {
 		return nil, 0, err
 	}
 	if err := s.check(line); err != nil {
-		return nil, 0, &LineError{Line: line, Err: err}
+		return s.object, line, err
 	}
 	s.lines.count(s.object)
 	return s.object, line, nil
 }
 
-func (s *splitter) skipToObject() error {
+func (s *Splitter) skipToObject() (line int, _ error) {
 	for {
 		c, _, err := s.text.ReadRune()
 		switch {
 		case errors.Is(err, io.EOF) && len(s.arrays) > 0:
-			return &LineError{Line: s.lines.last, Err: fmt.Errorf("%w: the array that starts on line %d is never closed", ErrMalformed, s.arrays[0])}
-		case errors.Is(err, transform.ErrShortSrc):
-			return &LineError{Line: s.lines.line(), Err: fmt.Errorf("%w: the file ends in the middle of a character", ErrMalformed)}
+			return s.lines.last, fmt.Errorf("%w: the array that starts on line %d is never closed", ErrMalformed, s.arrays[0])
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			return s.lines.line(), fmt.Errorf("%w: the file ends in the middle of a character", ErrMalformed)
 		case err != nil:
-			return err
+			return 0, err
 		case c == '{':
-			return s.text.UnreadRune()
+			return s.lines.line(), s.text.UnreadRune()
 		case c == '[' && len(s.arrays) < maxArrays:
 			s.arrays = append(s.arrays, s.lines.line())
 		case c == ']' && len(s.arrays) > 0:
@@ -73,7 +86,7 @@ func (s *splitter) skipToObject() error {
 			if end := bytes.IndexAny(rest, "\r\n"); end >= 0 {
 				rest = rest[:end]
 			}
-			return &LineError{Line: s.lines.line(), Err: fmt.Errorf("%w: expected a JSON object, found %q", ErrMalformed, string(c)+string(rest))}
+			return s.lines.line(), fmt.Errorf("%w: expected a JSON object, found %q", ErrMalformed, string(c)+string(rest))
 		}
 		s.lines.add(c)
 	}
@@ -87,11 +100,11 @@ func separates(c rune) bool {
 
 // readObject reads up to the brace that closes an object, or up to where it is
 // clear that none will.
-func (s *splitter) readObject() error {
+func (s *Splitter) readObject() error {
 	s.object = s.object[:0]
 	var nesting nesting
 	for done := false; !done && len(s.object) <= s.limit; {
-		if _, err := s.text.Peek(1); errors.Is(err, io.EOF) || errors.Is(err, transform.ErrShortSrc) {
+		if _, err := s.text.Peek(1); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			break
 		} else if err != nil {
 			return err
@@ -106,7 +119,7 @@ func (s *splitter) readObject() error {
 }
 
 // check says what is wrong with the object, which starts on a line.
-func (s *splitter) check(line int) error {
+func (s *Splitter) check(line int) error {
 	if len(s.object) <= s.limit && json.Valid(s.object) {
 		if !utf8.Valid(s.object) {
 			return fmt.Errorf("%w: the text is not UTF-8; save the file as UTF-8 or UTF-16", ErrMalformed)
@@ -119,7 +132,8 @@ func (s *splitter) check(line int) error {
 	switch {
 	case wrong:
 		at := s.lines
-		if at.count(s.object[:max(0, min(int(syntax.Offset), len(s.object))-1)]); at.line() != line {
+		at.count(s.object[:max(0, min(int(syntax.Offset), len(s.object))-1)])
+		if at.line() != line {
 			return fmt.Errorf("%w: %w on line %d", ErrMalformed, err, at.line())
 		}
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
@@ -150,7 +164,8 @@ func (n *nesting) scan(chunk []byte) (int, bool) {
 		case c == '{':
 			n.depth++
 		case c == '}':
-			if n.depth--; n.depth == 0 {
+			n.depth--
+			if n.depth == 0 {
 				return i + 1, true
 			}
 		}
