@@ -179,7 +179,7 @@ func isACP(m message) bool {
 	case version.Exists():
 		return version.Type == gjson.Number
 	}
-	return sure
+	return sure && (m.method == "" || m.params.Exists())
 }
 
 func (r *Recording) senderOf(m message, labels []label) (side, error) {

@@ -40,16 +40,17 @@ func unwrap(value gjson.Result, around []label, depth int) ([]wrapped, error) {
 	case !value.IsObject():
 		return nil, nil
 	}
-	labels := slices.Concat(around, labelsOf(value, depth))
+	own := labelsOf(value, depth)
+	labels := slices.Concat(around, own)
 	if value.Get("jsonrpc").Exists() && (depth == 0 || isMessage(value, depth)) {
-		return []wrapped{{value.Raw, labels}}, nil
+		return []wrapped{{asJSONRPC(value, nil), labels}}, nil
 	}
-	if isStderr(labels) {
+	if isStderr(own) {
 		return nil, nil
 	}
 	found, err := unwrapFields(value, labels, depth)
 	if err == nil && len(found) == 0 && isMessage(value, depth) {
-		return []wrapped{{asJSONRPC(value, labels), labels}}, nil
+		return []wrapped{{asJSONRPC(value, own), labels}}, nil
 	}
 	return found, err
 }

@@ -48,16 +48,13 @@ func detectTyped(object []byte, rest splitter) (Format, error) {
 	var sawTask, sawRPC bool
 	var err error
 	for ; err == nil; object, _, err = rest.next() {
-		rpc, task := holdsRPC(object), has(object, "taskId")
-		if rpc && !task && !sawTask {
-			return ACP, nil
-		}
 		calls, bad := reader.Read(object)
 		typed := has(object, "type") || has(object, "kind")
-		if len(calls) > 0 || bad != nil && typed {
+		if len(calls) > 0 || bad != nil && typed && !holdsRPC(object) {
 			return TaskStream, nil // A line that is bad is left to be named.
 		}
-		sawTask, sawRPC = sawTask || task, sawRPC || rpc
+		sawTask = sawTask || has(object, "taskId")
+		sawRPC = sawRPC || holdsRPC(object)
 	}
 	switch {
 	case sawRPC:

@@ -74,6 +74,7 @@ func TestEverySavedShapeIsTheSameSource(t *testing.T) {
 		"a flag":              file(saved(`{"sent":%s,"data":%s}`, "true", "false")...),
 		"the key as the word": file(saved(`{%q:%s}`, "send", "recv")...),
 		"a task's recorder":   file(saved(`{"type":"rpc","taskId":"t","to":%q,"rpc":%s}`, "agent", "client")...),
+		"a type of a task's":  file(saved(`{"type":"mode_update","dir":%q,"rpc":%s}`, "tx", "rx")...),
 		"a string":            file(logged...),
 		"text and object":     file(saved(`{"dir":%q,"raw":%[2]q,"parsed":%[2]s}`, "tx", "rx")...),
 		"nested":              file(saved(`{"event":{"dir":%q,"frame":%s}}`, "tx", "rx")...),
@@ -89,6 +90,28 @@ func TestEverySavedShapeIsTheSameSource(t *testing.T) {
 			same(t, s.load(file(crossing()...)).Events, 0)
 		})
 	}
+}
+
+func TestAReplyIsToldByItsOwnFields(t *testing.T) {
+	for name, lines := range map[string][]string{
+		"a method beside a result": rewrap(story(), func(_ bool, message string) string {
+			return strings.Replace(message, `"result"`, `"method":"session/new","result"`, 1)
+		}),
+		"a key that is a direction": rewrap(story(), func(client bool, message string) string {
+			return recorder(`{%q:%s}`, "request", "response")(client, strings.Replace(message, `"jsonrpc":"2.0",`, "", 1))
+		}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(t)
+			s.load(file(lines...))
+			same(t, s.log(), cleanLog(t))
+		})
+	}
+}
+
+func TestATaskStreamMayQuoteAMessage(t *testing.T) {
+	text := file(`{"type":"chat","raw":`+chat+`}`, taskMode("t", "plan"))
+	same(t, newStore(t).load(text).Format, transcript.TaskStream)
 }
 
 func TestWhatCannotBeReadRightlyIsRefused(t *testing.T) {
@@ -113,6 +136,19 @@ func TestWhatCannotBeReadRightlyIsRefused(t *testing.T) {
 	}
 }
 
+func TestAReplyWithContraryDirectionsIsRefused(t *testing.T) {
+	lines := rewrap(crossing(), recorder(`{"dir":%q,"way":%[1]q,"line":%s}`, "tx", "rx"))
+	lines[5] = strings.Replace(lines[5], `"way":"rx"`, `"way":"tx"`, 1)
+	s := newStore(t)
+	_, err := s.try(file(lines...))
+	refusedAt(t, err, 6, `add "from"`)
+
+	lines[5] = `{"from":"agent",` + lines[5][1:]
+	s.load(file(lines...))
+	resolution, _ := s.state(session).Resolution("p1")
+	same(t, resolution.Outcome, fsm.Allowed)
+}
+
 func refusedAt(t *testing.T, err error, line int, words string) {
 	t.Helper()
 	bad, ok := errors.AsType[*transcript.LineError](err)
@@ -126,6 +162,7 @@ func TestAFileInWhichNothingIsUnderstoodIsRefused(t *testing.T) {
 		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}{"jsonrpc":"2.0","id":1,"result":{}}`,
 		`[{"_direction":"stderr","_type":"stderr","id":null,"method":"stderr","params":"no such command"}]`,
 		`{"method":"GET","path":"/"}`,
+		`{"id":1,"method":"session/new","body":{"cwd":"/"}}{"id":1,"method":"session/new","body":{"sessionId":"s"}}`,
 		`{"recorded":"today"}{"dir":"in","body":"eyJqc29ucnBjIjoiMi4wIn0="}`,
 	} {
 		if _, err := newStore(t).try(text); !errors.Is(err, transcript.ErrFormat) {
