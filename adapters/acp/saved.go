@@ -138,8 +138,8 @@ func (r *Recording) checkNote(value gjson.Result) error {
 		return nil
 	case directed && value.Get(gjson.Escape(holder)).Exists():
 		return fmt.Errorf("%w: what lies under %.40q has no method, result or error; mend or remove the line", ErrMalformed, holder)
-	case r.lines > 1 && holdsFragment(value):
-		return errFragment(value)
+	case holdsFragment(value) && (r.lines > 1 || strings.Contains(value.Raw, `\"jsonrpc\"`)):
+		return errFragment // A header may sum the recording up in the words of ACP.
 	case r.messages > 0 && !r.foreign:
 		return fmt.Errorf("%w: it has no method, result or error", ErrMalformed)
 	}

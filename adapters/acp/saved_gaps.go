@@ -85,7 +85,7 @@ func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
 			g.doubts.failed(g.asking(), line)
 		}
 		return nil, nil
-	case has("protocolVersion"):
+	case introducesAgent(m):
 		return g.request(m, methodInitialize, ""), nil
 	case has("stopReason"):
 		return g.supplyPrompt(m)
@@ -104,6 +104,10 @@ func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
 		g.doubts.confirmed(g.known(sessionNamed, sessionReplayed, sessionOpened), line)
 	}
 	return nil, nil
+}
+
+func introducesAgent(m message) bool {
+	return first(m.result, "protocolVersion", "agentInfo", "agentCapabilities").Exists()
 }
 
 func isBlank(result gjson.Result) bool {
@@ -218,7 +222,7 @@ func (g *gaps) notice(session string, m message) {
 
 // pass gives a message to the tracker, and follows what comes of it.
 func (g *gaps) pass(from side, m message) []turnstile.Call {
-	if from == agentSide && m.result.Get("protocolVersion").Exists() {
+	if from == agentSide && introducesAgent(m) {
 		g.initialized = true
 		clear(g.sessions)
 		clear(g.working)

@@ -56,19 +56,17 @@ func unwrap(value gjson.Result, around []label, depth int) ([]wrapped, error) {
 }
 
 func unwrapItems(array gjson.Result, around []label, depth int) (found []wrapped, _ error) {
-	var stray gjson.Result
+	var damaged bool
 	for _, item := range array.Array() {
 		more, err := unwrap(item, around, depth+1)
 		if err != nil {
 			return nil, err
 		}
-		if len(more) == 0 && holdsFragment(item) {
-			stray = item
-		}
+		damaged = damaged || len(more) == 0 && holdsFragment(item)
 		found = append(found, more...)
 	}
-	if len(found) > 0 && stray.Exists() {
-		return nil, errFragment(stray)
+	if len(found) > 0 && damaged {
+		return nil, errFragment
 	}
 	return found, nil
 }
@@ -178,6 +176,4 @@ func holdsFragment(value gjson.Result) bool {
 	})
 }
 
-func errFragment(value gjson.Result) error {
-	return fmt.Errorf("%w: %.60q holds only part of a message; mend or remove it", ErrMalformed, value.Raw)
-}
+var errFragment = fmt.Errorf("%w: it holds only part of a message, or one that is not valid JSON; mend or remove it", ErrMalformed)

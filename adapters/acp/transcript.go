@@ -117,7 +117,7 @@ func (m message) sender() (side, bool) {
 	case m.method == "" && m.result.Get("outcome").Exists():
 		return editorSide, true
 	case m.method == "":
-		return agentSide, first(m.result, "protocolVersion", "sessionId", "stopReason", "configOptions", "modes", "models").Exists()
+		return agentSide, introducesAgent(m) || first(m.result, "sessionId", "stopReason", "configOptions", "modes", "models").Exists()
 	case m.method == methodUpdate, m.method == methodPermission, has("fs/"), has("terminal/"), has("elicitation/"):
 		return agentSide, true
 	}

@@ -123,6 +123,7 @@ func TestWhatCannotBeReadRightlyIsRefused(t *testing.T) {
 	}{
 		"two messages":       {[]string{logged[0], `{"ask":` + request("a") + `,"answer":` + story()[4] + `}`}, 2, `"ask" and "answer"`},
 		"a cut string":       {[]string{logged[0], `{"text":"{\"jsonrpc\":\"2.0\",\"id\":1,\"res"}`}, 2, "part of a message"},
+		"a cut first line":   {[]string{`{"text":"{\"jsonrpc\":\"2.0\",\"id\":1,\"res"}`, logged[1]}, 1, "part of a message"},
 		"a digest":           {[]string{logged[0], `{"event":"done","stopReason":"end_turn"}`}, 2, "part of a message"},
 		"an omitted message": {[]string{logged[0], logged[1], `{"dir":"rx","line":"[omitted]"}`}, 3, `"line"`},
 		"a stray object":     {[]string{story()[0], `{"a":1}`}, 2, "no method"},
@@ -206,6 +207,7 @@ func TestAnAgentsOutputAloneIsRead(t *testing.T) {
 		want  string
 	}{
 		"initialize and new":    {[]string{hello, done, resultOf(1, `$S,`+inMode("build"))}, "idle build bypassPermissions "},
+		"no version":            {[]string{resultOf(0, `"agentInfo":{"name":"OpenCode"}`), resultOf(1, `$S,`+inMode("build"))}, "idle build bypassPermissions "},
 		"a prompt":              {[]string{opened, asked, stopped}, "idle plan plan cancelled"},
 		"a turn that goes on":   {[]string{opened, stopped, asked}, "requires_action plan plan "},
 		"a set":                 {[]string{opened, asked, resultOf(0, inMode("yolo"))}, "requires_action yolo yolo "},
