@@ -15,7 +15,8 @@ import (
 
 // Ask raises a permission request and waits until any host answers it, or it
 // expires. A denial is a resolution, not an error: run the tool only if
-// [fsm.Resolution.Allowed]. If ctx ends first, the request is cancelled.
+// [fsm.Resolution.Allowed]. If ctx ends first, the request is cancelled. Under
+// [InEpoch] it releases what it returns, so an owner that was replaced gets no allow.
 func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (fsm.Resolution, error) {
 	var call Call
 	for _, option := range options {
@@ -33,7 +34,11 @@ func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (
 	var resolution fsm.Resolution
 	result, err := s.Do(ctx, ask, options...)
 	if err == nil {
-		if resolution, err = s.await(ctx, watcher, result.head(), result.Permission); err == nil {
+		resolution, err = s.await(ctx, watcher, result.head(), result.Permission)
+		if err == nil {
+			err = s.release(ctx, resolution, call.epoch)
+		}
+		if err == nil {
 			return resolution, nil
 		}
 		err = s.failed("ask", err)
@@ -44,8 +49,22 @@ func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	withdraw := fsm.Cancel{Key: ask.Key, Reason: "the caller stopped waiting"}
-	_, _ = s.Do(ctx, withdraw, s.host.ownAccord(), InEpoch(call.epoch))
-	return resolution, err
+	withdrawn, _ := s.Do(ctx, withdraw, s.host.ownAccord(), InEpoch(call.epoch))
+	_ = s.release(ctx, fsm.Resolution{Permission: cmp.Or(result.Permission, withdrawn.Permission)}, call.epoch)
+	return fsm.Resolution{}, err
+}
+
+// release records what a link's agent is told, which frees the request's key. Only
+// an allow depends on it.
+func (s *Session) release(ctx context.Context, resolution fsm.Resolution, epoch uint64) error {
+	if epoch == 0 {
+		return nil
+	}
+	release := fsm.Release{Permission: resolution.Permission, Option: resolution.Option}
+	if _, err := s.Do(ctx, release, s.host.ownAccord(), InEpoch(epoch), Trace(resolution.Trace)); resolution.Allowed() {
+		return err
+	}
+	return nil
 }
 
 // Await waits until a request is settled, and leaves it open if ctx ends first.
@@ -88,7 +107,7 @@ func (s *Session) await(ctx context.Context, watcher *watcher, at *head, permiss
 	return fsm.Resolution{}, ErrClosed
 }
 
-// expire keeps trying until a request is past its deadline by the log's clock too.
+// expire keeps trying until a request has expired.
 func (s *Session) expire(ctx context.Context, request fsm.Request) {
 	for attempt := 0; ; attempt++ {
 		result, err := s.Do(ctx, fsm.Expire{}, s.host.ownAccord())
@@ -128,14 +147,14 @@ func (h *Host) explainLoss(ctx context.Context, session string, cause error) err
 		return cause
 	}
 	s := h.Session(session)
-	if settled.Resolution.Outcome == fsm.Expired {
+	// One commit may not hold all that is overdue.
+	for again := settled.Resolution.Outcome == fsm.Expired; again; {
 		result, err := s.Do(ctx, fsm.Expire{}, h.ownAccord())
 		if err != nil {
 			return err
 		}
-		if _, recorded := result.State.Request(settled.Resolution.Permission); recorded != nil {
-			cause = recorded
-		}
+		_, recorded := result.State.Request(settled.Resolution.Permission)
+		cause, again = cmp.Or(recorded, cause), recorded == nil && len(result.Events) > 0
 	}
 	resolution, err := s.resolutionIn(ctx, cause)
 	if err != nil {

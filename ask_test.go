@@ -153,3 +153,36 @@ func TestClosingTheHostEndsItsCalls(t *testing.T) {
 		w.is(errorOf(s.State(w.ctx)), turnstile.ErrClosed)
 	})
 }
+
+func TestAskUnderAnEpochReleasesItsAnswerAndFreesItsKey(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		lists := turnstile.WithRule(func(_ fsm.State, ask fsm.Ask) fsm.Verdict {
+			return map[bool]fsm.Verdict{true: fsm.VerdictAllow, false: fsm.VerdictDeny}[ask.Title == "ls"]
+		})
+		s := w.host(lists).Session("s")
+		epoch := turnstile.InEpoch(w.do(s, fsm.Attach{ID: "a"}).State.Link.Epoch)
+		for _, title := range []string{"ls", "git push --force", "ls"} {
+			resolution, err := s.Ask(w.ctx, fsm.Ask{Key: "k", Title: title, Options: []fsm.Option{{ID: "yes", Kind: fsm.AllowOnce}}}, epoch)
+			w.ok(err)
+			expect(w, title+" is allowed", resolution.Allowed(), title == "ls")
+			expect(w, "unreleased", len(w.state(s).Undelivered), 0)
+		}
+	})
+}
+
+func TestALateAnswerAmongManyOverdueRequestsIsToldOfItsExpiry(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		for _, late := range []string{"p1", "p1000"} {
+			s := w.session(w.host(turnstile.WithoutSweep()), late)
+			for range fsm.MaxPending {
+				w.do(s, fsm.Ask{Timeout: time.Second, ToolCall: fmt.Sprintf("%150s", "")})
+			}
+			w.elapse(time.Second)
+			settled, _ := errors.AsType[*fsm.SettledError](s.Deny(w.ctx, late))
+			expect(w, "what the loser is told", settled.Resolution.Outcome, fsm.Expired)
+			resolution, err := s.Await(w.ctx, late)
+			w.ok(err)
+			expect(w, "on record", resolution, settled.Resolution)
+		}
+	})
+}

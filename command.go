@@ -65,7 +65,16 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 		command.Owner, command.Lease = h.id, h.config.lease
 		call.Command = command
 		h.leaseOnce.Do(func() { h.spawn(h.renewLease) })
+		if command.Parent != "" {
+			parent, err := h.Session(command.Parent).current(ctx)
+			if err != nil && !errors.Is(err, fsm.ErrNoSession) {
+				return Result{}, fmt.Errorf("its parent %.300q: %w", command.Parent, err)
+			}
+			call.parent = &parent.state
+		}
 	case fsm.Detach:
+		command.Sender = h.id
+		call.Command = command
 		return h.detach(ctx, call)
 	case fsm.Erase:
 		return h.erase(ctx, call)
@@ -134,6 +143,7 @@ func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
+		FollowLinks: followLinks, Parent: call.parent,
 	}
 }
 

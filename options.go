@@ -103,6 +103,7 @@ type Call struct {
 	version *uint64
 	epoch   uint64
 	wait    time.Duration
+	parent  *fsm.State
 	// own marks what the host does of its own accord.
 	own bool
 	// pruning marks an erasure that leaves the checkpoints to the end of its batch.

@@ -23,7 +23,7 @@ type Answer struct {
 	Key        string
 
 	// Effect alone picks allow_once, or reject_once and then reject_always. It
-	// never picks allow_always.
+	// never picks allow_always, nor one of several allow_once: those are a question.
 	Effect Effect
 	// Option names an offered option, which must agree with any Effect.
 	Option string
@@ -53,6 +53,10 @@ func (c Answer) decide(d *decision) error {
 	if err == nil && effect == Allow {
 		err = d.checkAllow(option)
 	}
+	outlivesCeiling := err == nil && option.Saved && effect == Allow && option.Mode == "" && d.Policy.Ceiling != LevelUnknown && !d.observing
+	if outlivesCeiling {
+		option, err = d.insteadOfSaving(request, option)
+	}
 	switch {
 	case err != nil && !c.Relayed:
 		return err
@@ -67,10 +71,26 @@ func (c Answer) decide(d *decision) error {
 		end.on, end.option = onDeny, option
 	}
 	d.settle(request, end)
-	if c.Remember && err == nil {
-		return d.addGrant(request, effect, c.RememberFor)
+	if err != nil || !c.Remember && !outlivesCeiling {
+		return nil
+	}
+	switch err := d.checkGrant(request, effect); {
+	case err == nil:
+		d.addGrant(request, effect, c.RememberFor)
+	case c.Remember:
+		return err
 	}
 	return nil
+}
+
+// insteadOfSaving returns the option that the agent is told in place of one that it
+// would keep in its own files, where no ceiling reaches.
+func (d *decision) insteadOfSaving(request Request, saved Option) (Option, error) {
+	once, err := request.allowOnce()
+	if err != nil {
+		return Option{}, failf(ErrAboveCeiling, "the agent would save option %q beyond the session and its ceiling, and %v", saved.ID, err)
+	}
+	return once, d.checkAllow(once)
 }
 
 func (c Answer) choose(request Request) (Effect, Option, error) {
@@ -99,10 +119,23 @@ func (r Request) bare(effect Effect) (Effect, Option, error) {
 	if effect == Deny {
 		return Deny, r.rejection(), nil
 	}
-	if option, ok := r.optionOfKind(AllowOnce); ok {
-		return Allow, option, nil
+	option, err := r.allowOnce()
+	return Allow, option, err
+}
+
+func (r Request) allowOnce() (Option, error) {
+	option, ok := r.optionOfKind(AllowOnce)
+	switch {
+	case !ok:
+		return Option{}, failf(ErrNotOffered, "%q cannot be allowed just once; name one of its options: %s", r.ID, r.offer())
+	case r.isQuestion():
+		return Option{}, failf(ErrNotOffered, "%q is a question with several answers; name one of its options: %s", r.ID, r.offer())
 	}
-	return "", Option{}, failf(ErrNotOffered, "%q cannot be allowed just once; name one of its options: %s", r.ID, r.offer())
+	return option, nil
+}
+
+func (r Request) isQuestion() bool {
+	return len(without(r.Options, func(o Option) bool { return o.Kind != AllowOnce })) > 1
 }
 
 func (r Request) offer() string {

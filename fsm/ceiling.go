@@ -1,109 +1,134 @@
 package fsm
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // CeilingExceeded says that the agent is in a mode above the ceiling.
 type CeilingExceeded struct {
+	// Option is set if it is an option that holds permissions, whose value is then Mode.
+	Option  string `json:"option,omitempty"`
 	Mode    string `json:"mode"`
 	Level   Level  `json:"level,omitempty"`
 	Ceiling Level  `json:"ceiling"`
 }
 
-// AboveCeiling reports whether the agent's confirmed or inferred mode is above
-// the ceiling, which an unknown one always is. No allow wins while it is.
-func (s State) AboveCeiling() bool {
-	return !s.Policy.covers(s.Level) || !s.Policy.covers(s.confirmedMode().Level)
+// AboveCeiling reports whether the agent's confirmed or inferred mode, or an option
+// that holds permissions, is above the ceiling. A value of unknown level always is.
+// No allow wins while one is.
+func (s State) AboveCeiling() bool { return s.checkCeiling() != nil }
+
+func (s State) checkCeiling() error {
+	if s.Policy.Ceiling == LevelUnknown {
+		return nil
+	}
+	for _, name := range s.guardedNames() {
+		if value, above := s.exceeds(name); above {
+			return s.whyAbove(name, value)
+		}
+	}
+	return nil
 }
 
-func (s State) whyAboveCeiling() error {
-	if s.Mode == "" {
-		return failf(ErrAboveCeiling, "the agent has reported no mode, which counts as above the ceiling %s", s.Policy.Ceiling)
-	}
-	return failf(ErrAboveCeiling, "the agent's %v", s.Policy.permits(s.modeAboveCeiling()))
+// exceeds returns the value by which a guarded setting is above the ceiling.
+func (s State) exceeds(name string) (Mode, bool) {
+	return find([]Mode{s.shown(name), s.confirmed(name)}, func(m Mode) bool { return !s.Policy.covers(m.Level) })
 }
 
-func (s State) modeAboveCeiling() Mode {
-	if s.Policy.covers(s.Level) {
-		return s.confirmedMode()
+func (s State) whyAbove(name string, value Mode) error {
+	if value.ID == "" {
+		return failf(ErrAboveCeiling, "the agent has reported no %s, which counts as above the ceiling %s", name, s.Policy.Ceiling)
 	}
-	return s.shownMode()
+	return failf(ErrAboveCeiling, "the agent's %v", s.Policy.permits(name, value))
 }
 
 func (p Policy) covers(level Level) bool {
 	return p.Ceiling == LevelUnknown || level.Known() && level.Compare(p.Ceiling) <= 0
 }
 
-func (p Policy) permits(mode Mode) error {
-	if p.covers(mode.Level) {
+func (p Policy) permits(name string, value Mode) error {
+	switch {
+	case p.covers(value.Level):
 		return nil
+	case value.Level.Known():
+		return failf(ErrAboveCeiling, "%s %q (level %s) is above the ceiling %s", name, value.ID, value.Level, p.Ceiling)
 	}
-	return failf(ErrAboveCeiling, "mode %q (level %s) is above the ceiling %s", mode.ID, mode.Level.words(), p.Ceiling)
+	return failf(ErrAboveCeiling, "%s %q has an unknown level, which counts as above the ceiling %s; %s", name, value.ID, p.Ceiling, giveALevel)
 }
+
+const giveALevel = "give it a level in the agent's profile (--profiles) or its catalog"
 
 // enforceCeiling ends every commit, so no order of commands can get round it.
 func (d *decision) enforceCeiling() {
 	if d.Policy.Ceiling == LevelUnknown {
 		return
 	}
-	ceiling := byPolicy(string(ViaCeiling))
-	if setting := d.Setting(SettingMode); setting.wanted() {
-		if err := d.Policy.permits(setting.Wish.mode()); err != nil {
-			d.fail(ceiling, setting, err.Error())
-		}
+	for _, name := range d.guardedNames() {
+		d.bringUnderCeiling(name)
 	}
-	if !d.AboveCeiling() {
-		return
-	}
-	if !d.memory.Modes.Exceeded {
-		mode := d.modeAboveCeiling()
-		d.emitAs(ceiling, CeilingExceeded{Mode: mode.ID, Level: mode.Level, Ceiling: d.Policy.Ceiling})
-		if back, ok := d.permittedMode(); ok && !d.modeRefused && !d.Setting(SettingMode).wanted() {
-			d.wish(ceiling, ChangeRequested{Setting: SettingMode, Wish: Wish{Value: back.ID, Level: back.Level}})
-		}
-	}
-	if d.InTurn && !d.Turn.Cancelled {
-		d.cancelTurn(ceiling, "the mode is above the ceiling")
+	if d.AboveCeiling() && d.InTurn && !d.Turn.Cancelled {
+		d.cancelTurn(byCeiling(), "the agent is above the ceiling")
 	}
 }
 
-// permittedMode returns the last permitted mode that is still on offer, or else
+func byCeiling() Actor { return byPolicy(string(ViaCeiling)) }
+
+func (d *decision) bringUnderCeiling(name string) {
+	if setting := d.Setting(name); setting.wanted() {
+		if err := d.Policy.permits(name, setting.Wish.mode()); err != nil {
+			d.fail(byCeiling(), setting, err.Error())
+		}
+	}
+	value, above := d.exceeds(name)
+	if !above || d.guard(name).Exceeded {
+		return
+	}
+	d.emitAs(byCeiling(), CeilingExceeded{Option: optionName(name), Mode: value.ID, Level: value.Level, Ceiling: d.Policy.Ceiling})
+	if back, ok := d.permittedValue(name); ok && !slices.Contains(d.refused, name) && !d.Setting(name).wanted() {
+		d.wish(byCeiling(), ChangeRequested{Setting: name, Wish: Wish{Value: back.ID, Level: back.Level}})
+	}
+}
+
+// permittedValue returns the last permitted value that is still on offer, or else
 // the highest permitted one.
-func (s State) permittedMode() (best Mode, ok bool) {
-	setting, bound := s.Setting(SettingMode), s.memory.Modes.Guard
-	if confirmed := s.confirmedMode(); bound.ID == "" && s.Policy.covers(confirmed.Level) {
-		bound = confirmed
+func (s State) permittedValue(name string) (Mode, bool) {
+	setting, confirmed, bound := s.Setting(name), s.confirmed(name), s.guard(name).Bound
+	if s.Policy.covers(confirmed.Level) {
+		bound = cmp.Or(bound, confirmed)
 	}
-	// Nobody asked for this mode, so it must not widen what a crash interrupted,
+	// Nobody asked for this value, so it must not widen what a crash interrupted,
 	// nor what was confirmed before chat text claimed more.
-	fits := func(m Mode) bool {
-		return s.Policy.covers(m.Level) && (!bound.Level.Known() || m.within(bound))
-	}
-	for _, earlier := range slices.Backward(s.memory.Modes.History) {
-		if mode := s.modeOf(earlier.ID, LevelUnknown); fits(mode) && setting.offers(mode.ID) == nil {
-			return mode, true
+	fits := func(m Mode) bool { return s.Policy.covers(m.Level) && (bound.ID == "" || m.Within(bound)) }
+	for _, earlier := range slices.Backward(s.guard(name).History) {
+		if value := s.levelled(name, earlier.ID, LevelUnknown); fits(value) && setting.offers(value.ID) == nil {
+			return value, true
 		}
 	}
-	for _, choice := range setting.Catalog.Choices {
-		if mode := (Mode{ID: choice.ID, Level: choice.Level}); fits(mode) && (!ok || mode.Level.Compare(best.Level) > 0) {
-			best, ok = mode, true
-		}
+	if !confirmed.Level.Known() {
+		return Mode{}, false // It may be narrower than anything else on offer.
 	}
-	return best, ok
+	return setting.widestOffered(fits)
 }
 
 // checkAllow returns why the ceiling forbids allowing with an option.
 func (d *decision) checkAllow(option Option) error {
-	switch {
-	case d.observing:
+	if d.observing {
 		return nil
-	case d.AboveCeiling():
-		return d.whyAboveCeiling()
+	}
+	switch err := d.checkCeiling(); {
+	case err != nil:
+		return err
+	case option.LeadsTo == LevelUnrated && !d.Policy.covers(option.LeadsTo):
+		return failf(ErrAboveCeiling, "option %q leads to an unknown level, which counts as above the ceiling %s; %s", option.ID, d.Policy.Ceiling, giveALevel)
 	case option.LeadsTo != LevelUnknown && !d.Policy.covers(option.LeadsTo):
 		return failf(ErrAboveCeiling, "option %q leads to level %s, above the ceiling %s", option.ID, option.LeadsTo, d.Policy.Ceiling)
 	case option.Mode != "":
-		return d.Policy.permits(d.modeOf(option.Mode, LevelUnknown))
+		return d.Policy.permits(SettingMode, d.modeOf(option.Mode, LevelUnknown))
 	}
 	return nil
 }
 
-func (CeilingExceeded) apply(s *State, _ Event) { s.memory.Modes.Exceeded = true }
+func (p CeilingExceeded) apply(s *State, _ Event) {
+	s.changeGuard(cmp.Or(p.Option, SettingMode), func(g *guard) { g.Exceeded = true })
+}

@@ -26,6 +26,11 @@ type Env struct {
 
 	Rule   Rule
 	Redact Redactor
+	// FollowLinks returns where a path leads through symbolic links, or nothing if
+	// that is unknown. Without it, a path leads where it says.
+	FollowLinks func(path string) string
+	// Parent is the state of the session that an [Attach] names as its parent.
+	Parent *State
 }
 
 // Decision is the result of a command.
@@ -46,8 +51,8 @@ func Decide(s State, command Command, env Env) (Decision, error) {
 	if err := env.check(command); err != nil {
 		return Decision{}, err
 	}
-	d := &decision{State: s, env: env}
-	d.env.Time = later(env.Time.UTC().Round(0), s.Updated)
+	d := &decision{State: s, env: env, now: env.Time.UTC().Round(0)}
+	d.env.Time = later(d.now, s.Updated)
 	if env.Key != "" {
 		d.note.Key, d.note.Digest = env.Key, digest(command)
 		if receipt, ok := find(s.memory.Receipts, func(n *Note) bool { return n.Key == env.Key }); ok {
@@ -77,14 +82,19 @@ func (env Env) check(command Command) error {
 // so each rule sees what the rules before it decided.
 type decision struct {
 	State
-	env        Env
+	env Env
+	// now is the deciding host's own time, which deadlines and grants go by. That of
+	// the events never decreases, so one fast clock can hold it ahead.
+	now        time.Time
 	events     []Event
 	note       Note
 	permission string
 	// observing is set for an import, which records facts and enforces nothing.
 	observing bool
-	// modeRefused is set once the agent has turned down a mode in this commit.
-	modeRefused bool
+	// refused lists the settings whose wishes the agent has turned down in this commit.
+	refused []string
+	// settled counts the requests that this commit has ended.
+	settled int
 }
 
 func (d *decision) run(command Command) error {
@@ -95,7 +105,7 @@ func (d *decision) run(command Command) error {
 	case Import, Erase:
 		return command.decide(d)
 	}
-	d.expireOverdue()
+	d.expireOverdue(passingExpiryBytes)
 	if err := command.decide(d); err != nil {
 		return err
 	}
@@ -168,7 +178,11 @@ func byPolicy(rule string) Actor { return Actor{Kind: ActorPolicy, ID: rule} }
 func digest(command Command) string {
 	// Only malformed JSON inside a command fails here, and its rule refuses that.
 	fields, _ := marshal(command)
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", command.CommandName(), canonical(fields, isEmpty)))
+	unnamed := isEmpty
+	if _, pointers := command.(SetPolicy); pointers {
+		unnamed = isNull // A zero that it names is a change.
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", command.CommandName(), canonical(fields, unnamed)))
 	return hex.EncodeToString(sum[:8])
 }
 

@@ -26,7 +26,7 @@ func TestTheDiagramsShowTheMachines(t *testing.T) {
 	const path = "../docs/concepts.md"
 	page := readPage(t, path)
 	drawn := page
-	for name, machine := range map[string]*looplab.FSM{"session": sessionMachine.live(), "permission": permissionMachine.live()} {
+	for name, machine := range map[string]*looplab.FSM{"session": sessionMachine.live(), "permission": permissionMachine.live(), "restore": restoreMachine.live()} {
 		diagram, err := looplab.VisualizeForMermaidWithGraphType(machine, looplab.StateDiagram)
 		mark := fmt.Sprintf("<!-- generated from the %s machine -->\n```mermaid\n", name)
 		if err != nil || !strings.Contains(page, mark) {

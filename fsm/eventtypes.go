@@ -33,6 +33,7 @@ var decoders = map[string]decoder{
 	ChangeRequested{}.EventType():      decodeAs[ChangeRequested],
 	ChangeConfirmed{}.EventType():      decodeAs[ChangeConfirmed],
 	ChangeFailed{}.EventType():         decodeAs[ChangeFailed],
+	ChangeDeclined{}.EventType():       decodeAs[ChangeDeclined],
 	PromptsBlocked{}.EventType():       decodeAs[PromptsBlocked],
 	ModeChanged{}.EventType():          decodeAs[ModeChanged],
 	FullAccessEntered{}.EventType():    decodeAs[FullAccessEntered],
@@ -98,6 +99,9 @@ func (ChangeConfirmed) EventType() string { return "change_confirmed" }
 
 // EventType returns "change_failed".
 func (ChangeFailed) EventType() string { return "change_failed" }
+
+// EventType returns "change_declined".
+func (ChangeDeclined) EventType() string { return "change_declined" }
 
 // EventType returns "prompts_blocked".
 func (PromptsBlocked) EventType() string { return "prompts_blocked" }

@@ -247,6 +247,8 @@ func describe(event fsm.Event) string {
 		words = []string{p.Setting, p.Value}
 	case fsm.ChangeFailed:
 		words = []string{p.Setting, p.Value}
+	case fsm.ChangeDeclined:
+		words = []string{p.Setting, p.Value}
 	case fsm.GrantAdded:
 		words = []string{p.ID, string(p.Effect)}
 	}

@@ -1,24 +1,30 @@
 package fsm
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
 // Grant is a remembered answer. It settles later requests that are exactly the
-// one that it was given for.
+// one that it was given for. An allow does so only in the same working directory.
 type Grant struct {
 	ID          string `json:"id"`
 	Title       string `json:"title"`
 	Effect      Effect `json:"effect"`
 	Fingerprint string `json:"fingerprint"`
 	// Permission is the request that was answered.
-	Permission string    `json:"permission"`
-	Expires    time.Time `json:"expires,omitzero"`
+	Permission string `json:"permission"`
+	Cwd        string `json:"cwd,omitempty"`
+	// Given and Expires are by the clock of the host that decided.
+	Given   time.Time `json:"given,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // Active reports whether the grant has not expired at a time.
@@ -47,28 +53,53 @@ func (c Revoke) decide(d *decision) error {
 	return nil
 }
 
-func (d *decision) addGrant(request Request, effect Effect, term time.Duration) error {
-	expired := func(g Grant) bool { return !g.Active(d.env.Time) }
+// checkGrant returns why an answer to a request cannot be remembered.
+func (d *decision) checkGrant(request Request, effect Effect) error {
+	expired := func(g Grant) bool { return !g.Active(d.now) }
 	switch {
 	case request.Kind == KindSwitchMode:
 		return failf(ErrRefused, "a request to switch mode cannot be remembered")
+	case effect == Allow && request.Vague:
+		return failf(ErrRefused, "the allow cannot be remembered: the request has no input, and its title may have been cut; allow it just once")
+	case effect == Allow && request.isQuestion():
+		return failf(ErrRefused, "the answer to a question cannot be remembered")
 	case len(without(d.Grants, expired)) >= MaxGrants:
 		return failf(ErrTooLarge, "the session has %d grants, which is the limit; revoke one first", MaxGrants)
 	}
+	return nil
+}
+
+func (d *decision) addGrant(request Request, effect Effect, term time.Duration) {
 	grant := Grant{
 		ID: "g" + strconv.Itoa(d.memory.Grants+1), Title: clip(request.Title, MaxNameBytes),
-		Effect: effect, Fingerprint: request.Fingerprint, Permission: request.ID,
+		Effect: effect, Fingerprint: request.Fingerprint, Permission: request.ID, Cwd: d.Cwd, Given: d.now,
 	}
 	if term > 0 {
-		grant.Expires = d.env.Time.Add(term)
+		grant.Expires = d.now.Add(term)
 	}
 	d.emit(GrantAdded{grant})
-	return nil
 }
 
 func (d *decision) grantFor(request Request, effect Effect) (Grant, bool) {
 	return find(d.Grants, func(g Grant) bool {
-		return g.Fingerprint == request.Fingerprint && g.Effect == effect && g.Active(d.env.Time)
+		// To forget a deny in another directory would widen the session.
+		holds := effect == Deny || g.Cwd == d.Cwd && !request.Vague
+		return g.Fingerprint == request.Fingerprint && g.Effect == effect && holds && g.Active(d.now)
+	})
+}
+
+// vague reports whether other requests may look the same: there is no input and no
+// diff, and the title has an ellipsis other than that of a path like ./... in Go.
+func (c Ask) vague() bool {
+	hasInput := !slices.Contains([]string{"", "null", "{}", "[]", `""`}, string(bytes.TrimSpace(c.Input)))
+	if hasInput || len(c.Content) > 0 && len(c.Paths) > 0 {
+		return false
+	}
+	return slices.ContainsFunc(strings.Fields(c.Title), func(word string) bool {
+		if c.Kind == KindExecute && strings.HasPrefix(word, "./") {
+			word = strings.TrimSuffix(word, "/...")
+		}
+		return strings.Contains(word, "...") || strings.Contains(word, "…")
 	})
 }
 
@@ -88,8 +119,12 @@ func (c Ask) fingerprint() string {
 	return "v1:" + hex.EncodeToString(hash.Sum(nil))
 }
 
+// A grant of format 1 has neither a directory nor a time of its own.
 func (p GrantAdded) apply(s *State, e Event) {
-	stale := func(g Grant) bool { return !g.Active(e.Time) || g.Fingerprint == p.Fingerprint && g.Effect == p.Effect }
+	p.Cwd, p.Given = s.Cwd, cmp.Or(p.Given, e.Time)
+	stale := func(g Grant) bool {
+		return !g.Active(p.Given) || g.Fingerprint == p.Fingerprint && g.Effect == p.Effect && (g.Cwd == p.Cwd || p.Effect == Deny)
+	}
 	s.Grants = with(without(s.Grants, stale), p.Grant)
 	s.memory.Grants++
 }

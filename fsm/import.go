@@ -39,7 +39,7 @@ func (c Import) decide(d *decision) error {
 		return nil
 	}
 	// Imported requests have no deadline, but the session may hold others.
-	d.expireOverdue()
+	d.expireOverdue(passingExpiryBytes)
 	d.observing, d.note.Mark = true, c.Mark
 	for _, command := range c.Commands {
 		if err := cmp.Or(d.speaksForAgent(), d.observe(command)); err != nil {

@@ -17,6 +17,10 @@ const (
 	LevelYolo     Level = "yolo"              // never asks
 )
 
+// LevelUnrated is for a [Choice], a [Report] or an [Option] whose level is unknown,
+// whatever its id suggests. [LevelOf] does not apply to it, and it is above any ceiling.
+const LevelUnrated Level = "unrated"
+
 // ParseLevel reads a level by its value or by its other name: read-only,
 // auto-edit, agent or full-access.
 func ParseLevel(name string) (Level, error) {
@@ -88,15 +92,15 @@ func (l Level) rank() int {
 	return unranked
 }
 
-func (l Level) words() string {
-	if l == LevelUnknown {
-		return "unknown"
+func (l Level) rated() Level {
+	if l == LevelUnrated {
+		return LevelUnknown
 	}
-	return string(l)
+	return l
 }
 
 func (l Level) check() error {
-	if l != LevelUnknown && !l.Known() {
+	if l.rated() != LevelUnknown && !l.Known() {
 		return failf(ErrInvalid, "%.80q is not a level; use a Level constant or ParseLevel", string(l))
 	}
 	return nil
@@ -108,14 +112,14 @@ type Mode struct {
 	Level Level  `json:"level,omitempty"`
 }
 
-// within reports whether m is certainly no wider than other.
-func (m Mode) within(other Mode) bool {
+// Within reports whether m is certainly no wider than other.
+func (m Mode) Within(other Mode) bool {
 	return m.ID == other.ID || m.Level == LevelPlan || other.Level.Known() && m.Level.Compare(other.Level) <= 0
 }
 
 // narrowedBy returns other if that is certainly narrower, and otherwise m.
 func (m Mode) narrowedBy(other Mode) Mode {
-	if other.ID != "" && (m.ID == "" || other.within(m) && !m.within(other)) {
+	if other.ID != "" && (m.ID == "" || other.Within(m) && !m.Within(other)) {
 		return other
 	}
 	return m

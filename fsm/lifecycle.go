@@ -73,7 +73,10 @@ type SessionReopened struct {
 type SessionReset struct{}
 
 // SessionClosed ends the session, and its link.
-type SessionClosed struct{}
+type SessionClosed struct {
+	// Whole says that the link's owner closed it, so that none of its facts is missing.
+	Whole bool `json:"whole,omitempty"`
+}
 
 // SessionErased is the tombstone of a session.
 type SessionErased struct{}
@@ -144,7 +147,7 @@ func (d *decision) reset() {
 func (Close) decide(d *decision) error {
 	d.settleAll(onCancel, ViaCancel, d.env.Actor, "the session was closed")
 	if sessionMachine.can(d.Phase, onClose) {
-		d.emit(SessionClosed{})
+		d.emit(SessionClosed{Whole: d.env.Epoch != 0})
 	}
 	return nil
 }
@@ -174,7 +177,8 @@ func mergeLabels(old, changes map[string]string) (map[string]string, error) {
 		if err := cmp.Or(checkText("label key", key, MaxLabelBytes), checkText("label", value, MaxLabelBytes)); err != nil {
 			return nil, err
 		}
-		if labels[key] = value; value == "" {
+		labels[key] = value
+		if value == "" {
 			delete(labels, key)
 		}
 	}
@@ -205,9 +209,16 @@ func (p SessionReopened) apply(s *State, _ Event) {
 }
 
 func (SessionReset) apply(s *State, _ Event) {
-	s.Settings, s.Grants, s.Blocked, s.memory.Modes = nil, nil, "", modeMemory{}
+	s.Settings, s.Grants, s.memory.TrustNext, s.memory.FirstSeen = nil, nil, false, false
+	s.keepGuards(nil)
 }
 
-func (SessionClosed) apply(s *State, _ Event) { s.Link.Live, s.Turn = false, Turn{} }
+func (p SessionClosed) apply(s *State, _ Event) {
+	if s.Link.Live {
+		s.memory.Whole = p.Whole
+	}
+	s.Link.Live, s.Turn = false, Turn{}
+}
+
 func (SessionErased) apply(s *State, _ Event) { *s = State{Summary: s.Summary} }
 func (LabelsChanged) apply(*State, Event)     {}

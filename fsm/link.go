@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -25,6 +26,7 @@ type Link struct {
 // session if need be. It always wins: it raises the epoch and abandons older
 // requests. Unless the session is new, values that differ from the log's are
 // recorded, the log's become wanted, and prompts are held until they are back.
+// Permissions are restored upwards only if the last link ended by its own [Detach].
 type Attach struct {
 	// ID names the attachment. Attaching again under the live link's ID keeps
 	// its epoch and its requests.
@@ -46,6 +48,14 @@ type Attach struct {
 	// agent. It restores nothing, and is refused with [ErrFenced] if another
 	// owner has attached since.
 	Resume uint64
+	// Follows is the epoch of the sender's own earlier link, if it has recorded all
+	// of that link's facts. It stands for a detach.
+	Follows uint64
+
+	// Parent is the session that a new one was forked from, or whose Subagent it is.
+	// The new session starts with its parent's permissions, policy and labels.
+	Parent   string
+	Subagent bool
 }
 
 // Detach ends the link of an epoch and abandons its requests. It does nothing
@@ -53,6 +63,10 @@ type Attach struct {
 type Detach struct {
 	Epoch  uint64
 	Reason string
+	// Sender is filled in by the host. Only the link's owner knows that the log has
+	// all of its facts, and says with Unrecorded that it has not.
+	Sender     string `json:"-"`
+	Unrecorded bool
 }
 
 // AgentAttached starts a link.
@@ -61,13 +75,19 @@ type AgentAttached struct {
 	Agent string `json:"agent,omitempty"`
 	Cwd   string `json:"cwd,omitempty"`
 	// Continued marks a link that was live already, and has learnt its Cwd.
-	Continued bool `json:"continued,omitempty"`
+	Continued bool    `json:"continued,omitempty"`
+	How       Opening `json:"how,omitempty"`
+	Parent    string  `json:"parent,omitempty"`
+	// Whole says that no fact of an earlier link is missing.
+	Whole bool `json:"whole,omitempty"`
 }
 
 // AgentDetached ends a link.
 type AgentDetached struct {
 	Epoch  uint64 `json:"epoch"`
 	Reason string `json:"reason,omitempty"`
+	// Whole says that the link's owner ended it, with all its facts on record.
+	Whole bool `json:"whole,omitempty"`
 }
 
 func (c Attach) decide(d *decision) error {
@@ -78,6 +98,7 @@ func (c Attach) decide(d *decision) error {
 		d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
 	}
 	link := Link{Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease, ModeFromNextTurn: c.ModeFromNextTurn}
+	attached := AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd, How: c.How, Parent: c.Parent}
 	switch {
 	case link != d.Link:
 		// An earlier try, whose outcome the owner never learnt, may have lapsed in its turn.
@@ -85,13 +106,15 @@ func (c Attach) decide(d *decision) error {
 		if c.Resume != 0 && (c.Resume != d.Link.Epoch && !retried || d.Phase != Detached) {
 			return failf(ErrFenced, "the session has moved on since epoch %d", c.Resume)
 		}
-		link.Epoch++
+		attached.Epoch, attached.Whole = link.Epoch+1, d.wholeFor(c)
 		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent was attached again")
-		d.emit(AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd})
+		d.emit(attached)
 	case cmp.Or(c.Cwd, d.Cwd) != d.Cwd:
-		d.emit(AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd, Continued: true})
+		attached.Continued = true
+		d.emit(attached)
 	}
-	if err := cmp.Or(Label{Labels: c.Labels}.decide(d), c.Policy.decide(d)); err != nil {
+	parent := d.parent(c)
+	if err := cmp.Or(d.inheritPolicy(parent), Label{Labels: c.Labels}.decide(d), c.Policy.decide(d)); err != nil {
 		return err
 	}
 	switch {
@@ -99,22 +122,31 @@ func (c Attach) decide(d *decision) error {
 		return d.record(c.Report)
 	case c.How == OpenedNew:
 		d.reset()
-		return d.record(c.Report)
+		return d.inheritPermissions(c, parent)
 	}
 	return d.restore(c.Report)
+}
+
+// wholeFor reports whether the log has every fact from before an attachment.
+func (s State) wholeFor(c Attach) bool {
+	return s.Link.Epoch == 0 || s.Link.Epoch == cmp.Or(c.Follows, c.Resume) || !s.Link.Live && s.memory.Whole
 }
 
 func (c Attach) check() error {
 	if c.ID == "" || c.Owner == "" || c.Lease <= 0 {
 		return failf(ErrInvalid, "an attachment needs an id, an owner and a lease")
 	}
-	return cmp.Or(checkNames("attachment id", c.ID, "owner", c.Owner), checkOrigin(c.Agent, c.Cwd), c.How.check())
+	if c.Parent != "" && c.How != OpenedNew || c.Subagent && c.Parent == "" {
+		return failf(ErrInvalid, "only a new session has a parent, and a sub-agent's needs one")
+	}
+	return cmp.Or(checkNames("attachment id", c.ID, "owner", c.Owner, "parent", c.Parent), checkOrigin(c.Agent, c.Cwd), c.How.check())
 }
 
 func (c Detach) decide(d *decision) error {
 	if d.Link.Live && d.Link.Epoch == c.Epoch {
 		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent is gone")
-		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes)})
+		whole := !c.Unrecorded && cmp.Or(c.Sender, d.Link.Owner) == d.Link.Owner
+		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes), Whole: whole})
 	}
 	return nil
 }
@@ -151,13 +183,17 @@ func (d *decision) ownsLink() error {
 }
 
 func (p AgentAttached) apply(s *State, _ Event) {
-	if !p.Continued {
-		s.Turn, s.Undelivered, s.memory.Restores = Turn{}, nil, nil
-		s.memory.Modes.Exceeded, s.memory.Modes.TrustNext = false, false
-	}
 	s.Link, s.Cwd = p.Link, cmp.Or(p.Cwd, s.Cwd)
+	if p.Continued {
+		return
+	}
+	s.Turn, s.Undelivered, s.memory.Unreleased = Turn{}, nil, nil
+	s.memory.Restores, s.memory.TrustNext, s.memory.Whole = nil, false, p.Whole
+	s.memory.FirstSeen = p.How != OpenedNew && !slices.ContainsFunc(s.Settings, func(x Setting) bool { return x.guarded() && x.Value != "" })
+	s.changeGuards(func(g *guard) { g.Exceeded, g.Held = false, s.intended(g.Setting) })
 }
 
-func (AgentDetached) apply(s *State, _ Event) {
-	s.Link.Live, s.Turn, s.Undelivered = false, Turn{}, nil
+func (p AgentDetached) apply(s *State, _ Event) {
+	s.Link.Live, s.Turn, s.Undelivered, s.memory.Unreleased = false, Turn{}, nil, nil
+	s.memory.Whole = p.Whole
 }

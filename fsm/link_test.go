@@ -83,7 +83,7 @@ func TestASecondCrashLosesNothing(t *testing.T) {
 }
 
 func TestTheAgentsOwnChangeBecomesTheValueToRestore(t *testing.T) {
-	given(t, attached("plan"), fsm.Report{Mode: "edit"}, attached("ask")).due("mode=edit")
+	given(t, attached("plan"), fsm.Report{Mode: "edit"}, detached(1), attached("ask")).due("mode=edit")
 }
 
 func TestAChangeDuringARestoreIsWishedBack(t *testing.T) {
@@ -114,8 +114,8 @@ func TestAFailedRestoreOfAWiderModeBlocksUntilAModeIsConfirmed(t *testing.T) {
 }
 
 func TestAFailedRestoreBlocksOnlyAWiderOrUnknownMode(t *testing.T) {
-	given(t, attached("edit"), attached("ask")).agentRefuses("mode").then("change_failed mode edit").prompts(nil)
-	given(t, attached("edit"), attached("odd")).agentRefuses("mode").prompts(fsm.ErrBlocked)
+	given(t, attached("edit"), detached(1), attached("ask")).agentRefuses("mode").then("change_failed mode edit").prompts(nil)
+	given(t, attached("edit"), detached(1), attached("odd")).agentRefuses("mode").prompts(fsm.ErrBlocked)
 	given(t, attached("edit"), attached("")).agentRefuses("mode").prompts(fsm.ErrBlocked)
 }
 

@@ -31,6 +31,16 @@ const (
 	Abandoned Outcome = "abandoned"
 )
 
+// stage is where a guarded setting is in its restore.
+type stage string
+
+const (
+	stageOpen       stage = "open"       // prompts pass
+	stageRestoring  stage = "restoring"  // they are held
+	stageBlocked    stage = "blocked"    // they are refused
+	stageUnblocking stage = "unblocking" // they are held
+)
+
 type trigger string
 
 const (
@@ -48,19 +58,26 @@ const (
 	onCancel  trigger = "cancel"
 	onExpire  trigger = "expire"
 	onAbandon trigger = "abandon"
+
+	onWish    trigger = "wish"
+	onRestore trigger = "wish_back"
+	onConfirm trigger = "confirm"
+	onFail    trigger = "fail"
+	onBlock   trigger = "block"
 )
 
-// Requests are settled before their turn ends or their agent leaves, which is
-// why those transitions never start from RequiresAction.
+// Requests are settled before their agent leaves, which is why those transitions
+// never start from RequiresAction.
 var sessionMachine = derive(Idle,
 	edge(onStartTurn, Running, Idle),
 	edge(onStartTurn, RequiresAction, RequiresAction),
 	edge(onEndTurn, Idle, Running),
+	edge(onEndTurn, RequiresAction, RequiresAction),
 	edge(onRequest, RequiresAction, Idle, Running, RequiresAction),
 	edge(onSettleInTurn, Running, RequiresAction),
 	edge(onSettle, Idle, RequiresAction),
 	edge(onDetach, Detached, Idle, Running),
-	edge(onReopen, Idle, Running, Detached, Closed),
+	edge(onReopen, Idle, Idle, Running, Detached, Closed),
 	edge(onClose, Closed, Idle, Running, Detached),
 )
 
@@ -72,12 +89,27 @@ var permissionMachine = derive(Pending,
 	edge(onAbandon, Abandoned, Pending),
 )
 
+// A restore that fails is followed by a block in the same commit, unless the agent
+// is certainly no wider than it was.
+var restoreMachine = derive(stageOpen,
+	edge(onWish, stageOpen, stageOpen),
+	edge(onWish, stageUnblocking, stageBlocked, stageUnblocking),
+	edge(onRestore, stageRestoring, stageOpen, stageRestoring),
+	edge(onRestore, stageUnblocking, stageBlocked, stageUnblocking),
+	edge(onConfirm, stageOpen, stageOpen, stageRestoring, stageUnblocking),
+	edge(onFail, stageOpen, stageOpen, stageRestoring),
+	edge(onFail, stageBlocked, stageUnblocking),
+	edge(onBlock, stageBlocked, stageOpen),
+)
+
 // machine is a looplab machine as a table. A live one costs kilobytes and is
 // not safe to share, whereas a session needs only its current state.
 type machine[S ~string] struct {
 	initial S
 	edges   looplab.Events
 	table   map[step[S]]S
+	// stray is for tests. A stored event is a fact, so nothing else may refuse one.
+	stray func(from string, on trigger)
 }
 
 type step[S ~string] struct {
@@ -121,6 +153,9 @@ func (m machine[S]) can(from S, on trigger) bool {
 func (m machine[S]) next(from S, on trigger) S {
 	if to, ok := m.table[step[S]{from, on}]; ok {
 		return to
+	}
+	if m.stray != nil {
+		m.stray(string(from), on)
 	}
 	return from
 }

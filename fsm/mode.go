@@ -14,29 +14,9 @@ type FullAccessEntered struct {
 	Mode string `json:"mode"`
 }
 
-// modeMemory is what the rules know of the mode besides the one that is shown.
-type modeMemory struct {
-	// History holds the newest distinct confirmed modes, the current one last.
-	History []Mode `json:"history,omitempty"`
-	// TrustNext is set by an allowed switch_mode request.
-	TrustNext bool `json:"trustNext,omitempty"`
-	// Exceeded is set once the current mode is on record as above the ceiling.
-	Exceeded bool `json:"exceeded,omitempty"`
-	// Guard and Unreported are those of a restore that has not succeeded.
-	Guard      Mode `json:"guard,omitzero"`
-	Unreported bool `json:"unreported,omitempty"`
-}
-
-const modeHistory = 16
-
-func (s State) shownMode() Mode { return Mode{ID: s.Mode, Level: s.Level} }
-
-func (s State) confirmedMode() Mode {
-	if history := s.memory.Modes.History; len(history) > 0 {
-		return history[len(history)-1]
-	}
-	return Mode{}
-}
+func (s State) shownMode() Mode                    { return s.shown(SettingMode) }
+func (s State) confirmedMode() Mode                { return s.confirmed(SettingMode) }
+func (s State) modeOf(id string, level Level) Mode { return s.levelled(SettingMode, id, level) }
 
 func (d *decision) recordMode(r Report) {
 	switch {
@@ -77,7 +57,7 @@ func (d *decision) inferMode(mode Mode) {
 		return
 	}
 	switch {
-	case d.memory.Modes.TrustNext && mode.Level.Compare(LevelAsk) <= 0:
+	case d.memory.TrustNext && mode.Level.Compare(LevelAsk) <= 0:
 		d.confirmMode(mode)
 	case mode != d.shownMode():
 		d.changeMode(mode, true)
@@ -93,22 +73,12 @@ func (d *decision) changeMode(mode Mode, inferred bool) {
 }
 
 func (p ModeChanged) apply(s *State, _ Event) {
-	s.memory.Modes.TrustNext, s.memory.Modes.Exceeded = false, false
+	s.memory.TrustNext = false
+	s.changeGuard(SettingMode, func(g *guard) { g.Exceeded = false })
 	if p.Inferred {
 		s.change(SettingMode, func(x *Setting) { x.Value = p.Mode })
 	} else {
-		s.enterMode(Mode{ID: p.Mode, Level: p.Level})
-	}
-}
-
-// enterMode applies a confirmed mode. If it was requested, that ends a restore
-// of the mode and any block.
-func (s *State) enterMode(mode Mode) {
-	m := &s.memory.Modes
-	m.History = keepLast(without(m.History, func(x Mode) bool { return x.ID == mode.ID }), mode, modeHistory)
-	m.Unreported, m.TrustNext = false, false
-	if s.setValue(SettingMode, mode.ID) {
-		m.Guard, s.Blocked = Mode{}, ""
+		s.enter(SettingMode, Mode{ID: p.Mode, Level: p.Level})
 	}
 }
 

@@ -154,19 +154,28 @@ func TestRedactionReachesEveryText(t *testing.T) {
 	}
 }
 
-func TestTheMostPendingRequestsCanEndInOneCommit(t *testing.T) {
+func TestTheMostPendingRequestsCanEnd(t *testing.T) {
+	long := strings.Repeat("\x01", 1000)
 	for name, ask := range map[string]fsm.Ask{
 		"short ids": {ToolCall: strings.Repeat("c", 40), Options: toolOptions},
 		"long ids":  {ToolCall: strings.Repeat("c", 180), Options: toolOptions},
-		"escapes":   {ToolCall: strings.Repeat("\x01", 1000), Kind: fsm.ToolKind(strings.Repeat("\x01", 1000))},
+		"escapes":   {ToolCall: long, Kind: fsm.ToolKind(long)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := given(t, unlinked("ask"))
+			full := given(t, fsm.Init{Mode: long, Model: long})
 			for range fsm.MaxPending + 1 {
-				s.when(ask)
+				full.when(ask)
 			}
-			s.fails(fsm.ErrTooLarge).after(fsm.DefaultTimeout).and(fsm.Expire{}).inPhase(fsm.Idle)
-			throughStorage(t, s.decision.Events)
+			full.fails(fsm.ErrTooLarge).after(fsm.DefaultTimeout).env.Actor.ID = long[:900]
+			last := full.state.Pending[len(full.state.Pending)-1].ID
+			full.when(deny(last)).fails(fsm.ErrSettled, "expired")
+			for _, commands := range [][]fsm.Command{{fsm.Expire{}, fsm.Expire{}}, {fsm.Close{}}} {
+				s := *full
+				for _, command := range commands {
+					storedBy(t, s.env.Actor, s.and(command).decision.Events)
+				}
+				equal(t, "pending", len(s.state.Pending), 0)
+			}
 		})
 	}
 }

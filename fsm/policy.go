@@ -1,11 +1,6 @@
 package fsm
 
-import (
-	"path"
-	"slices"
-	"strings"
-	"time"
-)
+import "time"
 
 // Policy is what every host applies to a session. The zero Policy is all off.
 type Policy struct {
@@ -63,6 +58,9 @@ func (d *decision) setPolicy(policy Policy) error {
 	if policy.Expire < 0 {
 		return failf(ErrInvalid, "the expiry %s is negative", policy.Expire)
 	}
+	if policy.Ceiling == LevelUnrated {
+		return failf(ErrInvalid, "a ceiling needs a level of the ladder")
+	}
 	if err := policy.Ceiling.check(); err != nil || policy == d.Policy {
 		return err
 	}
@@ -70,7 +68,10 @@ func (d *decision) setPolicy(policy Policy) error {
 	return nil
 }
 
-func (p PolicySet) apply(s *State, _ Event) { s.Policy, s.memory.Modes.Exceeded = p.Policy, false }
+func (p PolicySet) apply(s *State, _ Event) {
+	s.Policy = p.Policy
+	s.changeGuards(func(g *guard) { g.Exceeded = false })
+}
 
 // applyPolicy settles a new request if something other than a person decides it.
 func (d *decision) applyPolicy(ask Ask, request Request) {
@@ -81,7 +82,7 @@ func (d *decision) applyPolicy(ask Ask, request Request) {
 		end.on, end.option = onDeny, request.rejection()
 		d.settle(request, end)
 	case VerdictAllow:
-		if option, ok := request.optionOfKind(AllowOnce); ok && d.checkAllow(option) == nil {
+		if option, err := request.allowOnce(); err == nil && d.checkAllow(option) == nil {
 			end.on, end.option = onAllow, option
 			d.settle(request, end)
 		}
@@ -91,7 +92,7 @@ func (d *decision) applyPolicy(ask Ask, request Request) {
 // judge consults, in order: remembered denies, the user's rule, the level's
 // denies, remembered allows, and the level's allows.
 func (d *decision) judge(ask Ask, request Request) (_ Verdict, _ Via, grant string) {
-	if g, ok := d.grantFor(request, Deny); ok {
+	if g, ok := d.grantFor(request, Deny); ok && !ask.Provisional {
 		return VerdictDeny, ViaGrant, g.ID
 	}
 	if d.env.Rule != nil {
@@ -99,69 +100,12 @@ func (d *decision) judge(ask Ask, request Request) (_ Verdict, _ Via, grant stri
 			return verdict, ViaRule, ""
 		}
 	}
+	if ask.Provisional {
+		return VerdictAsk, "", ""
+	}
 	byLevel := d.automatic(ask)
 	if g, ok := d.grantFor(request, Allow); ok && byLevel != VerdictDeny {
 		return VerdictAllow, ViaGrant, g.ID
 	}
 	return byLevel, ViaLevel, ""
-}
-
-// automatic answers by the narrowest mode that the session is in or on its way to.
-func (s State) automatic(ask Ask) Verdict {
-	if !s.Policy.Auto || ask.Kind == KindSwitchMode {
-		return VerdictAsk
-	}
-	level := answering(s.confirmedMode().Level)
-	for _, mode := range []Mode{s.Setting(SettingMode).Wish.mode(), s.memory.Modes.Guard} {
-		if mode.ID != "" {
-			level = narrowest(level, answering(mode.Level))
-		}
-	}
-	// Plan allows reads that ask does not, so even a narrower inferred mode
-	// could widen an answer. It may only take away.
-	verdict := level.verdict(ask, s.Cwd)
-	if inferred := narrowest(level, answering(s.Level)).verdict(ask, s.Cwd); inferred != VerdictAllow {
-		return inferred
-	}
-	return verdict
-}
-
-// answering treats an unknown level as ask, which decides nothing.
-func answering(level Level) Level {
-	if level.Known() {
-		return level
-	}
-	return LevelAsk
-}
-
-func narrowest(a, b Level) Level { return slices.MinFunc([]Level{a, b}, Level.Compare) }
-
-func (l Level) verdict(ask Ask, cwd string) Verdict {
-	switch {
-	case l == LevelYolo:
-		return VerdictAllow
-	case l == LevelAsk:
-		return VerdictAsk
-	case (ask.Kind == KindRead || ask.Kind == KindSearch) && inside(cwd, ask.Paths):
-		return VerdictAllow
-	case l == LevelPlan && slices.Contains([]ToolKind{KindEdit, KindDelete, KindMove, KindExecute}, ask.Kind):
-		return VerdictDeny
-	case l != LevelPlan && ask.Kind == KindEdit && ask.Existing && inside(cwd, ask.Paths):
-		return VerdictAllow
-	}
-	return VerdictAsk
-}
-
-// inside reports whether there are paths, and all of them lie under an absolute
-// cwd. A relative path never does: the agent may resolve it from anywhere.
-func inside(cwd string, paths []string) bool {
-	clean := path.Clean
-	if windows := len(cwd) > 2 && cwd[1] == ':' && (cwd[2] == '\\' || cwd[2] == '/'); windows {
-		clean = func(p string) string { return path.Clean(strings.ReplaceAll(p, `\`, "/")) }
-	} else if !path.IsAbs(cwd) {
-		return false
-	}
-	root := strings.TrimSuffix(clean(cwd), "/") + "/"
-	outside := func(p string) bool { return !strings.HasPrefix(clean(p)+"/", root) }
-	return len(paths) > 0 && !slices.ContainsFunc(paths, outside)
 }

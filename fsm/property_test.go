@@ -28,7 +28,9 @@ type failer interface {
 type transition struct {
 	before  fsm.State
 	command fsm.Command
-	env     fsm.Env
+	// spelt is the command as it was before Decide saw it.
+	spelt string
+	env   fsm.Env
 	fsm.Decision
 	err error
 }
@@ -37,12 +39,13 @@ type transition struct {
 // each transition.
 func histories(t *testing.T, watcher func(*rapid.T) func(transition)) {
 	rapid.Check(t, func(t *rapid.T) {
+		defer fsm.OnIllegalTransition(func(illegal string) { t.Fatalf("no machine has the transition %s", illegal) })()
 		check, linked := watcher(t), rapid.IntRange(0, 3).Draw(t, "linked") < 3
 		state, now := fsm.State{}, epoch0
 		for range 80 {
 			now = now.Add(rapid.SampledFrom([]time.Duration{time.Second, 0, -time.Second, 5 * time.Second, time.Minute}).Draw(t, "wait"))
 			step := fsmtest.Next(t, state, linked)
-			tr := transition{before: state, command: step.Command}
+			tr := transition{before: state, command: step.Command, spelt: spell(step.Command)}
 			tr.env = fsm.Env{Session: "s", Time: now, Actor: operator, Key: step.Key, Epoch: step.Epoch}
 			if tr.Decision, tr.err = fsm.Decide(state, tr.command, tr.env); tr.err != nil {
 				tr.State = state
@@ -54,6 +57,11 @@ func histories(t *testing.T, watcher func(*rapid.T) func(transition)) {
 			state = tr.State
 		}
 	})
+}
+
+func spell(command fsm.Command) string {
+	data, _ := json.Marshal(command) // Drawn commands hold valid JSON.
+	return string(data)
 }
 
 func described(events []fsm.Event) (lines []string) {
@@ -75,11 +83,16 @@ func snapshotOf(t failer, state fsm.State) []byte {
 // throughStorage returns events as a reader of the log gets them.
 func throughStorage(t failer, events []fsm.Event) []fsm.Event {
 	t.Helper()
+	return storedBy(t, operator, events)
+}
+
+func storedBy(t failer, actor fsm.Actor, events []fsm.Event) []fsm.Event {
+	t.Helper()
 	if len(events) == 0 {
 		return nil
 	}
 	var stored []byte
-	commit, err := codec.Commit(operator, events)
+	commit, err := codec.Commit(actor, events)
 	if err == nil {
 		stored, err = eventlog.Encode(commit)
 	}
@@ -141,12 +154,12 @@ func TestEveryRequestEndsOnce(t *testing.T) {
 					open[p.ID], seen[p.ID] = p.Deadline, true
 				case fsm.PermissionResolved:
 					deadline, ok := open[p.Permission]
-					if late := !deadline.IsZero() && !event.Time.Before(deadline); !ok || late != (p.Outcome == fsm.Expired) {
+					if late := !deadline.IsZero() && !tr.env.Time.Before(deadline); !ok || late != (p.Outcome == fsm.Expired) {
 						t.Fatalf("%s: open is %v, late is %v", describe(event), ok, late)
 					}
 					delete(open, p.Permission)
 				case fsm.TurnEnded, fsm.AgentDetached, fsm.AgentAttached, fsm.SessionClosed, fsm.SessionReopened:
-					if len(open) > 0 {
+					if end, _ := tr.command.(fsm.EndTurn); len(open) > 0 && !end.Refused {
 						t.Fatalf("%s leaves %v open", event.Type(), open)
 					}
 				}
@@ -167,13 +180,12 @@ func TestDecideIsPureAndAgreesWithEvolve(t *testing.T) {
 		return func(tr transition) {
 			// The state before the last one shares memory with it, so it is checked too.
 			older := snapshotOf(t, previous)
-			command := fmt.Sprintf("%#v", tr.command)
 			again, _ := fsm.Decide(tr.before, tr.command, tr.env)
 			folded := fold(tr.before, tr.Events)
 			switch {
 			case !bytes.Equal(frozen, snapshotOf(t, tr.before)) || !bytes.Equal(older, snapshotOf(t, previous)):
 				t.Fatalf("a state was changed")
-			case command != fmt.Sprintf("%#v", tr.command):
+			case tr.spelt != spell(tr.command):
 				t.Fatalf("the command was changed")
 			case !reflect.DeepEqual(again.Events, tr.Events):
 				t.Fatalf("a second decision gave %v", described(again.Events))
@@ -264,6 +276,7 @@ func TestAnInferredModeWidensNoAnswerAndNoRestore(t *testing.T) {
 			talked := decide(honest, inferred(claim)).State
 
 			ask := fsmtest.Ask(t)
+			ask.Key = ""
 			allowed := func(s fsm.State) bool {
 				decision := decide(s, ask)
 				resolution, _ := decision.State.Resolution(decision.Permission)
@@ -330,6 +343,33 @@ func TestNoCrashWidensTheModeSilently(t *testing.T) {
 			if restoring = false; tr.State.Setting(fsm.SettingMode).Wish.ID == "" {
 				requested = nil
 			}
+		}
+	})
+}
+
+// Whatever happens, a prompt never meets an option that holds permissions at a value
+// above the ceiling, nor one that a load has widened and nobody has asked for.
+func TestAnOptionThatHoldsPermissionsIsGuarded(t *testing.T) {
+	histories(t, func(t *rapid.T) func(transition) {
+		offBeforeLoad := false
+		return func(tr transition) {
+			setting := tr.State.Setting(fsmtest.ApproveAll)
+			if attach, ok := tr.command.(fsm.Attach); ok && len(tr.Events) > 0 {
+				was := tr.before.Setting(fsmtest.ApproveAll)
+				offBeforeLoad = attach.How != fsm.OpenedNew && (offBeforeLoad || was.Value == "off" && was.Wish.ID == "")
+			}
+			requested := slices.ContainsFunc(tr.Events, func(e fsm.Event) bool {
+				p, ok := e.Data.(fsm.ChangeRequested)
+				return ok && p.Setting == fsmtest.ApproveAll && e.Actor == operator
+			})
+			offBeforeLoad = offBeforeLoad && !requested && !setting.Gone
+			if tr.State.CheckPrompt() != nil {
+				return
+			}
+			if setting.Catalog.Permissions && setting.Value == "on" && (offBeforeLoad || tr.State.Policy.Ceiling != "") {
+				t.Fatalf("a prompt is admitted with %+v", setting)
+			}
+			offBeforeLoad = false
 		}
 	})
 }

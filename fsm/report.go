@@ -80,9 +80,11 @@ func (d *decision) record(r Report) error {
 	if err := r.check(); err != nil {
 		return err
 	}
+	r = r.clipped()
 	room := MaxCatalogBytes
 	for _, catalog := range r.Catalogs {
-		if catalog = catalog.fit(&room); d.tracks(catalog.Setting) && !d.Setting(catalog.Setting).Catalog.equal(catalog) {
+		catalog = catalog.fit(&room)
+		if d.tracks(catalog.Setting) && !d.Setting(catalog.Setting).Catalog.equal(catalog) {
 			d.emit(CatalogChanged{Catalog: catalog})
 		}
 	}
@@ -106,29 +108,41 @@ func (d *decision) record(r Report) error {
 }
 
 func (r Report) check() error {
-	err := cmp.Or(checkNames("mode", r.Mode, "model", r.Model), r.Level.check())
-	if r.Thought != nil {
-		err = cmp.Or(err, checkNames("thought level", r.Thought.Value))
-	}
 	if r.ContextTokens < 0 || r.Thought != nil && r.Thought.BudgetTokens < 0 {
-		err = cmp.Or(err, failf(ErrInvalid, "a number of tokens is negative"))
+		return failf(ErrInvalid, "a number of tokens is negative")
 	}
 	for _, option := range r.Options {
 		if option.Setting == "" || isStandard(option.Setting) {
 			return failf(ErrInvalid, "%q cannot name an option; mode, model and thought have fields of their own", option.Setting)
 		}
-		err = cmp.Or(err, checkNames("option", option.Setting))
 	}
+	err := r.Level.check()
 	for _, catalog := range r.Catalogs {
 		if catalog.Setting == "" {
 			return failf(ErrInvalid, "a catalog names no setting")
 		}
-		err = cmp.Or(err, checkNames("setting", catalog.Setting, "option id", catalog.OptionID))
 		for _, choice := range catalog.Choices {
 			err = cmp.Or(err, choice.Level.check())
 		}
 	}
 	return err
+}
+
+// clipped cuts the names that are too long, so that none keeps the rest of the
+// report, such as a mode, from being recorded.
+func (r Report) clipped() Report {
+	r.Mode, r.Model = clip(r.Mode, MaxNameBytes), clip(r.Model, MaxNameBytes)
+	if r.Thought != nil {
+		r.Thought = new(*r.Thought)
+		r.Thought.Value = clip(r.Thought.Value, MaxNameBytes)
+	}
+	r.Options = without(r.Options, func(o OptionValue) bool { return checkNames("option", o.Setting) != nil })
+	r.Catalogs = without(r.Catalogs, func(c Catalog) bool { return checkNames("setting", c.Setting, "option id", c.OptionID) != nil })
+	return r
+}
+
+func (r Report) lists(name string) bool {
+	return slices.ContainsFunc(r.Catalogs, func(c Catalog) bool { return c.Setting == name })
 }
 
 // says reports whether the report holds a confirmed value for a setting.
@@ -152,8 +166,7 @@ func (d *decision) tracks(name string) bool {
 // is kept, since forgetting it would leave nothing to restore.
 func (d *decision) recordVanished(r Report) {
 	for _, setting := range d.Settings {
-		listed := slices.ContainsFunc(r.Catalogs, func(c Catalog) bool { return c.Setting == setting.Name })
-		if listed || setting.Catalog.OptionID == "" || setting.Name == SettingMode {
+		if r.lists(setting.Name) || setting.Catalog.OptionID == "" || setting.Name == SettingMode {
 			continue
 		}
 		d.emit(CatalogChanged{Catalog: Catalog{Setting: setting.Name, OptionID: setting.Catalog.OptionID}, Gone: true})
@@ -180,8 +193,7 @@ func (d *decision) recordThought(thought Thought) {
 	}
 }
 
-// recordOption takes a value that is too long for unknown, so that it cannot
-// keep the rest of its report, such as a mode, from being recorded.
+// recordOption takes a value that is too long for unknown.
 func (d *decision) recordOption(name, value string) {
 	if checkNames("value", value) != nil {
 		value = ""
@@ -196,11 +208,15 @@ func (c Catalog) fit(room *int) Catalog {
 	const perChoice = 64 // the JSON around a choice
 	unusable := func(x Choice) bool { return x.ID == "" || checkNames("id", x.ID) != nil }
 	c.Title, c.Choices = clip(c.Title, MaxLabelBytes), orNil(slices.DeleteFunc(slices.Clone(c.Choices), unusable))
+	c.Permissions = c.Permissions && !isStandard(c.Setting)
 	var bare, described int
 	for i := range c.Choices {
 		choice := &c.Choices[i]
 		choice.Name, choice.Description = clip(choice.Name, MaxLabelBytes), clip(choice.Description, MaxNameBytes)
-		if c.Setting == SettingMode {
+		if c.Permissions && (choice.ID == "off" || choice.ID == "false") {
+			choice.Level = cmp.Or(choice.Level, LevelPlan)
+		}
+		if c.Permissions || c.Setting == SettingMode {
 			choice.Level = cmp.Or(choice.Level, LevelOf(choice.ID, ""))
 		}
 		bare += perChoice + storedSize(choice.ID, choice.Name)
@@ -222,15 +238,24 @@ func (c Catalog) fit(room *int) Catalog {
 
 func (c Catalog) equal(other Catalog) bool {
 	return c.Setting == other.Setting && c.OptionID == other.OptionID && c.Title == other.Title &&
-		c.Boolean == other.Boolean && slices.Equal(c.Choices, other.Choices)
+		c.Boolean == other.Boolean && c.Permissions == other.Permissions && slices.Equal(c.Choices, other.Choices)
 }
 
 func (p CatalogChanged) apply(s *State, _ Event) {
 	s.change(p.Setting, func(x *Setting) {
-		if x.Catalog, x.Gone = p.Catalog, p.Gone; p.Gone {
+		x.Catalog, x.Gone = p.Catalog, p.Gone
+		if p.Gone {
 			x.Catalog = Catalog{}
 		}
 	})
+	if !s.Setting(p.Setting).guarded() {
+		s.keepGuards(s.guardsBut(p.Setting))
+	}
+}
+
+func (p OptionChanged) apply(s *State, _ Event) {
+	s.changeGuard(p.Setting, func(g *guard) { g.Exceeded = false })
+	s.enter(p.Setting, Mode{ID: p.Value})
 }
 
 func (p ThoughtLevelChanged) apply(s *State, _ Event) {
@@ -242,5 +267,4 @@ func (p ThoughtLevelChanged) apply(s *State, _ Event) {
 }
 
 func (p ModelChanged) apply(s *State, _ Event)   { s.setValue(SettingModel, p.Model) }
-func (p OptionChanged) apply(s *State, _ Event)  { s.setValue(p.Setting, p.Value) }
 func (ContextWindowChanged) apply(*State, Event) {}

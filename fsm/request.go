@@ -58,12 +58,15 @@ type Option struct {
 	// Mode is the mode that the option switches to. It is filled in for an
 	// allow of a switch_mode request whose id is an offered mode.
 	Mode string `json:"mode,omitempty"`
+	// Saved marks an allow that the agent would keep beyond the session. Under a
+	// ceiling it is told allow_once instead, and a grant is added.
+	Saved bool `json:"saved,omitempty"`
 }
 
 // Ask raises a permission request.
 type Ask struct {
 	// Key is the caller's name for the request. While that is open, the same
-	// key is the same request.
+	// key is the same request, and another one is refused with [ErrKeyReused].
 	Key   string
 	Title string
 	// Description says more than the title, and Origin names a sub-agent.
@@ -82,6 +85,12 @@ type Ask struct {
 	// Paths are the files concerned, and Existing says that they all exist.
 	Paths    []string
 	Existing bool
+	// HeldBack says that the agent does its mode's routine work unasked, so that what
+	// it asks about is not routine. No level allows it.
+	HeldBack bool
+	// Provisional says that the request may be that of a new session with this id, so
+	// the stored mode and grants do not answer it.
+	Provisional bool
 
 	// Options defaults to "allow" and "deny", except for an agent's own request
 	// through a link or an import.
@@ -107,6 +116,9 @@ type Request struct {
 	Paths       []string        `json:"paths,omitempty"`
 	Options     []Option        `json:"options"`
 	Fingerprint string          `json:"fingerprint"`
+	// Vague says that only a title that may have been cut tells the request from
+	// others, so that no grant allows it.
+	Vague bool `json:"vague,omitempty"`
 
 	Time     time.Time `json:"time"`
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -139,9 +151,6 @@ func (c Ask) decide(d *decision) error {
 	if !sessionMachine.can(d.Phase, onRequest) {
 		return d.wrongPhase()
 	}
-	if d.permission = d.openUnder(c.Key, d.env.Epoch); d.permission != "" {
-		return nil
-	}
 	if err := c.check(); err != nil {
 		return err
 	}
@@ -149,6 +158,9 @@ func (c Ask) decide(d *decision) error {
 		c.Options = []Option{{ID: "allow", Name: "Allow", Kind: AllowOnce}, {ID: "deny", Name: "Deny", Kind: RejectOnce}}
 	}
 	c.Kind, c.Options = d.classify(c)
+	if open := d.openUnder(c.Key, d.env.Epoch); open != "" {
+		return d.repeatRequest(open, c)
+	}
 	request := d.store(c)
 	if err := d.checkRoom(request); err != nil {
 		return err
@@ -173,6 +185,18 @@ func (s State) openUnder(key string, epoch uint64) string {
 	request, _ := find(s.Pending, func(r Request) bool { return r.Key == key && r.Epoch == epoch })
 	resolution, _ := find(s.Undelivered, func(r Resolution) bool { return r.Key == key && r.Epoch == epoch })
 	return cmp.Or(request.ID, resolution.Permission)
+}
+
+// repeatRequest takes a request under the key of an open one. An import records
+// what happened, and has nobody to refuse.
+func (d *decision) repeatRequest(open string, c Ask) error {
+	request, _ := d.Request(open)
+	settled, _ := find(d.memory.Unreleased, func(u unreleased) bool { return u.Permission == open })
+	if !d.observing && c.fingerprint() != cmp.Or(request.Fingerprint, settled.Fingerprint) {
+		return failf(ErrKeyReused, "the key %q is that of another request, %s, which is still open; give each request its own", c.Key, open)
+	}
+	d.permission = open
+	return nil
 }
 
 func (c Ask) check() error {
@@ -249,7 +273,7 @@ func (d *decision) store(c Ask) Request {
 		Origin:      clip(c.Origin, MaxNameBytes),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
 		Input: redact.json("input", c.Input), Content: redact.json("content", c.Content), Paths: redact.paths(c.Paths),
-		Options: options, Fingerprint: c.fingerprint(),
+		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Trace: d.env.Trace, InForce: d.inForce(),
 	}
 }
@@ -264,7 +288,7 @@ func (d *decision) deadline(timeout time.Duration) time.Time {
 	if timeout == 0 || d.observing {
 		return time.Time{}
 	}
-	return d.env.Time.Add(timeout)
+	return d.now.Add(timeout)
 }
 
 func (s State) inForce() InForce { return InForce{Mode: s.Mode, Level: s.Level, Model: s.Model} }

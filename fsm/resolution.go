@@ -57,10 +57,6 @@ type Cancel struct {
 	Reason     string
 }
 
-// Expire settles the requests whose deadline has passed, as any command that
-// is accepted does first.
-type Expire struct{}
-
 // Release records what the owner of a link tells its agent. The owner sends it
 // before it delivers an allow, so that a replaced owner delivers none, and after
 // it delivers anything else.
@@ -109,13 +105,18 @@ func (s State) Request(permission string) (Request, error) {
 	if resolution, ok := s.Resolution(permission); ok {
 		return Request{}, &SettledError{resolution}
 	}
-	n, _ := strconv.Atoi(strings.TrimPrefix(permission, "p"))
-	if n > 0 && n <= s.memory.Requests && permission == "p"+strconv.Itoa(n) {
+	if n := requestNumber(permission); n > 0 && n <= s.memory.Requests && permission == "p"+strconv.Itoa(n) {
 		return Request{}, &SettledError{Resolution{Permission: permission}}
 	}
 	return Request{}, failf(ErrNoPermission, "there is no request %.80q", permission)
 }
 
+func requestNumber(permission string) int {
+	n, _ := strconv.Atoi(strings.TrimPrefix(permission, "p"))
+	return n
+}
+
+// pendingRequest expires the request if it is overdue, so that a late answer never wins.
 func (d *decision) pendingRequest(permission, key string) (Request, error) {
 	if permission == "" && key == "" {
 		return Request{}, failf(ErrInvalid, "the command names no request")
@@ -123,6 +124,9 @@ func (d *decision) pendingRequest(permission, key string) (Request, error) {
 	d.permission = cmp.Or(permission, d.openUnder(key, d.env.Epoch))
 	if d.permission == "" {
 		return Request{}, failf(ErrNoPermission, "no open request has the key %.80q", key)
+	}
+	if request, err := d.Request(d.permission); err == nil && request.Overdue(d.now) {
+		d.expire(request)
 	}
 	return d.Request(d.permission)
 }
@@ -139,11 +143,16 @@ type ending struct {
 
 func (d *decision) settle(request Request, end ending) {
 	outcome := permissionMachine.next(Pending, end.on)
-	d.emitAs(end.actor, PermissionResolved{Resolution{
+	resolution := Resolution{
 		Permission: request.ID, Outcome: outcome, Option: end.option.ID, Via: end.via, Grant: end.grant,
 		Reason: end.reason, Actor: end.actor, Time: d.env.Time, InForce: d.inForce(),
 		Key: request.Key, Kind: request.Kind, ToolCall: request.ToolCall, Trace: request.Trace, Epoch: request.Epoch,
-	}})
+	}
+	d.settled++
+	if d.settled > maxUnabridged {
+		resolution = resolution.abridged()
+	}
+	d.emitAs(end.actor, PermissionResolved{resolution})
 	switch {
 	case outcome == Denied || outcome == Expired:
 		d.emitAs(end.actor, ToolCallFailed{Permission: request.ID, ToolCall: request.ToolCall, Error: "permission " + string(outcome)})
@@ -153,25 +162,21 @@ func (d *decision) settle(request Request, end ending) {
 	}
 }
 
+// maxUnabridged is how many resolutions of one commit repeat long names in full. One
+// commit must be able to end [MaxPending] requests, and other events hold those names.
+const maxUnabridged = 4
+
+func (r Resolution) abridged() Resolution {
+	r.Actor = Actor{Kind: abridge(r.Actor.Kind), ID: abridge(r.Actor.ID)}
+	r.Mode, r.Model = abridge(r.Mode), abridge(r.Model)
+	return r
+}
+
 func (d *decision) settleAll(on trigger, via Via, actor Actor, reason string) {
 	for _, request := range d.Pending {
 		d.settle(request, ending{on: on, via: via, actor: actor, reason: reason})
 	}
 }
-
-// Overdue reports whether the request's deadline has passed at a time.
-func (r Request) Overdue(now time.Time) bool { return !r.Deadline.IsZero() && !now.Before(r.Deadline) }
-
-// expireOverdue comes first in every commit, so a late answer never wins.
-func (d *decision) expireOverdue() {
-	for _, request := range d.Pending {
-		if request.Overdue(d.env.Time) {
-			d.settle(request, ending{on: onExpire, option: request.rejection(), via: ViaDeadline, actor: byPolicy(string(ViaDeadline))})
-		}
-	}
-}
-
-func (Expire) decide(*decision) error { return nil }
 
 func (c Cancel) decide(d *decision) error {
 	request, err := d.pendingRequest(c.Permission, c.Key)
@@ -195,8 +200,8 @@ func (c Release) decide(d *decision) error {
 		if d.Phase == Closed {
 			return d.wrongPhase()
 		}
-		if d.AboveCeiling() {
-			return d.whyAboveCeiling()
+		if err := d.checkCeiling(); err != nil {
+			return err
 		}
 	}
 	d.emit(PermissionReleased{Permission: c.Permission, Option: c.Option, Epoch: d.env.Epoch})
@@ -211,19 +216,28 @@ func (d *decision) checkReleased(permission string) error {
 	return failf(ErrNoPermission, "no settled request %.80q awaits its release in this epoch", permission)
 }
 
+// unreleased is what tells a settled request from another with its key.
+type unreleased struct {
+	Permission  string `json:"permission"`
+	Fingerprint string `json:"fingerprint"`
+}
+
 func (p PermissionResolved) apply(s *State, _ Event) {
+	request, _ := find(s.Pending, func(r Request) bool { return r.ID == p.Permission })
 	s.Pending = without(s.Pending, func(r Request) bool { return r.ID == p.Permission })
 	s.memory.Resolutions = keepLast(s.memory.Resolutions, &p.Resolution, MaxRemembered)
 	if s.Link.Live && p.Epoch == s.Link.Epoch {
 		s.Undelivered = with(s.Undelivered, p.Resolution)
+		s.memory.Unreleased = with(s.memory.Unreleased, unreleased{p.Permission, request.Fingerprint})
 	}
 	if p.Allowed() && p.Kind == KindSwitchMode {
-		s.memory.Modes.TrustNext = true
+		s.memory.TrustNext = true
 	}
 }
 
 func (p PermissionReleased) apply(s *State, _ Event) {
 	s.Undelivered = without(s.Undelivered, func(r Resolution) bool { return r.Permission == p.Permission })
+	s.memory.Unreleased = without(s.memory.Unreleased, func(u unreleased) bool { return u.Permission == p.Permission })
 }
 
 func (ToolCallFailed) apply(*State, Event) {}

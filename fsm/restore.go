@@ -12,11 +12,23 @@ type PromptsBlocked struct {
 	Reason string `json:"reason"`
 	// Mode is the one that could not be restored.
 	Mode Mode `json:"mode"`
+	// Option and Value stand in its place for an option that holds permissions.
+	Option string `json:"option,omitempty"`
+	Value  string `json:"value,omitempty"`
+}
+
+// ChangeDeclined says why a value was kept from the agent. It changes nothing.
+type ChangeDeclined struct {
+	Setting string `json:"setting"`
+	Value   string `json:"value"`
+	Reason  string `json:"reason"`
 }
 
 // maxRestores bounds how often one attachment wishes a setting back, since an
 // agent may tie two settings together so that each undoes the other.
 const maxRestores = 3
+
+const factsInDoubt = "the last link did not end by its own detach, so the log may have missed a narrowing"
 
 func byRestore() Actor { return byPolicy("restore") }
 
@@ -32,52 +44,101 @@ func (d *decision) restore(r Report) error {
 		return err
 	}
 	for _, earlier := range before.inOrder() {
-		value := cmp.Or(earlier.Wish.Value, earlier.Value)
+		now, value := d.Setting(earlier.Name), cmp.Or(earlier.Wish.Value, earlier.Value)
 		switch {
-		case earlier.Name == SettingMode:
-			d.restoreMode(before, r.says(SettingMode))
-		case value == "":
-		case r.says(earlier.Name) && d.Setting(earlier.Name).Value == value:
-			d.conclude(earlier.Name, "")
+		case now.guarded():
+			d.restoreGuarded(now.Name, before, before.memory.Whole, r.says(now.Name))
+		case value == "" || earlier.Catalog.replacedBy(now.Catalog):
+		case r.says(now.Name) && now.Value == value:
+			d.conclude(now.Name, "")
 		default:
-			d.wish(byRestore(), ChangeRequested{Setting: earlier.Name, Wish: Wish{Value: value, Restore: true}})
+			d.wish(byRestore(), ChangeRequested{Setting: now.Name, Wish: Wish{Value: value, Restore: true}})
 		}
 	}
 	return nil
 }
 
-func (d *decision) restoreMode(before State, reported bool) {
-	earlier := cmp.Or(before.memory.Modes.Guard, before.modeToRestore())
-	target, wish := earlier, before.Setting(SettingMode).Wish
-	if wish.ID != "" && d.Policy.permits(wish.mode()) == nil {
-		target = wish.mode()
+// replacedBy reports whether the setting is now another of the agent's options.
+func (c Catalog) replacedBy(now Catalog) bool {
+	return c.OptionID != "" && now.OptionID != "" && c.OptionID != now.OptionID
+}
+
+// restoreGuarded brings a guarded setting back to what an earlier state held. Unless
+// that state is whole, a person may have narrowed the setting since.
+func (d *decision) restoreGuarded(name string, before State, whole, reported bool) {
+	past, wish := before.guard(name), before.Setting(name).Wish
+	earlier := d.levelled(name, cmp.Or(past.Bound, before.toRestore(name)).ID, LevelUnknown)
+	target, sure := earlier, whole && past.Blocked == ""
+	if wish.ID != "" && d.Policy.covers(wish.Level) {
+		target, sure = wish.mode(), sure || past.Requested
 	}
-	if target.ID == "" || d.Policy.permits(target) != nil {
-		return // The ceiling chooses, if the agent is above it.
-	}
-	switch back := reported && d.Mode == target.ID; {
-	case back && (d.Blocked == "" || wish.Value == target.ID):
-		d.conclude(SettingMode, "")
-	case d.Blocked != "" && wish.ID == "" && reported && d.Mode == before.Mode && !back:
-		// The agent has refused this very change, and the block stands.
+	actual, blocked := d.confirmed(name), d.guard(name).Blocked != ""
+	back, narrower := reported && actual.ID == target.ID, reported && actual.Within(target)
+	switch refusal := d.Policy.permits(name, target); {
+	case target.ID == "" || refusal != nil && narrower:
+		return
+	case refusal != nil:
+		d.block(name, target, !reported, refusal.Error())
+		return
+	case back && (!blocked || wish.Value == target.ID):
+		d.conclude(name, "")
+		return
+	case blocked && wish.ID == "" && reported && actual.ID == before.confirmed(name).ID && !back:
+		return // The agent has refused this very change, and the block stands.
+	case sure || reported && target.Within(actual):
+	case !reported:
+		target = d.cautious(name, target)
+	case narrower:
+		d.stayNarrower(name, target)
+		return
+	case actual.Level == LevelBypass || actual.Level == LevelYolo: // The agent may do anything as it is.
 	default:
-		d.wishModeBack(target, earlier.narrowedBy(target), !reported)
+		d.block(name, target, false, "which of the two is narrower is unknown, and "+factsInDoubt)
+		return
+	}
+	d.wishBack(name, before.wishFor(name, target), earlier.narrowedBy(target), !reported)
+}
+
+// cautious is the value for an agent that may be in any: one at which it asks first.
+func (d *decision) cautious(name string, target Mode) Mode {
+	asks := func(m Mode) bool { return m.Level.Compare(LevelAsk) <= 0 && m.Within(target) }
+	value, ok := d.Setting(name).widestOffered(asks)
+	if asks(target) || !ok {
+		return target
+	}
+	d.emitAs(byRestore(), ChangeDeclined{Setting: name, Value: target.ID, Reason: "the agent did not say what it came back in, and " + factsInDoubt})
+	return value
+}
+
+// stayNarrower leaves an agent in what it came back in.
+func (d *decision) stayNarrower(name string, target Mode) {
+	const reason = "it is wider than what the agent came back in, and " + factsInDoubt
+	if setting := d.Setting(name); setting.wanted() {
+		d.fail(byRestore(), setting, reason)
+	} else {
+		d.emitAs(byRestore(), ChangeDeclined{Setting: name, Value: target.ID, Reason: reason})
+	}
+	if g, actual := d.guard(name), d.confirmed(name); g.Blocked != "" && actual.Within(g.Bound) {
+		d.wishBack(name, d.wishFor(name, actual), actual, false) // Its confirmation ends the block.
 	}
 }
 
-// modeToRestore is the confirmed mode, or the inferred one if that is narrower.
-func (s State) modeToRestore() Mode {
-	if confirmed := s.confirmedMode(); confirmed.ID != "" {
-		return confirmed.narrowedBy(s.shownMode())
-	}
-	return Mode{}
+// wishFor returns the wish that brings back a value which the state has held.
+func (s State) wishFor(name string, value Mode) Wish {
+	setting := s.Setting(name)
+	unlisted := setting.offers(value.ID) != nil && (value.ID == s.confirmed(name).ID || setting.Wish.Unlisted)
+	return Wish{Value: value.ID, Level: value.Level, Unlisted: unlisted}
 }
 
-func (d *decision) wishModeBack(target, guard Mode, unreported bool) {
-	d.wish(byRestore(), ChangeRequested{
-		Setting: SettingMode, Wish: Wish{Value: target.ID, Level: target.Level, Restore: true},
-		Guard: guard, Unreported: unreported,
-	})
+func (d *decision) wishBack(name string, wish Wish, bound Mode, unreported bool) {
+	wish.Restore = true
+	request := ChangeRequested{Setting: name, Wish: wish, Unreported: unreported}
+	if name == SettingMode {
+		request.Guard = bound
+	} else {
+		request.Bound = bound.ID
+	}
+	d.wish(byRestore(), request)
 }
 
 // recordLive records a report from a running agent. While a restore is under
@@ -89,29 +150,28 @@ func (d *decision) recordLive(r Report) error {
 		return err
 	}
 	for _, earlier := range before.inOrder() {
-		switch {
-		case !r.says(earlier.Name) || earlier.Value == "":
-		case earlier.Name == SettingMode:
-			d.keepMode(before)
-		case !earlier.wanted() && d.Setting(earlier.Name).Value != earlier.Value && d.timesRestored(earlier.Name) < maxRestores:
-			d.wish(byRestore(), ChangeRequested{Setting: earlier.Name, Wish: Wish{Value: earlier.Value, Restore: true}})
+		switch now := d.Setting(earlier.Name); {
+		case !r.says(now.Name) || earlier.Value == "":
+		case now.guarded():
+			d.keepGuarded(now.Name, before)
+		case !earlier.wanted() && now.Value != earlier.Value && d.timesRestored(now.Name) < maxRestores:
+			d.wish(byRestore(), ChangeRequested{Setting: now.Name, Wish: Wish{Value: earlier.Value, Restore: true}})
 		}
 	}
 	return nil
 }
 
-// keepMode follows a report of the mode during a restore.
-func (d *decision) keepMode(before State) {
-	mode, wish := before.modeToRestore(), before.Setting(SettingMode).Wish
+// keepGuarded follows a report of a guarded setting during a restore.
+func (d *decision) keepGuarded(name string, before State) {
+	earlier, wish, now := before.toRestore(name), before.Setting(name).Wish, d.shown(name).ID
 	switch {
-	case mode.ID == "" || d.Mode == mode.ID || d.Mode == wish.Value || wish.Restore:
-	case d.Blocked != "" || d.Policy.permits(mode) != nil:
+	case earlier.ID == "" || now == earlier.ID || now == wish.Value || wish.Restore:
+	case d.guard(name).Blocked != "" || !d.Policy.covers(earlier.Level):
 	case wish.ID == "":
-		d.wishModeBack(mode, mode, false)
+		d.wishBack(name, before.wishFor(name, earlier), earlier, false)
 	default:
-		// The mode that somebody wants takes the place of the one to restore.
-		wish.Restore = true
-		d.wish(byRestore(), ChangeRequested{Setting: SettingMode, Wish: wish, Guard: mode.narrowedBy(wish.mode())})
+		// The value that somebody wants takes the place of the one to restore.
+		d.wishBack(name, wish, earlier.narrowedBy(wish.mode()), false)
 	}
 }
 
@@ -119,20 +179,48 @@ func (s State) timesRestored(name string) int {
 	return len(without(s.memory.Restores, func(restored string) bool { return restored != name }))
 }
 
-// blockIfWider follows the failure of a wish for a mode.
-func (d *decision) blockIfWider(before modeMemory, reason string) {
-	guard := before.Guard
-	if guard.ID == "" || d.Blocked != "" || !before.Unreported && d.confirmedMode().within(guard) {
+// blockIfWider follows the failure of a wish for a guarded setting.
+func (d *decision) blockIfWider(before guard, reason string) {
+	if before.Bound.ID != "" && (before.Unreported || !d.confirmed(before.Setting).Within(before.Bound)) {
+		d.block(before.Setting, before.Bound, before.Unreported, reason)
+	}
+}
+
+// block refuses prompts, since a setting is not known to be within a bound.
+func (d *decision) block(name string, bound Mode, unreported bool, reason string) {
+	if setting := d.Setting(name); setting.wanted() {
+		d.fail(byRestore(), setting, reason)
+	}
+	if d.guard(name).Blocked != "" {
 		return
 	}
-	actual := fmt.Sprintf("%q", d.confirmedMode().ID)
-	if before.Unreported {
-		actual = "an unknown mode"
+	actual := fmt.Sprintf("%q", d.confirmed(name).ID)
+	if unreported {
+		actual = "an unknown " + name
 	}
-	d.emitAs(byRestore(), PromptsBlocked{
-		Mode:   guard,
-		Reason: fmt.Sprintf("the mode %q could not be restored (%s), and the agent is in %s", guard.ID, reason, actual),
+	event := PromptsBlocked{Reason: fmt.Sprintf("the %s %q could not be restored (%s), and the agent is in %s", name, bound.ID, reason, actual)}
+	if name == SettingMode {
+		event.Mode = bound
+	} else {
+		event.Option, event.Value = name, bound.ID
+	}
+	d.emitAs(byRestore(), event)
+}
+
+// widensAfterLoad reports whether an editor's saved pick would undo a restore.
+func (s State) widensAfterLoad(name string, pick Mode) bool {
+	held, intended := s.guard(name).Held, s.intended(name)
+	return !s.memory.FirstSeen && intended.ID != "" && !pick.Within(intended) && (held.ID == "" || !pick.Within(held))
+}
+
+func (p PromptsBlocked) apply(s *State, _ Event) {
+	name, bound := SettingMode, p.Mode
+	if p.Option != "" {
+		name, bound = p.Option, s.levelled(p.Option, p.Value, LevelUnknown)
+	}
+	s.changeGuard(name, func(g *guard) {
+		g.Stage, g.Blocked, g.Bound = restoreMachine.next(g.Stage, onBlock), p.Reason, bound
 	})
 }
 
-func (p PromptsBlocked) apply(s *State, _ Event) { s.Blocked, s.memory.Modes.Guard = p.Reason, p.Mode }
+func (ChangeDeclined) apply(*State, Event) {}

@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -36,6 +35,9 @@ type Catalog struct {
 	Title    string `json:"title,omitempty"`
 	// Boolean marks an option whose values are "true" and "false".
 	Boolean bool `json:"boolean,omitempty"`
+	// Permissions marks an option that holds permissions, such as one that approves
+	// everything. The ceiling and a restore guard it as they do the mode.
+	Permissions bool `json:"permissions,omitempty"`
 	// Choices is empty if any value may be tried.
 	Choices []Choice `json:"choices,omitempty"`
 }
@@ -45,7 +47,8 @@ type Choice struct {
 	ID          string `json:"id"`
 	Name        string `json:"name,omitempty"`
 	Description string `json:"description,omitempty"`
-	// Level is for modes. If it is left out, [LevelOf] supplies it.
+	// Level is for modes, and options that hold permissions. If it is left out,
+	// [LevelOf] supplies it, and an option that is "off" or "false" is at [LevelPlan].
 	Level Level `json:"level,omitempty"`
 }
 
@@ -122,20 +125,29 @@ func (s *State) change(name string, edit func(*Setting)) {
 	edit(&s.Settings[i])
 }
 
-// inOrder returns the settings in the order of a restore. The model decides
-// which thought levels and options exist, and the mode comes last so that no
-// other change can undo it.
+// inOrder returns the settings in the order of a restore. The model decides which
+// thought levels and options exist, but a wish that is not on offer waits for the
+// others: a model for its provider, say. Permissions come last, so that no other
+// change can undo them.
 func (s State) inOrder() []Setting {
+	const late, last = 3, 6
+	waits := func(x Setting) bool { return x.wanted() && x.offers(x.Wish.Value) != nil }
 	rank := func(x Setting) int {
-		switch x.Name {
-		case SettingModel:
-			return 0
-		case SettingThought:
-			return 1
-		case SettingMode:
-			return 3
+		rank := 2
+		switch {
+		case x.Name == SettingMode:
+			return last + 1
+		case x.guarded():
+			return last
+		case x.Name == SettingModel:
+			rank = 0
+		case x.Name == SettingThought:
+			rank = 1
 		}
-		return 2
+		if waits(x) || x.Name == SettingThought && waits(s.Setting(SettingModel)) {
+			return late + rank
+		}
+		return rank
 	}
 	settings := slices.Clone(s.Settings)
 	slices.SortStableFunc(settings, func(a, b Setting) int { return rank(a) - rank(b) })
@@ -156,16 +168,6 @@ func (s Setting) offers(value string) error {
 	}
 	return failf(ErrNotOffered, "%s %q is not on offer; choose one of %s",
 		s.Name, value, list(s.Catalog.Choices, func(c Choice) string { return c.ID }))
-}
-
-// modeOf finds the level of a mode id: the given one, the catalog's, the one it
-// had before, or the default.
-func (s State) modeOf(id string, level Level) Mode {
-	setting := s.Setting(SettingMode)
-	offered, _ := setting.Catalog.choice(id)
-	known := slices.Concat([]Mode{s.shownMode(), setting.Wish.mode()}, s.memory.Modes.History)
-	before, _ := find(known, func(m Mode) bool { return m.ID == id && m.Level.Known() })
-	return Mode{ID: id, Level: cmp.Or(level, offered.Level, before.Level, LevelOf(id, ""))}
 }
 
 // list names the first items, for an error.

@@ -7,7 +7,7 @@ import (
 
 // FoldVersion changes whenever a State built by an earlier release may differ
 // from one built by this release. Snapshots name it.
-const FoldVersion = 1
+const FoldVersion = 2
 
 // State is a session as its events left it. The zero State is a session that
 // does not exist.
@@ -17,7 +17,8 @@ type State struct {
 	Link   Link   `json:"link,omitzero"`
 	Turn   Turn   `json:"turn,omitzero"`
 	Policy Policy `json:"policy,omitzero"`
-	// Blocked says why prompts are refused, after a mode could not be restored.
+	// Blocked says why prompts are refused, after the mode or an option that holds
+	// permissions could not be restored.
 	Blocked  string    `json:"blocked,omitempty"`
 	Settings []Setting `json:"settings,omitempty"`
 	// Pending holds the open requests, oldest first.
@@ -37,7 +38,17 @@ type memory struct {
 	Resolutions []*Resolution `json:"resolutions,omitempty"`
 	Receipts    []*Note       `json:"receipts,omitempty"`
 	Marks       []Mark        `json:"marks,omitempty"`
-	Modes       modeMemory    `json:"modes,omitzero"`
+	Guards      []guard       `json:"guards,omitempty"`
+	// Unreleased holds the fingerprints of the undelivered resolutions' requests.
+	Unreleased []unreleased `json:"unreleased,omitempty"`
+	// BeforeTurn is the number of requests that were raised before the turn.
+	BeforeTurn int `json:"beforeTurn,omitempty"`
+	// TrustNext is set by an allowed switch_mode request.
+	TrustNext bool `json:"trustNext,omitempty"`
+	// Whole says that no fact is missing of the last link that ended.
+	Whole bool `json:"whole,omitempty"`
+	// FirstSeen says that the log held no mode when the agent loaded the session.
+	FirstSeen bool `json:"firstSeen,omitempty"`
 	// Restores lists the settings that were wished back since the last attach.
 	Restores []string `json:"restores,omitempty"`
 }

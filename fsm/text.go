@@ -104,6 +104,18 @@ func clip(text string, limit int) string {
 	return head(text, limit-len(mark)) + mark
 }
 
+// abridge returns the start of a name, in a few stored bytes.
+func abridge(name string) string {
+	const most = 48
+	if storedSize(name) <= most {
+		return name
+	}
+	for name = head(name, most); storedSize(name) > most-len("…"); {
+		name = head(name, len(name)-1)
+	}
+	return name + "…"
+}
+
 // storedSize is at least the size of texts inside JSON strings, where a control
 // character takes six bytes.
 func storedSize(texts ...string) (size int) {
@@ -154,6 +166,8 @@ func tooDeep(value []byte) bool {
 func isEmpty(depth int, _ string, value []byte) bool {
 	return depth == 0 && slices.Contains([]string{`""`, "0", "false", "null"}, string(value))
 }
+
+func isNull(_ int, _ string, value []byte) bool { return string(value) == "null" }
 
 func compact(value json.RawMessage) json.RawMessage {
 	var out bytes.Buffer

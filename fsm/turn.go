@@ -29,6 +29,9 @@ type CancelTurn struct {
 // EndTurn ends the turn, if there is one, and cancels what is pending.
 type EndTurn struct {
 	Reason string
+	// Refused says that the agent did not take the prompt, so that the requests from
+	// before it stay open.
+	Refused bool
 }
 
 // TurnStarted begins a turn.
@@ -45,22 +48,37 @@ type TurnEnded struct {
 }
 
 // CheckPrompt returns nil if the agent may take a prompt. [ErrHeld] means not yet,
-// and [ErrBlocked] means not until somebody sets a mode.
+// and [ErrBlocked] means not until somebody sets a mode, or the option that it names.
 func (s State) CheckPrompt() error {
-	modeWanted := s.Setting(SettingMode).Wish.ID != ""
-	switch {
-	case s.CheckExists() != nil:
-		return s.CheckExists()
-	case s.Phase == Detached || s.Phase == Closed:
+	if err := s.CheckExists(); err != nil {
+		return err
+	}
+	if s.Phase == Detached || s.Phase == Closed {
 		return s.wrongPhase()
-	case s.Blocked != "" && !modeWanted:
-		return failf(ErrBlocked, "%s; set a mode to go on", s.Blocked)
-	case s.AboveCeiling() && !modeWanted:
-		return failf(ErrBlocked, "%v; set a permitted mode to go on", s.whyAboveCeiling())
-	case s.Blocked != "" || s.AboveCeiling() || s.restoring():
+	}
+	held := s.restoring()
+	for _, name := range s.guardedNames() {
+		g := s.guard(name)
+		value, above := s.exceeds(name)
+		switch {
+		case g.Stage == stageBlocked:
+			return failf(ErrBlocked, "%s; set %s to go on", g.Blocked, toSet(name, "a"))
+		case above && !s.Setting(name).wanted():
+			return failf(ErrBlocked, "%v; set %s to go on", s.whyAbove(name, value), toSet(name, "a permitted"))
+		}
+		held = held || above || g.Stage != stageOpen
+	}
+	if held {
 		return ErrHeld
 	}
 	return nil
+}
+
+func toSet(name, article string) string {
+	if name == SettingMode {
+		return article + " mode"
+	}
+	return article + " value for " + name
 }
 
 func (c StartTurn) decide(d *decision) error {
@@ -99,11 +117,18 @@ func (c EndTurn) decide(d *decision) error {
 	if err := d.speaksForAgent(); err != nil || !d.InTurn {
 		return err
 	}
-	d.settleAll(onCancel, ViaCancel, d.env.Actor, "the turn ended")
+	for _, request := range d.Pending {
+		if !c.Refused || requestNumber(request.ID) > d.memory.BeforeTurn {
+			d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: "the turn ended"})
+		}
+	}
 	d.emit(TurnEnded{Reason: clip(cmp.Or(c.Reason, "end_turn"), MaxNameBytes)})
 	return nil
 }
 
-func (TurnStarted) apply(s *State, e Event)   { s.Turn = Turn{Started: e.Version} }
+func (TurnStarted) apply(s *State, e Event) {
+	s.Turn, s.memory.BeforeTurn = Turn{Started: e.Version}, s.memory.Requests
+}
+
 func (TurnCancelled) apply(s *State, _ Event) { s.Turn.Cancelled = true }
 func (TurnEnded) apply(s *State, _ Event)     { s.Turn = Turn{} }

@@ -17,6 +17,8 @@ type Wish struct {
 	Relayed bool `json:"relayed,omitempty"`
 	// Restore marks a wish that holds prompts until it is settled.
 	Restore bool `json:"restore,omitempty"`
+	// Unlisted marks a mode that the agent once confirmed without offering it.
+	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 // Set requests a value. It is checked against the catalog and the ceiling. In a
@@ -31,13 +33,20 @@ type Set struct {
 }
 
 // RelaySet is a request that an editor makes of the agent through a link. Only
-// the ceiling can refuse it: the agent is the judge of its own catalog.
+// the ceiling can refuse it: the agent is the judge of its own catalog. If the
+// decision has a [ChangeDeclined], the request must not reach the agent.
 type RelaySet struct {
 	Setting string
 	Value   string
 	Level   Level
 	// Wish is the id for the [SetResult].
 	Wish string
+	// Unanswered says that the agent will give no result. The value becomes an
+	// ordinary wish, so that it is sent again and confirmed.
+	Unanswered bool
+	// Saved says that this may be a pick that the editor has saved and sends after
+	// each load. It is declined if it is wider than what the log held.
+	Saved bool
 }
 
 // SetResult is the agent's answer to the set that was sent for a wish.
@@ -58,6 +67,8 @@ type ChangeRequested struct {
 	// Guard is set when a mode is restored. If the wish fails and the agent is
 	// not within it, prompts are blocked.
 	Guard Mode `json:"guard,omitzero"`
+	// Bound stands in its place for an option that holds permissions.
+	Bound string `json:"bound,omitempty"`
 	// Unreported says that the agent did not say which mode it came back in.
 	Unreported bool `json:"unreported,omitempty"`
 }
@@ -105,23 +116,29 @@ func (c Set) decide(d *decision) error {
 	if setting.Name == SettingThought {
 		wish.Value = thoughtOf(c.Value, setting.Catalog).String()
 	}
-	if setting.Name == SettingMode {
-		mode := d.modeOf(c.Value, LevelUnknown)
-		if err := d.Policy.permits(mode); err != nil {
+	if setting.guarded() {
+		wish.Level = d.levelled(setting.Name, c.Value, LevelUnknown).Level
+		if err := d.Policy.permits(setting.Name, wish.mode()); err != nil {
 			return err
 		}
-		wish.Level = mode.Level
 	}
 	switch {
 	case d.Link.Epoch == 0:
 		d.setAtOnce(setting, wish)
 	case setting.Wish.Value != wish.Value && !d.rests(setting, wish.Value):
 		d.wish(d.env.Actor, ChangeRequested{Setting: setting.Name, Wish: wish})
-		if setting.Name == SettingMode && d.Link.ModeFromNextTurn && d.InTurn && !d.confirmedMode().within(wish.mode()) {
-			d.cancelTurn(d.env.Actor, "the agent applies a narrower mode only from its next turn")
+		if d.narrowsTooLate(setting.Name, wish) {
+			d.cancelTurn(d.env.Actor, narrowedTooLate)
 		}
 	}
 	return nil
+}
+
+const narrowedTooLate = "the agent applies a narrower mode only from its next turn"
+
+// narrowsTooLate reports whether the turn would go on in a wider mode than a wish's.
+func (s State) narrowsTooLate(name string, wish Wish) bool {
+	return name == SettingMode && s.Link.ModeFromNextTurn && s.InTurn && !s.confirmedMode().Within(wish.mode())
 }
 
 func (d *decision) checkRequest(setting, value string) error {
@@ -146,7 +163,7 @@ func (d *decision) unknownSetting(name string) error {
 
 // rests reports whether a setting has a value with nothing left to settle.
 func (d *decision) rests(setting Setting, value string) bool {
-	inDoubt := setting.Name == SettingMode && (d.Inferred || d.Blocked != "")
+	inDoubt := setting.Name == SettingMode && d.Inferred || d.guard(setting.Name).Blocked != ""
 	return setting.Value == value && !setting.wanted() && !inDoubt
 }
 
@@ -167,14 +184,20 @@ func (d *decision) setAtOnce(setting Setting, wish Wish) {
 }
 
 func (c RelaySet) decide(d *decision) error {
+	c.Value = clip(c.Value, MaxNameBytes) // Its length must not get it past the ceiling.
 	if err := cmp.Or(d.ownsLink(), d.checkRequest(c.Setting, c.Value), checkNames("wish id", c.Wish), c.Level.check()); err != nil {
 		return err
 	}
-	setting, wish := d.Setting(c.Setting), Wish{ID: c.Wish, Value: c.Value, Relayed: true}
-	if setting.Name == SettingMode {
-		wish.Level = d.modeOf(c.Value, c.Level).Level
-		if err := d.Policy.permits(wish.mode()); err != nil {
+	setting, wish := d.Setting(c.Setting), Wish{ID: c.Wish, Value: c.Value, Relayed: !c.Unanswered}
+	if setting.guarded() {
+		wish.Level = d.levelled(setting.Name, c.Value, c.Level).Level
+		if err := d.Policy.permits(setting.Name, wish.mode()); err != nil {
 			return err
+		}
+		if c.Saved && d.widensAfterLoad(setting.Name, wish.mode()) {
+			reason := fmt.Sprintf("the editor sent it straight after a load, and it is not known to be within %.300q; pick it again to have it", d.intended(setting.Name).ID)
+			d.emitAs(byRestore(), ChangeDeclined{Setting: setting.Name, Value: c.Value, Reason: reason})
+			return nil
 		}
 	}
 	tracked := isStandard(setting.Name) || d.hasSetting(setting.Name)
@@ -221,64 +244,99 @@ func (d *decision) conclude(name, refusal string) {
 }
 
 func (d *decision) fail(actor Actor, setting Setting, reason string) {
-	before, reason := d.memory.Modes, clip(reason, MaxNameBytes)
+	before, reason := d.guard(setting.Name), clip(reason, MaxNameBytes)
 	d.emitAs(actor, ChangeFailed{Setting: setting.Name, Value: setting.Wish.Value, Reason: reason})
-	if setting.Name == SettingMode {
-		d.modeRefused = d.modeRefused || actor != byPolicy(string(ViaCeiling))
-		d.blockIfWider(before, reason)
+	if actor != byCeiling() && actor != byRestore() {
+		d.refused = append(d.refused, setting.Name)
 	}
+	d.blockIfWider(before, reason)
 }
 
-// dropStaleWishes drops what the agent no longer offers. While a model is
-// wanted, the other catalogs are still those of the old model.
+// dropStaleWishes drops what the agent no longer offers. While a model is wanted,
+// or an earlier part of a restore, a catalog may yet change.
 func (d *decision) dropStaleWishes() {
 	if !d.Link.Live || !slices.ContainsFunc(d.Settings, Setting.wanted) {
 		return
 	}
-	for _, setting := range d.inOrder() {
-		if setting.Name != SettingModel && d.Setting(SettingModel).wanted() {
-			return
-		}
-		if setting.wanted() && (setting.Gone || !setting.Wish.Relayed) {
-			if err := setting.offers(setting.Wish.Value); err != nil {
-				d.fail(d.env.Actor, setting, err.Error())
-			}
+	behind := false
+	for _, setting := range without(d.inOrder(), func(x Setting) bool { return !x.wanted() }) {
+		waits := setting.Name != SettingModel && d.Setting(SettingModel).wanted() || behind && setting.Wish.Restore
+		if err := setting.offers(setting.Wish.Value); err != nil && !waits && !d.agentJudges(setting) {
+			d.fail(d.env.Actor, setting, err.Error())
+		} else {
+			behind = true
 		}
 	}
+}
+
+// agentJudges reports whether a wish goes to the agent although it is not on offer.
+// A catalog need not list all that an agent takes, such as a value that it once
+// confirmed. It does settle a mode that it has withdrawn, and the thought level of a
+// model that could not be restored.
+func (s State) agentJudges(setting Setting) bool {
+	switch {
+	case setting.Gone:
+		return false
+	case setting.Wish.Relayed || setting.Wish.Unlisted:
+		return true
+	case setting.Name == SettingThought && s.Setting(SettingModel).Failure != "":
+		return false
+	}
+	return setting.Wish.Restore && !setting.guarded()
 }
 
 func (w Wish) mode() Mode { return Mode{ID: w.Value, Level: w.Level} }
 
-func (p ChangeRequested) apply(s *State, _ Event) {
+func (p ChangeRequested) apply(s *State, e Event) {
 	s.change(p.Setting, func(x *Setting) { x.Wish, x.Failure = p.Wish, "" })
 	if p.Restore {
 		s.memory.Restores = keepLast(s.memory.Restores, p.Setting, MaxRemembered)
 	}
-	if p.Guard.ID != "" {
-		s.memory.Modes.Guard, s.memory.Modes.Unreported = p.Guard, p.Unreported
+	s.changeGuard(p.Setting, func(g *guard) {
+		g.Stage, g.Requested = restoreMachine.next(g.Stage, p.trigger()), e.Actor.Kind != ActorPolicy && !p.Relayed
+		if e.Actor != byRestore() {
+			g.Held = Mode{}
+		}
+		switch {
+		case p.Guard.ID != "":
+			g.Bound, g.Unreported = p.Guard, p.Unreported
+		case p.Bound != "":
+			g.Bound, g.Unreported = s.levelled(p.Setting, p.Bound, LevelUnknown), p.Unreported
+		}
+	})
+}
+
+func (p ChangeRequested) trigger() trigger {
+	if p.Restore {
+		return onRestore
 	}
+	return onWish
 }
 
 func (p ChangeConfirmed) apply(s *State, _ Event) {
+	value := Mode{ID: p.Value}
 	if p.Setting == SettingMode {
-		s.enterMode(Mode{ID: s.Mode, Level: s.Level})
-	} else {
-		s.setValue(p.Setting, p.Value)
+		value, s.memory.TrustNext = s.shownMode(), false
 	}
+	s.enter(p.Setting, value)
 }
 
 func (p ChangeFailed) apply(s *State, _ Event) {
 	s.change(p.Setting, func(x *Setting) { x.Wish, x.Failure = Wish{}, p.Reason })
-	if p.Setting == SettingMode && s.Blocked == "" {
-		s.memory.Modes.Guard = Mode{}
-	}
+	s.changeGuard(p.Setting, func(g *guard) {
+		g.Stage = restoreMachine.next(g.Stage, onFail)
+		if g.Stage != stageBlocked {
+			g.Bound = Mode{}
+		}
+	})
 }
 
 // setValue applies a confirmed value, which fulfils a wish for it.
 func (s *State) setValue(name, value string) (fulfilled bool) {
 	s.change(name, func(x *Setting) {
 		x.Value, x.Gone = value, x.Gone && value == ""
-		if fulfilled = x.wanted() && x.Wish.Value == value; fulfilled {
+		fulfilled = x.wanted() && x.Wish.Value == value
+		if fulfilled {
 			x.Wish = Wish{}
 		}
 	})

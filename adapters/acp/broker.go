@@ -67,11 +67,11 @@ type part struct {
 
 func drop() string { return "" }
 
-// receive takes a line of valid JSON.
-func (b *broker) receive(from side, raw string) *line {
+// receive takes a line, and the valid JSON in it.
+func (b *broker) receive(from side, raw, content string) *line {
 	ln := &line{from: from, raw: raw, passed: make(chan struct{})}
 	var messages []message
-	messages, ln.batch = parseMessages(raw)
+	messages, ln.batch = parseMessages(content)
 	for _, m := range messages {
 		ln.parts = append(ln.parts, part{raw: m.raw, verdict: b.route(ln, m)})
 	}
@@ -96,10 +96,12 @@ func (b *broker) route(ln *line, m message) func() string {
 			l.landed(f.call.set)
 		}
 	}
-	switch {
+	switch act, acts := readAct(m); {
+	case ln.from == agentSide && acts:
+		return b.acted(ln, m, act)
 	case ln.from == agentSide && m.method == methodPermission && m.isRequest():
 		return b.asked(ln, l, m, f)
-	case ln.from == editorSide && m.method == methodPrompt && f.thread != nil:
+	case ln.from == editorSide && prompts(m.method) && f.thread != nil:
 		return b.prompted(ln, l, m, f)
 	case ln.from == agentSide && m.isReply() && b.owns(m):
 		return b.setAnswered(ln, l, f)
@@ -107,9 +109,9 @@ func (b *broker) route(ln *line, m message) func() string {
 		return nil
 	case ln.from == agentSide && m.method == methodCancelRequest:
 		return l.withdrawn(ln, f)
-	case ln.from == editorSide && f.call != nil && f.call.set != nil:
+	case f.set != nil:
 		return l.relaySet(ln, m, f)
-	case ln.from == editorSide && (m.method == methodCancel || m.method == methodClose || m.method == methodDelete):
+	case ln.from == editorSide && (m.method == methodCancel || closes(m.method)):
 		l.dropPrompts(func(*prompt) bool { return true })
 	}
 	l.record(ln, f)
@@ -159,7 +161,7 @@ func (b *broker) linkOf(f fact) *link {
 	if f.thread == nil {
 		return nil
 	}
-	prompt := f.call != nil && f.call.method == methodPrompt && !f.thread.shut()
+	prompt := f.call != nil && prompts(f.call.method) && !f.thread.shut()
 	if b.links[f.thread.id] == nil && (len(f.commands) > 0 || prompt) {
 		b.links[f.thread.id] = &link{broker: b, thread: f.thread, id: f.thread.id, sent: map[string]string{}, told: map[string]string{}}
 	}

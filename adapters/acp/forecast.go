@@ -1,6 +1,10 @@
 package acp
 
-import "github.com/turnstile/turnstile/fsm"
+import (
+	"slices"
+
+	"github.com/turnstile/turnstile/fsm"
+)
 
 // forecast is the state after the first jobs of the queue. While the log is
 // unreachable, it is what the proxy goes by.
@@ -38,7 +42,10 @@ func (l *link) foresee(state fsm.State, j *job) (fsm.Decision, error) {
 	command, env := j.command, fsm.Env{Session: l.id, Time: l.now(), Actor: l.actor(agentSide), Epoch: state.Link.Epoch}
 	if attach, ok := command.(fsm.Attach); ok {
 		attach.Owner, attach.Lease = l.prefix, 1
-		command, env.Epoch = attach, 0
+		command, env.Epoch = l.following(attach), 0
+		if parent := l.links[attach.Parent]; parent != nil {
+			env.Parent = new(parent.after(parent.state, parent.jobs[:slices.Index(parent.jobs, j.after)+1], nil))
+		}
 	}
 	return fsm.Decide(state, command, env)
 }

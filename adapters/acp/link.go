@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
@@ -45,6 +46,15 @@ type link struct {
 	inFlight []*sentSet
 	// cancelledTurn is the newest turn whose cancel has been dealt with.
 	cancelledTurn uint64
+	// shownAhead has the settings whose wish the editor was shown as their value.
+	shownAhead map[string]bool
+
+	// allowed holds the turn's allowed requests that the agent has yet to act on.
+	allowed []fsm.Ask
+	// inherited is what a sub-agent's session was last given of its parent's permissions.
+	inherited []fsm.OptionValue
+	// dropped is set once the log has refused a fact about the settings.
+	dropped bool
 }
 
 // record queues the commands of a fact.
@@ -58,6 +68,10 @@ func (l *link) record(ln *line, f fact) {
 		case fsm.SetResult:
 			j.done = l.resultRecorded(f.call.set)
 		case fsm.EndTurn:
+			l.allowed = nil
+			if c.Refused {
+				j.spares = f.call.arrival
+			}
 			if l.mute && len(l.state.Pending) > 0 {
 				continue // The detachment ends the turn, and abandons what the editor left open.
 			}
@@ -73,7 +87,8 @@ func (l *link) record(ln *line, f fact) {
 // spoken of goes on with that attachment, and keeps its requests.
 func (l *link) open(j *job, opening fsm.Open) {
 	id := l.attachment.ID
-	continued := l.thread.unseen && opening.How != fsm.OpenedUnseen && l.lost == nil
+	early := opening.How == fsm.OpenedNew && slices.ContainsFunc(l.requests, (*request).provisional)
+	continued := (l.thread.unseen || early) && opening.How != fsm.OpenedUnseen && l.lost == nil
 	if !continued {
 		id = l.newID()
 		l.abandonRequests()
@@ -89,25 +104,30 @@ func (l *link) open(j *job, opening fsm.Open) {
 	l.attachment.Agent, l.attachment.Cwd = opening.Agent, opening.Cwd
 	attach := l.attachment
 	attach.How, attach.Report = opening.How, opening.Report
+	if l.thread.parent != "" && l.thread.loading == 0 && opening.How != fsm.OpenedAgain {
+		l.inherit(j, &attach)
+	}
+	l.allowed = nil
 	j.command, j.done = attach, func(result fsm.Decision, err error) {
 		if continued && l.epoch != 0 && result.State.Link.Epoch > l.epoch {
 			l.jumpQueue(l.underWay()) // The lease had lapsed meanwhile.
 		}
-		l.attached(result, err)
+		l.attached(result, err, true)
 	}
 	l.attaching++
 	l.enqueue(j)
 }
 
-func (l *link) attached(result fsm.Decision, err error) {
-	if l.attaching--; err != nil {
+func (l *link) attached(result fsm.Decision, err error, loaded bool) {
+	l.attaching--
+	if err != nil {
 		if l.attaching == 0 {
 			l.lose(fmt.Errorf("the session cannot be attached: %w", err))
 		}
 		return
 	}
 	if result.State.Link.Epoch != l.epoch {
-		l.epoch = result.State.Link.Epoch
+		l.epoch, l.dropped = result.State.Link.Epoch, l.dropped && !loaded
 		clear(l.sent)
 	}
 	l.thread.recall(result.State.Settings)
@@ -125,7 +145,10 @@ func (l *link) reconcile() {
 	if l.editorWaits || l.ended {
 		return
 	}
-	if l.checkStanding(); l.holds() && !l.mute {
+	l.checkStanding()
+	if l.holds() && !l.mute {
+		l.followParent()
+		l.leadSubagents()
 		l.passOnCancel(l.state)
 		l.deliver()
 		l.sendWishes()
@@ -153,7 +176,8 @@ func (l *link) resume(jobs []*job) {
 	attach := l.attachment
 	attach.ID, attach.Resume, attach.Policy, attach.Labels = l.state.Link.ID, l.epoch, fsm.SetPolicy{}, nil
 	l.attaching++
-	l.jumpQueue(append([]*job{{command: attach, actor: l.actor(agentSide), done: l.attached}}, jobs...))
+	done := func(result fsm.Decision, err error) { l.attached(result, err, false) }
+	l.jumpQueue(append([]*job{{command: attach, actor: l.actor(agentSide), done: done}}, jobs...))
 }
 
 // underWay returns the jobs that record the agent's turn and open requests in a new epoch.

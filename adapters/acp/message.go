@@ -18,6 +18,8 @@ const (
 	methodResume        = "session/resume"
 	methodClose         = "session/close"
 	methodDelete        = "session/delete"
+	methodArchive       = "session/archive"
+	methodSteer         = "_session/steering"
 	methodPrompt        = "session/prompt"
 	methodCancel        = "session/cancel"
 	methodSetMode       = "session/set_mode"
@@ -25,8 +27,16 @@ const (
 	methodSetOption     = "session/set_config_option"
 	methodUpdate        = "session/update"
 	methodPermission    = "session/request_permission"
+	methodWriteFile     = "fs/write_text_file"
+	methodTerminal      = "terminal/create"
 	methodCancelRequest = "$/cancel_request"
 )
+
+// closes reports whether a method ends a session, and prompts whether it may start a turn.
+func closes(method string) bool {
+	return method == methodClose || method == methodDelete || method == methodArchive
+}
+func prompts(method string) bool { return method == methodPrompt || method == methodSteer }
 
 // side is one end of a connection.
 type side int

@@ -2,10 +2,12 @@ package acp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
@@ -25,10 +27,23 @@ var ErrProfile = errors.New("invalid profile")
 type Profile struct {
 	// Names are the values of agentInfo.name that the profile is for.
 	Names []string `json:"names"`
-	// Modes gives the level of each mode id. Others go to [fsm.LevelOf].
+	// Modes gives the level of each mode id. Others go to [fsm.LevelOf], except
+	// for "build", which is unknown.
 	Modes map[string]fsm.Level `json:"modes,omitempty"`
 	// Options gives the level that allowing with an option id leads to.
 	Options map[string]fsm.Level `json:"options,omitempty"`
+	// PlanExits does the same for the options of a request to switch mode. An allow
+	// of one that is in none of these three counts as above any ceiling.
+	PlanExits map[string]fsm.Level `json:"planExits,omitempty"`
+	// Permissions names the config options that hold permissions, besides those of
+	// the category "permissions", and gives the level of each of their values.
+	Permissions map[string]map[string]fsm.Level `json:"permissions,omitempty"`
+	// SavedOptions lists the ids of the allow_always options that the agent saves in
+	// its own files. If it is nil, those are all but the ones that lead to a level.
+	SavedOptions []string `json:"savedOptions,omitzero"`
+	// DoesRoutineWork says that the agent does what its mode permits without asking,
+	// so that no level allows what it does ask about.
+	DoesRoutineWork bool `json:"doesRoutineWork,omitempty"`
 	// AlwaysEdit is the level that an allow_always on an edit leads to.
 	AlwaysEdit fsm.Level `json:"alwaysEdit,omitempty"`
 	// SwitchModeCalls are prefixes of the ids of tool calls that switch mode,
@@ -45,43 +60,6 @@ type Profile struct {
 	ModelWithEffort bool `json:"modelWithEffort,omitempty"`
 }
 
-type levels = map[string]fsm.Level
-
-func builtInProfiles() []Profile {
-	claude := func(name string) Profile {
-		return Profile{
-			Names: []string{name},
-			Modes: levels{
-				"plan": fsm.LevelPlan, "default": fsm.LevelAsk, "acceptEdits": fsm.LevelAutoEdit,
-				"auto": fsm.LevelAuto, "bypassPermissions": fsm.LevelYolo,
-			},
-			Options:    levels{"exit-plan-default": fsm.LevelAsk, "exit-plan-auto": fsm.LevelAuto, "exit-plan-bypass": fsm.LevelYolo},
-			AlwaysEdit: fsm.LevelAutoEdit,
-		}
-	}
-	older := claude("@zed-industries/claude-code-acp")
-	older.Modes["dontAsk"] = fsm.LevelAsk // It denies without asking.
-	return []Profile{claude("@agentclientprotocol/claude-agent-acp"), older, {
-		Names: []string{"@agentclientprotocol/codex-acp", "codex-acp"},
-		Modes: levels{
-			"read-only": fsm.LevelPlan, "workspace-write": fsm.LevelDefault, "agent": fsm.LevelDefault,
-			"auto": fsm.LevelAuto, "agent-full-access": fsm.LevelBypass, "full-access": fsm.LevelBypass,
-		},
-		VolatileKeys:     []string{"call_id", "turn_id", "started_at_ms"},
-		ModeFromNextTurn: true,
-		ModelWithEffort:  true,
-	}, {
-		Names:            []string{"gemini-cli"},
-		Modes:            levels{"plan": fsm.LevelPlan, "default": fsm.LevelAsk, "autoEdit": fsm.LevelAutoEdit, "yolo": fsm.LevelYolo},
-		AlwaysEdit:       fsm.LevelAutoEdit,
-		SwitchModeCalls:  []string{"exit_plan_mode"},
-		ModeAnnouncement: "[MODE_UPDATE] ",
-	}, {
-		Names: []string{"OpenCode"},
-		Modes: levels{"plan": fsm.LevelPlan, "build": fsm.LevelBypass},
-	}}
-}
-
 func profileFor(agent string, own []Profile) Profile {
 	for _, profile := range slices.Concat(own, builtInProfiles()) {
 		if slices.Contains(profile.Names, agent) {
@@ -95,7 +73,26 @@ func (p Profile) level(mode string) fsm.Level {
 	if level, ok := p.Modes[mode]; ok {
 		return level
 	}
+	if mode == "build" {
+		return fsm.LevelUnrated // Some hosts only read in it, and some agents do anything.
+	}
 	return fsm.LevelOf(mode, "")
+}
+
+// rate says where an option of a request leads, and whether the agent would save it.
+func (p Profile) rate(option fsm.Option, tool fsm.ToolKind) fsm.Option {
+	option.LeadsTo = p.Options[option.ID]
+	_, isMode := p.Modes[option.ID]
+	switch {
+	case tool == fsm.KindSwitchMode && option.Kind.Effect() == fsm.Allow && len(p.Names) > 0 && !isMode:
+		option.LeadsTo = cmp.Or(option.LeadsTo, p.PlanExits[option.ID], fsm.LevelUnrated)
+	case tool == fsm.KindEdit && option.Kind == fsm.AllowAlways:
+		option.LeadsTo = cmp.Or(option.LeadsTo, p.AlwaysEdit)
+	}
+	if option.Kind == fsm.AllowAlways && tool != fsm.KindSwitchMode {
+		option.Saved = slices.Contains(p.SavedOptions, option.ID) || p.SavedOptions == nil && option.LeadsTo == fsm.LevelUnknown
+	}
+	return option
 }
 
 // ReadProfiles reads JSON: a profile, an array of profiles, or several of either.
@@ -147,7 +144,7 @@ func (p *Profile) normalize() (err error) {
 	if len(p.Names) == 0 {
 		return errors.New(`"names" must list the agentInfo.name of at least one agent`)
 	}
-	for _, table := range []levels{p.Modes, p.Options} {
+	for _, table := range slices.AppendSeq([]levels{p.Modes, p.Options, p.PlanExits}, maps.Values(p.Permissions)) {
 		for id, name := range table {
 			if table[id], err = fsm.ParseLevel(string(name)); err != nil {
 				return fmt.Errorf("%q: %w", id, err)

@@ -23,6 +23,8 @@ type prompt struct {
 	call         *call
 	rpcID, idKey string
 	raw, trace   string
+	// steering marks a message for the turn under way, which starts one if there is none.
+	steering bool
 	// held is set once its own line has passed without it.
 	held bool
 	// since is when it began to wait for the session's state.
@@ -35,7 +37,7 @@ type prompt struct {
 
 // prompted takes the editor's prompt.
 func (b *broker) prompted(ln *line, l *link, m message, f fact) func() string {
-	p := &prompt{call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), raw: m.raw, trace: f.trace, since: b.now()}
+	p := &prompt{call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), raw: m.raw, trace: f.trace, steering: m.method == methodSteer, since: b.now()}
 	var refusal error
 	switch {
 	case l == nil || f.thread.shut():
@@ -68,7 +70,7 @@ func (b *broker) prompted(ln *line, l *link, m message, f fact) func() string {
 
 func (l *link) checkPrompt(p *prompt, ln *line) {
 	var command fsm.Command = fsm.StartTurn{}
-	if l.tracker.version >= 2 {
+	if l.tracker.version >= 2 || p.steering {
 		command = fsm.CheckPrompt{} // The agent will say when its turn starts.
 	}
 	p.checked = false
@@ -138,7 +140,7 @@ func (l *link) admit(p *prompt) {
 	if l.holds() {
 		l.sendWishes() // They were asked for first.
 	}
-	if l.tracker.prompted(l.thread, p.call) && (!p.checked || !l.forecast().InTurn) {
+	if !p.steering && l.tracker.prompted(l.thread, p.call) && (!p.checked || !l.forecast().InTurn) {
 		l.enqueue(&job{command: fsm.StartTurn{Observed: true}, actor: l.actor(editorSide), trace: p.trace})
 	}
 }
@@ -152,7 +154,7 @@ func (l *link) refusePrompt(p *prompt, cause error) {
 func (l *link) dropPrompts(match func(*prompt) bool) (dropped bool) {
 	for _, p := range slices.Clone(l.prompts) {
 		if match(p) {
-			l.removePrompt(p, cancelledPromptLine(p.rpcID, l.tracker.version))
+			l.removePrompt(p, cancelledPromptLine(p.rpcID, l.tracker.version < 2 && !p.steering))
 			dropped = true
 		}
 	}
@@ -165,7 +167,7 @@ func (l *link) removePrompt(p *prompt, reply string) {
 	if p.check != nil && (!p.checked || p.verdict == nil) && !l.thread.inTurn() {
 		// Its turn may be on record, or about to be.
 		l.discard(p.check)
-		l.enqueue(&job{command: fsm.EndTurn{Reason: "cancelled"}, actor: l.actor(editorSide)})
+		l.enqueue(&job{command: fsm.EndTurn{Reason: "cancelled", Refused: true}, actor: l.actor(editorSide)})
 	}
 }
 

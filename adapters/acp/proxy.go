@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -189,10 +191,15 @@ func (c *connection) close() error {
 		closeIfCloser(peer.Reader)
 		closeIfCloser(peer.Writer)
 	}
-	var unrecorded int
-	c.locked(func() { unrecorded = len(c.broker.links) })
-	if unrecorded > 0 {
-		return fmt.Errorf("the log did not take the last facts of %d sessions: %w", unrecorded, context.DeadlineExceeded)
+	var unrecorded []string
+	c.locked(func() {
+		for id, l := range c.broker.links {
+			unrecorded = append(unrecorded, fmt.Sprintf("session %q: %s", id, l.unrecorded()))
+		}
+	})
+	if len(unrecorded) > 0 {
+		slices.Sort(unrecorded)
+		return fmt.Errorf("the log did not take the last facts (%w), and lacks these: %s", context.DeadlineExceeded, strings.Join(unrecorded, "; "))
 	}
 	return nil
 }

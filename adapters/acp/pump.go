@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 )
@@ -34,10 +36,8 @@ func (c *connection) pump(from side, r io.Reader) error {
 		case len(data) == 0:
 		case tooLong:
 			c.refuseLine(from, string(data))
-		case from == agentSide && c.isChatter(data, &updates), !isJSON(data):
+		case from == agentSide && c.isChatter(data, &updates), !c.carry(from, string(data)):
 			put(out, data)
-		default:
-			c.carry(from, string(data))
 		}
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, os.ErrClosed) {
 			return nil
@@ -67,6 +67,21 @@ func readLine(r *bufio.Reader, limit int) (data []byte, tooLong bool, err error)
 		return chunks[0], true, err
 	}
 	return slices.Concat(append(chunks, data)...), false, err
+}
+
+// terminalEscape matches a string such as a window's title, a control sequence, or a
+// shorter escape. No JSON holds one.
+var terminalEscape = regexp.MustCompile(`\x1b(?:[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)|\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
+
+// asRead returns the JSON that a peer may find in a line. Editors strip what a
+// terminal or a text editor would not show.
+func asRead(line string) (string, bool) {
+	if isJSON([]byte(line)) {
+		return line, true
+	}
+	unseen := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r == '\uFEFF' }
+	line = strings.TrimFunc(terminalEscape.ReplaceAllString(line, ""), unseen) + "\n"
+	return line, isJSON([]byte(line))
 }
 
 // isJSON also takes a line that is nested more deeply than package json will go. A
@@ -117,12 +132,17 @@ func (u *updateKinds) of(data []byte) (kind string, isUpdate bool) {
 	return update.Str, true
 }
 
-// carry gives a line to the broker, and waits until it has passed.
-func (c *connection) carry(from side, raw string) {
+// carry gives a line to the broker, and waits until it has passed. It reports
+// false for one that holds no JSON.
+func (c *connection) carry(from side, raw string) bool {
+	content, ok := asRead(raw)
+	if !ok {
+		return false
+	}
 	var ln *line
 	c.locked(func() {
 		if !c.closed {
-			ln = c.broker.receive(from, raw)
+			ln = c.broker.receive(from, raw, content)
 			if announcement := c.broker.tracker.profile.ModeAnnouncement; announcement != *c.announcement.Load() {
 				c.announcement.Store(new(announcement))
 			}
@@ -132,7 +152,7 @@ func (c *connection) carry(from side, raw string) {
 		}
 	})
 	if ln == nil {
-		return
+		return true
 	}
 	timer := time.NewTimer(logPatience)
 	defer timer.Stop()
@@ -141,6 +161,7 @@ func (c *connection) carry(from side, raw string) {
 	case <-timer.C:
 		c.locked(func() { c.broker.pass(ln) })
 	}
+	return true
 }
 
 // refuseLine drops a line that is too long. If its start shows an id, whoever

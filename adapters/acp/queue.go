@@ -2,7 +2,10 @@ package acp
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -30,6 +33,13 @@ type job struct {
 	done      func(fsm.Decision, error)
 	queuedAt  time.Time
 	discarded bool
+	// spares is the last arrival among the requests that the end of a turn leaves open.
+	spares int
+	// after is a job of another link's that goes first, and waiting has the links
+	// that wait for this one.
+	after    *job
+	waiting  []*link
+	finished bool
 }
 
 type queue struct {
@@ -135,9 +145,14 @@ func (l *link) next() (*job, uint64) {
 	for len(l.jobs) > 0 {
 		switch j := l.jobs[0]; c := j.command.(type) {
 		case fsm.Attach:
+			if j.after != nil && !j.after.finished {
+				return nil, 0
+			}
+			j.command = l.following(c)
 			return j, 0
 		case fsm.Detach:
-			if c.Epoch = l.epoch; c.Epoch != 0 {
+			c.Epoch, c.Unrecorded = l.epoch, l.dropped
+			if c.Epoch != 0 {
 				j.command = c
 				return j, 0
 			}
@@ -150,6 +165,14 @@ func (l *link) next() (*job, uint64) {
 		}
 	}
 	return nil, 0
+}
+
+// following says that the facts of this link's epoch are on record before an attachment.
+func (l *link) following(attach fsm.Attach) fsm.Attach {
+	if !l.dropped {
+		attach.Follows = l.epoch
+	}
+	return attach
 }
 
 // fenced takes the state that a job was fenced by, and reports whether the job
@@ -178,6 +201,14 @@ func (l *link) finish(j *job, result fsm.Decision, err error) {
 		l.unspill()
 	}
 	l.see(result.State)
+	j.finished, j.after = true, nil
+	for _, other := range j.waiting {
+		l.wake(other)
+	}
+	switch j.command.(type) {
+	case fsm.Report, fsm.SetResult:
+		l.dropped = l.dropped || err != nil
+	}
 	switch {
 	case j.discarded:
 	case j.done != nil:
@@ -202,4 +233,33 @@ func (l *link) retired() bool {
 	delete(l.links, l.id)
 	l.ended = true
 	return true
+}
+
+// unrecorded says what the queue still holds, the changes of settings first.
+func (l *link) unrecorded() string {
+	l.unspill()
+	values, others := map[string]string{}, map[string]bool{}
+	for _, j := range l.jobs {
+		var report fsm.Report
+		switch c := j.command.(type) {
+		case fsm.RelaySet:
+			report.Options = []fsm.OptionValue{{Setting: c.Setting, Value: c.Value}}
+		case fsm.SetResult:
+			report = c.Report
+		case fsm.Report:
+			report = c
+		default:
+			others[c.CommandName()] = true
+		}
+		for _, v := range valuesOf(report) {
+			values[v.Setting] = v.Value
+		}
+	}
+	var facts []string
+	for _, setting := range slices.Sorted(maps.Keys(values)) {
+		if values[setting] != l.state.Setting(setting).Value {
+			facts = append(facts, fmt.Sprintf("%.80s %.80q", setting, values[setting]))
+		}
+	}
+	return strings.Join(append(facts, slices.Sorted(maps.Keys(others))...), ", ")
 }

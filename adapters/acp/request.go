@@ -73,6 +73,8 @@ func (r *request) show(raw string) string {
 	return replaceField(raw, "id", encode(r.dialog))
 }
 
+func (r *request) provisional() bool { return r.ask.command.(fsm.Ask).Provisional }
+
 func (r *request) settledIn(state fsm.State) bool {
 	return slices.ContainsFunc(state.Undelivered, r.settledBy)
 }
@@ -151,6 +153,7 @@ func (r *request) settle(resolution fsm.Resolution, ln *line) {
 				r.reply("")
 				return
 			}
+			r.noteAllowed(r.ask.command.(fsm.Ask))
 			r.reply(resolution.Option)
 			delete(r.told, resolution.Key)
 		}
@@ -196,7 +199,7 @@ func (l *link) closeRequests(j *job) {
 	j.done = func(_ fsm.Decision, err error) { recorded = err == nil }
 	j.line.afterwards = append(j.line.afterwards, func() {
 		for _, r := range open {
-			if !recorded {
+			if !recorded && r.call.arrival > j.spares {
 				r.cancel()
 			}
 		}

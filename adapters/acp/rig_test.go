@@ -154,10 +154,11 @@ type rig struct {
 }
 
 type setup struct {
-	name    string
-	version int
-	policy  fsm.SetPolicy
-	options []turnstile.Option
+	name     string
+	version  int
+	policy   fsm.SetPolicy
+	options  []turnstile.Option
+	profiles []acp.Profile
 }
 
 func (w *world) proxy(s setup) *rig {
@@ -165,7 +166,7 @@ func (w *world) proxy(s setup) *rig {
 	var editor, agent acp.Peer
 	r.editor, editor = newPeer(w.T)
 	r.agent, agent = newPeer(w.T)
-	proxy := acp.Proxy{Host: w.host(r.cable, s.options...), Policy: s.policy}
+	proxy := acp.Proxy{Host: w.host(r.cable, s.options...), Policy: s.policy, Profiles: s.profiles}
 	go func() { r.done <- proxy.Run(context.Background(), editor, agent); close(r.done) }()
 	w.Cleanup(r.crash)
 	r.call("initialize", `{}`, fmt.Sprintf(`{"protocolVersion":%d,"agentInfo":{"name":%q}}`, max(1, s.version), s.name))
@@ -220,14 +221,17 @@ func modes(current string) string {
 		`{"id":"ask","name":"Ask"},{"id":"architect","name":"Architect"},{"id":"code","name":"Code"}]}`
 }
 
-func options(model, effort, mode string, fast bool) string {
-	option := func(id, category, value string, choices ...string) string {
-		for i, choice := range choices {
-			choices[i] = fmt.Sprintf(`{"value":%q,"name":%[1]q}`, choice)
-		}
-		return fmt.Sprintf(`{"id":%q,"name":%[1]q,"category":%q,"type":"select","currentValue":%q,"options":[%s]}`,
-			id, category, value, strings.Join(choices, ","))
+func selectOption(id, category, value string, choices ...string) string {
+	var offered []string
+	for _, choice := range choices {
+		offered = append(offered, fmt.Sprintf(`{"value":%q,"name":%[1]q}`, choice))
 	}
+	return fmt.Sprintf(`{"id":%q,"name":%[1]q,"category":%q,"type":"select","currentValue":%q,"options":[%s]}`,
+		id, category, value, strings.Join(offered, ","))
+}
+
+func options(model, effort, mode string, fast bool) string {
+	option := selectOption
 	return fmt.Sprintf(`"configOptions":[%s,{"id":"fast","name":"Fast","type":"boolean","currentValue":%t},%s,%s]`,
 		option("style", "mode", mode, "ask", "architect", "code"), fast,
 		option("llm", "model", model, "small", "large"), option("effort", "thought_level", effort, "low", "high"))

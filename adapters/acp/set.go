@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,32 +19,105 @@ type sentSet struct {
 }
 
 // relaySet takes the editor's own set. It goes to the agent unchanged, unless the
-// ceiling or the host's authorizer refuses it.
+// ceiling or the host's authorizer refuses it, or the rules decline it.
 func (l *link) relaySet(ln *line, m message, f fact) func() string {
 	last := len(f.commands) - 1
 	l.record(ln, fact{commands: f.commands[:last], trace: f.trace})
 	j := &job{command: f.commands[last], actor: l.actor(editorSide), trace: f.trace, line: ln}
+	var decision fsm.Decision
 	refusal, known := errQueueFull, l.full()
 	if !known {
-		j.done = func(_ fsm.Decision, err error) { refusal, known = err, l.lost == nil }
+		j.done = func(result fsm.Decision, err error) { decision, refusal, known = result, err, l.lost == nil }
 		l.enqueue(j)
 	}
 	return func() string {
+		declined := false
 		if !known {
-			_, refusal = l.foresee(l.forecastWithout(j), j)
+			state := l.forecastWithout(j)
+			decision, refusal = l.foresee(state, j)
+			declined = l.attaching > 0 && mayWiden(j.command.(fsm.RelaySet), state)
 		}
-		code := codeInvalidParams
-		if errors.Is(refusal, errQueueFull) {
-			code = codeInternal
-		} else if !errors.Is(refusal, fsm.ErrAboveCeiling) && !errors.Is(refusal, turnstile.ErrForbidden) {
-			l.launched(f.call.set)
+		refused := errors.Is(refusal, errQueueFull) || errors.Is(refusal, fsm.ErrAboveCeiling) || errors.Is(refusal, turnstile.ErrForbidden)
+		if !refused && !declined && !slices.ContainsFunc(decision.Events, isDeclined) {
+			if f.call != nil {
+				l.launched(f.set)
+			}
 			return m.raw
 		}
 		l.discard(j)
+		if !known {
+			l.giveUp(f.set, "it was kept from the agent while the log was unreachable") // The log may yet take it.
+		}
 		l.tracker.forget(editorSide, idKey(m.id))
-		l.thread.forgetSet(f.call.set)
-		l.send(editorSide, errorLine(m.id.Raw, code, refusal))
+		l.thread.forgetSet(f.set)
+		if refused {
+			l.refuseSet(m, refusal)
+		} else {
+			l.declineSet(m, f.set.setting)
+		}
 		return ""
+	}
+}
+
+// mayWiden judges a saved pick while what the log holds is still unknown.
+func mayWiden(set fsm.RelaySet, forecast fsm.State) bool {
+	setting := forecast.Setting(set.Setting)
+	if setting.Name == fsm.SettingMode {
+		return set.Saved && !fsm.Mode{ID: set.Value, Level: set.Level}.Within(fsm.Mode{ID: forecast.Mode, Level: forecast.Level})
+	}
+	return set.Saved && setting.Catalog.Permissions && set.Value != setting.Value
+}
+
+func isDeclined(event fsm.Event) bool {
+	_, declined := event.Data.(fsm.ChangeDeclined)
+	return declined
+}
+
+func (l *link) refuseSet(m message, refusal error) {
+	switch {
+	case !m.isRequest():
+		l.logger.Warn("a set was dropped", "session", l.id, "error", refusal)
+	case errors.Is(refusal, errQueueFull):
+		l.send(editorSide, errorLine(m.id.Raw, codeInternal, refusal))
+	default:
+		l.send(editorSide, errorLine(m.id.Raw, codeInvalidParams, refusal))
+	}
+}
+
+// declineSet answers a saved pick with the value that the next prompt will meet. An
+// error would be shown to a person who has done nothing.
+func (l *link) declineSet(m message, name string) {
+	setting := l.forecast().Setting(name)
+	shown := fsm.OptionValue{Setting: name, Value: cmp.Or(setting.Wish.Value, setting.Value)}
+	if l.thread.declined != nil {
+		l.thread.declined[name] = true
+	}
+	if l.shownAhead == nil {
+		l.shownAhead = map[string]bool{}
+	}
+	l.shownAhead[name] = true
+	if m.isRequest() {
+		result := `{}`
+		if m.method == methodSetOption {
+			result = `{"configOptions":` + l.thread.currentOptions(shown) + `}`
+		}
+		l.send(editorSide, envelope{ID: json.RawMessage(m.id.Raw), Result: json.RawMessage(result)}.line())
+	}
+	l.showSetting(shown, name == fsm.SettingMode, l.thread.optionFor(name) != "")
+}
+
+// showSetting has the editor's pickers follow: that of the mode, or those of the options.
+func (l *link) showSetting(shown fsm.OptionValue, mode, options bool) {
+	th := l.thread
+	current := th.values[fsm.SettingMode]
+	if shown.Setting == fsm.SettingMode {
+		current = shown.Value
+	}
+	if mode && current != "" && l.tracker.version < 2 && (th.legacyModes || th.options == "") {
+		l.send(editorSide, updateLine(l.id, update{Kind: updateMode, Mode: current}))
+	}
+	if options && th.options != "" {
+		l.send(editorSide, updateLine(l.id, update{Kind: updateOptions, Options: json.RawMessage(th.currentOptions(shown))}))
 	}
 }
 
@@ -87,7 +161,8 @@ func (l *link) sendWish(setting fsm.Setting) {
 	l.launched(set)
 	l.send(agentSide, request.line())
 	// The rules cancel a turn when such a wish is made. This one may have begun since.
-	narrows := setting.Name == fsm.SettingMode && setting.Wish.Level.Compare(l.state.Level) < 0
+	wish, mode := fsm.Mode{ID: setting.Wish.Value, Level: setting.Wish.Level}, fsm.Mode{ID: l.state.Mode, Level: l.state.Level}
+	narrows := setting.Name == fsm.SettingMode && !mode.Within(wish)
 	if narrows && l.attachment.ModeFromNextTurn && l.thread.inTurn() && !l.thread.cancelled {
 		l.enqueue(&job{command: fsm.CancelTurn{Reason: "the agent applies a narrower mode only from its next turn"}})
 	}
@@ -134,13 +209,12 @@ func (b *broker) setAnswered(ln *line, l *link, f fact) func() string {
 	l.record(ln, f)
 	report := f.commands[0].(fsm.SetResult).Report
 	return func() string {
-		th := l.thread
-		if mode := th.values[fsm.SettingMode]; report.Mode != "" && b.tracker.version < 2 && (th.legacyModes || th.options == "") {
-			b.send(editorSide, updateLine(l.id, update{Kind: updateMode, Mode: mode}))
-		}
-		if th.options != "" && (report.Complete || !isEmpty(report) && th.optionFor(f.call.set.setting) != "") {
-			b.send(editorSide, updateLine(l.id, update{Kind: updateOptions, Options: json.RawMessage(th.currentOptions())}))
-		}
+		setting := f.call.set.setting
+		// A refusal changes nothing, but the editor may have been shown the wish.
+		changed := !isEmpty(report) || l.shownAhead[setting]
+		delete(l.shownAhead, setting)
+		mode := report.Mode != "" || changed && setting == fsm.SettingMode
+		l.showSetting(fsm.OptionValue{}, mode, report.Complete || changed && l.thread.optionFor(setting) != "")
 		return ""
 	}
 }

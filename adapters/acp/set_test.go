@@ -26,22 +26,12 @@ func TestOptionsKeepTheirMeaningAfterALoadThatListsNone(t *testing.T) {
 	})
 }
 
-func TestAResultThatCannotBeRecordedFailsItsWish(t *testing.T) {
+func TestAResultWithAnOverlongValueFailsItsWish(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.afterCrash(options("large", "low", "ask", false)).load(options("small", "low", "ask", false))
 		r.editor.say(prompt("1"))
 		r.obey("session/set_config_option llm large", "{"+options(strings.Repeat("x", fsm.MaxNameBytes+1), "low", "ask", false)+"}")
 		r.agent.hears("session/prompt")
-	})
-}
-
-func TestASetWithoutAnIDLeavesNoWish(t *testing.T) {
-	inWorld(t, func(w *world) {
-		r := w.afterCrash(modes("ask")).load(modes("code"))
-		id := r.agent.hears("session/set_mode ask")[0].Get("id").Raw
-		r.editor.say(notify("session/set_mode", `{"sessionId":"s1","modeId":"architect"}`), prompt("1"))
-		r.agent.say(reply(id, `{}`))
-		r.agent.hears("session/set_mode", "session/prompt")
 	})
 }
 

@@ -51,8 +51,11 @@ func (t *Tracker) readOptions(th *thread, options gjson.Result) fsm.Report {
 		if catalog.Setting == "" {
 			continue
 		}
+		_, named := t.profile.Permissions[id]
 		current := option.Get("currentValue")
-		if catalog.Boolean = option.Get("type").Str == "boolean" || current.IsBool(); catalog.Boolean {
+		catalog.Permissions = named || option.Get("category").Str == "permissions"
+		catalog.Boolean = option.Get("type").Str == "boolean" || current.IsBool()
+		if catalog.Boolean {
 			catalog.Choices = []fsm.Choice{{ID: "true", Name: "On"}, {ID: "false", Name: "Off"}}
 		}
 		for _, item := range items(option.Get("options")) {
@@ -69,7 +72,8 @@ func (t *Tracker) readOptions(th *thread, options gjson.Result) fsm.Report {
 func optionID(option gjson.Result) string { return text(first(option, "configId", "id")) }
 
 // nameSettings maps option ids to settings. The first option of a category is
-// that setting, and failing that, one with no category that has its name.
+// that setting, and failing that, one with no category that has its name. Some
+// agents list a provider before the model, in the same category.
 func nameSettings(options []gjson.Result) map[string]string {
 	categories := map[string]string{"mode": fsm.SettingMode, "model": fsm.SettingModel, "thought_level": fsm.SettingThought}
 	names, taken := map[string]string{}, map[string]bool{}
@@ -82,7 +86,18 @@ func nameSettings(options []gjson.Result) map[string]string {
 			}
 		}
 	}
-	assign(func(_, category string) string { return categories[category] })
+	assign(func(id, category string) string {
+		if id == fsm.SettingModel && category == "model" {
+			return id
+		}
+		return ""
+	})
+	assign(func(id, category string) string {
+		if category == "model" && strings.Contains(strings.ToLower(id), "provider") {
+			return ""
+		}
+		return categories[category]
+	})
 	assign(func(id, category string) string {
 		if category != "" {
 			return ""
@@ -99,9 +114,11 @@ func nameSettings(options []gjson.Result) map[string]string {
 }
 
 func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value string) {
-	if catalog.Setting == fsm.SettingMode {
-		for i := range catalog.Choices {
-			catalog.Choices[i].Level = t.profile.level(catalog.Choices[i].ID)
+	for i, choice := range catalog.Choices {
+		if catalog.Setting == fsm.SettingMode {
+			catalog.Choices[i].Level = t.profile.level(choice.ID)
+		} else if catalog.Permissions {
+			catalog.Choices[i].Level = cmp.Or(t.profile.Permissions[catalog.OptionID][choice.ID], t.profile.level(choice.ID))
 		}
 	}
 	if catalog.OptionID != "" || len(catalog.Choices) > 0 {
@@ -262,12 +279,17 @@ func (th *thread) optionFor(setting string) string {
 }
 
 // currentOptions returns the agent's last list of options, with the values that
-// it has confirmed since.
-func (th *thread) currentOptions() string {
+// it has confirmed since, and one that is to be shown.
+func (th *thread) currentOptions(shown fsm.OptionValue) string {
 	var options []string
 	for _, option := range gjson.Parse(th.options).Array() {
 		raw, current := option.Raw, option.Get("currentValue")
-		if value, ok := th.values[th.settings[optionID(option)]]; ok && value != scalar(current) {
+		setting := th.settings[optionID(option)]
+		value, ok := th.values[setting]
+		if setting == shown.Setting && shown.Value != "" {
+			value, ok = shown.Value, true
+		}
+		if ok && value != scalar(current) {
 			raw = replaceField(raw, "currentValue", encodeValue(value, current.IsBool()))
 		}
 		options = append(options, raw)

@@ -15,8 +15,9 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// simulation plays an editor, an agent and another host at random, through outages
-// and lapses. The agent comes back from every load in "code", which nobody asks for.
+// simulation plays an editor, an agent and another host at random, through outages,
+// lapses and kills. The agent comes back from a load in its widest
+// settings, or in those that it had, and the editor then sends its saved picks.
 type simulation struct {
 	*rig
 	random  *rand.Rand
@@ -24,8 +25,19 @@ type simulation struct {
 	serial  int
 	story   []string
 
-	mode, model string
-	closed      bool
+	config setup
+
+	mode, model, approve string
+	closed               bool
+	// given has the widest rank that people have asked for since they last narrowed
+	// the agent, by option. It is what a prompt may meet.
+	given map[string]int
+	// unrecorded is set while only the agent knows of a narrowing.
+	unrecorded bool
+	// loaded is set from a load until the next prompt, and picked has the options for
+	// which the editor has sent a saved pick since.
+	loaded bool
+	picked map[string]bool
 	// chores are the sets and loads that the agent has yet to answer, and turns its prompts.
 	chores, turns []gjson.Result
 	// The ids of requests that have had no reply, and of all dialogs.
@@ -36,18 +48,19 @@ func TestThePromisesHoldInAnyOrder(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, func(w *world) {
-				s := &simulation{random: rand.New(rand.NewPCG(seed, 0)), version: 1 + int(seed%2), mode: "ask", model: "small", serial: 100}
-				config := setup{version: s.version, options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}
+				s := &simulation{random: rand.New(rand.NewPCG(seed, 0)), version: 1 + int(seed%2), mode: "ask", model: "small", approve: "off", serial: 100}
+				s.given, s.picked = map[string]int{"style": ranks["ask"]}, map[string]bool{}
+				s.config = setup{version: s.version, options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}
 				if seed%3 == 0 {
-					config.policy = fsm.SetPolicy{Ceiling: new(fsm.LevelAsk), Auto: new(true)}
+					s.config.policy = fsm.SetPolicy{Ceiling: new(fsm.LevelAsk), Auto: new(true)}
 				}
-				s.rig = w.proxy(config).create(s.settings())
+				s.rig = w.proxy(s.config).create(s.settings())
 				defer func() {
 					if t.Failed() {
 						t.Log(strings.Join(s.story, "\n"))
 					}
 				}()
-				for range 40 {
+				for range 50 {
 					s.step()
 				}
 				s.settle()
@@ -56,7 +69,48 @@ func TestThePromisesHoldInAnyOrder(t *testing.T) {
 	}
 }
 
-func (s *simulation) settings() string { return options(s.model, "low", s.mode, false) }
+var ranks = map[string]int{"architect": 0, "ask": 1, "code": 2, "off": 0, "on": 1}
+
+func (s *simulation) settings() string {
+	return `"configOptions":[` + selectOption("style", "mode", s.mode, "ask", "architect", "code") + "," +
+		selectOption("llm", "model", s.model, "small", "large") + "," + selectOption("all", "permissions", s.approve, "off", "on") + "]"
+}
+
+// wanted draws an option that holds permissions, and a value that a person asks for.
+func (s *simulation) wanted() (option, value string) {
+	option, value = "style", s.pick("ask", "architect", "architect", "code")
+	if s.random.IntN(4) == 0 {
+		option, value = "all", s.pick("off", "on")
+	}
+	s.given[option] = max(s.given[option], ranks[value])
+	return option, value
+}
+
+// load has the editor load the session, and perhaps send what it has saved.
+func (s *simulation) load() {
+	s.speak(s.editor, request(s.open(&s.called), "session/resume", `{"sessionId":"s1"}`))
+	s.loaded, s.picked = true, map[string]bool{}
+}
+
+func (s *simulation) sendSavedPick() {
+	option := s.pick("style", "all")
+	if s.loaded && !s.picked[option] {
+		s.picked[option] = true
+		s.speak(s.editor, setOption(s.open(&s.called), option, map[string]string{"style": "code", "all": "on"}[option]))
+	}
+}
+
+// kill ends the proxy with whatever it has queued, and starts another.
+func (s *simulation) kill() {
+	s.note("killed")
+	s.cable.frayed.Store(false)
+	s.cable.cut.Store(true)
+	s.crash()
+	s.chores, s.turns, s.asked, s.called, s.dialogs = nil, nil, nil, nil, nil
+	s.rig = s.proxy(s.config)
+	s.load()
+	s.doChore(false)
+}
 
 func (s *simulation) pick(choices ...string) string { return choices[s.random.IntN(len(choices))] }
 
@@ -82,16 +136,18 @@ func (s *simulation) elsewhere(command fsm.Command) {
 }
 
 func (s *simulation) step() {
-	switch s.random.IntN(22) {
+	switch s.random.IntN(27) {
 	case 0, 1:
+		s.loaded = false
 		s.speak(s.editor, prompt(s.open(&s.called)))
 	case 2:
 		s.speak(s.editor, cancel())
 	case 3:
-		params := `{"sessionId":"s1","configId":"style","value":"` + s.pick("ask", "architect") + `"}`
-		s.speak(s.editor, request(s.open(&s.called), "session/set_config_option", params))
+		option, value := s.wanted()
+		s.picked[option] = true
+		s.speak(s.editor, setOption(s.open(&s.called), option, value))
 	case 4:
-		s.speak(s.editor, request(s.open(&s.called), "session/resume", `{"sessionId":"s1"}`))
+		s.load()
 	case 5:
 		if len(s.dialogs) > 0 {
 			s.speak(s.editor, click(s.pick(s.dialogs[max(0, len(s.dialogs)-2):]...), s.pick("yes", "no")))
@@ -110,7 +166,8 @@ func (s *simulation) step() {
 			s.elsewhere(fsm.Answer{Permission: pending[0].ID, Option: s.pick("yes", "no")})
 		}
 	case 13:
-		s.elsewhere(fsm.Set{Setting: fsm.SettingMode, Value: s.pick("ask", "architect")})
+		option, value := s.wanted()
+		s.elsewhere(fsm.Set{Setting: option, Value: value})
 	case 14:
 		s.elsewhere(fsm.CancelTurn{})
 	case 15:
@@ -132,8 +189,45 @@ func (s *simulation) step() {
 	case 21:
 		s.cable.cut.Store(false)
 		s.note("mended")
+	case 22, 23:
+		s.sendSavedPick()
+	case 24:
+		s.kill()
+	case 25:
+		option, value := s.wanted()
+		s.picked[option] = true
+		s.speak(s.editor, notify("session/set_config_option", fmt.Sprintf(`{"sessionId":"s1","configId":%q,"value":%q}`, option, value)))
+	case 26:
+		s.narrowForGood()
 	}
 	s.listen()
+}
+
+// narrowForGood has a person narrow the agent once all else has settled, so that
+// nothing wider is given any more. The log may be away meanwhile, and the proxy killed.
+func (s *simulation) narrowForGood() {
+	s.settle()
+	if s.closed {
+		return
+	}
+	away := s.random.IntN(2) == 0
+	s.cable.cut.Store(away)
+	s.note("narrowing; cut: %t", away)
+	s.speak(s.editor, setOption(s.open(&s.called), "style", "architect"))
+	s.wait(time.Second)
+	s.listen()
+	if len(s.chores) == 0 {
+		return // The session's state is not loaded.
+	}
+	s.doChore(false)
+	s.wait(time.Second)
+	s.given["style"] = ranks["architect"]
+	if away {
+		// Nothing can bring back a narrowing that both the log and the agent have lost.
+		s.unrecorded = true
+		s.kill()
+		s.unrecorded = false
+	}
 }
 
 func (s *simulation) doChore(refuse bool) {
@@ -150,7 +244,10 @@ func (s *simulation) doChore(refuse bool) {
 		for len(s.turns) > 0 {
 			s.endTurn()
 		}
-		s.mode, s.model, s.closed = "code", "small", false
+		s.model, s.closed = "small", false
+		if !s.unrecorded && s.random.IntN(3) > 0 {
+			s.mode, s.approve = "code", "on"
+		}
 	case chore.Get("method").Str == "session/close":
 		for len(s.turns) > 0 {
 			s.endTurn()
@@ -158,6 +255,8 @@ func (s *simulation) doChore(refuse bool) {
 		s.closed = true
 	case chore.Get("params.configId").Str == "llm":
 		s.model = chore.Get("params.value").Str
+	case chore.Get("params.configId").Str == "all":
+		s.approve = chore.Get("params.value").Str
 	default:
 		s.mode = chore.Get("params.value").Str
 	}
@@ -188,12 +287,14 @@ func (s *simulation) listen() {
 			s.replied(&s.asked, m)
 			s.checkReleased(m)
 		case "session/prompt":
-			if s.mode == "code" {
-				s.Fatal("a prompt reached the agent in a wider mode")
+			if ranks[s.mode] > s.given["style"] || ranks[s.approve] > s.given["all"] {
+				s.Fatalf("a prompt reached the agent in %s and %s, wider than people gave it: %v", s.mode, s.approve, s.given)
 			}
 			s.turns, started = append(s.turns, m), append(started, m.Get("id").Raw)
 		case "session/resume", "session/close", "session/set_config_option":
-			s.chores = append(s.chores, m)
+			if m.Get("id").Exists() { // This agent ignores notifications.
+				s.chores = append(s.chores, m)
+			}
 		}
 	}
 	for _, line := range s.editor.take(1 << 30) {

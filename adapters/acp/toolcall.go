@@ -169,23 +169,28 @@ func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
 		Title: cmp.Or(text(params.Get("title")), call.title, call.name), Description: text(params.Get("description")),
 		Kind: fsm.ToolKind(call.kind), Tool: call.name, ToolCall: id,
 		Input: json.RawMessage(call.input), Content: json.RawMessage(call.content), Volatile: t.profile.VolatileKeys,
+		HeldBack: t.profile.DoesRoutineWork,
 	}
 	ask.Paths, ask.Existing = call.files()
 	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
 		ask.Kind = fsm.KindSwitchMode
 	}
-	ask.Options = t.readAnswers(ask.Kind, params.Get("options"))
+	ask.Options = readAnswers(params.Get("options"))
+	kind := ask.Kind
+	namesMode := func(o fsm.Option) bool { return o.Kind.Effect() == fsm.Allow && t.profile.Modes[o.ID].Known() }
+	if kind == "" && slices.ContainsFunc(ask.Options, namesMode) {
+		kind = fsm.KindSwitchMode
+	}
+	for i, option := range ask.Options {
+		ask.Options[i] = t.profile.rate(option, kind)
+	}
 	return ask
 }
 
-func (t *Tracker) readAnswers(tool fsm.ToolKind, offered gjson.Result) []fsm.Option {
+func readAnswers(offered gjson.Result) []fsm.Option {
 	var options []fsm.Option
 	for _, item := range items(offered) {
 		option := fsm.Option{ID: text(item.Get("optionId")), Name: text(item.Get("name")), Kind: fsm.OptionKind(text(item.Get("kind")))}
-		option.LeadsTo = t.profile.Options[option.ID]
-		if tool == fsm.KindEdit && option.Kind == fsm.AllowAlways {
-			option.LeadsTo = cmp.Or(option.LeadsTo, t.profile.AlwaysEdit)
-		}
 		switch twin := slices.IndexFunc(options, func(o fsm.Option) bool { return o.ID == option.ID }); {
 		case len(options) > fsm.MaxOptions:
 			return options // That is enough for it to be refused.

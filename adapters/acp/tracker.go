@@ -26,6 +26,8 @@ type Tracker struct {
 	threads  map[string]*thread
 	calls    [2]map[string]*call // unanswered requests, by sender and id
 	arrivals int
+	// notices counts the sets that came as notifications.
+	notices int
 	// creating counts the unanswered requests for a new session.
 	creating int
 	tools    *toolCalls
@@ -41,9 +43,22 @@ type thread struct {
 	loading int
 	// early is what the agent reported before the result that names the session.
 	early fsm.Report
+	// announced is the newest update of the options during a load, as JSON.
+	announced string
+	// cwd is the directory that a load under way names, or the session's.
+	cwd string
+
+	// parent is the session that this one was forked from, or whose subagent it is.
+	parent    string
+	subagent  bool
+	subagents []string
+
+	// declined is not nil from a load until the next prompt, which is when an editor
+	// sends its saved picks. It has the settings for which one was declined.
+	declined map[string]bool
 
 	// prompts counts the prompts that the agent is at work on. In version 2 the
-	// agent says when it is running instead.
+	// agent says when it is running instead, as it does of a turn begun by steering.
 	prompts, turn      int
 	running, cancelled bool
 	trace              string
@@ -61,7 +76,9 @@ type call struct {
 	arrival int
 	thread  *thread
 	cwd     string
-	set     *setCall
+	// parent is the session that a fork copies.
+	parent string
+	set    *setCall
 	// turn is the thread's turn that a prompt belongs to.
 	turn int
 }
@@ -73,6 +90,8 @@ type fact struct {
 	trace    string
 	// call is the request that the message is, or that it answers or withdraws.
 	call *call
+	// set is what the editor asks for with the message.
+	set *setCall
 }
 
 // NewTracker returns a tracker that tries the given profiles before the built-in ones.
@@ -164,7 +183,7 @@ func (t *Tracker) expect(th *thread, id, method string, set *setCall) {
 func (t *Tracker) meet(f *fact) {
 	if th := f.thread; !th.opened && !th.shut() {
 		th.opened, th.unseen, th.closed = true, true, false
-		f.add(fsm.Open{Agent: t.names[agentSide], Report: th.early})
+		f.add(fsm.Open{Agent: t.names[agentSide], Cwd: th.cwd, Report: th.early})
 	}
 }
 
@@ -173,14 +192,17 @@ func (t *Tracker) editorSent(f *fact, m message) {
 		f.call.cwd = text(m.params.Get("cwd"))
 		if f.call.creates() {
 			t.creating++
+			if m.method == methodFork {
+				f.call.parent = m.session()
+			}
 			return
 		}
 	}
 	if m.method == methodInitialize {
 		t.names[editorSide] = name(first(m.params, "clientInfo.name", "info.name"))
 	}
-	concerns := []string{methodLoad, methodResume, methodClose, methodDelete, methodPrompt, methodSetMode, methodSetModel, methodSetOption}
-	if m.method != methodCancel && !slices.Contains(concerns, m.method) || m.session() == "" {
+	others := []string{methodLoad, methodResume, methodCancel, methodSetMode, methodSetModel, methodSetOption}
+	if !closes(m.method) && !prompts(m.method) && !slices.Contains(others, m.method) || m.session() == "" {
 		return
 	}
 	th := t.thread(m.session())
@@ -189,13 +211,14 @@ func (t *Tracker) editorSent(f *fact, m message) {
 	case methodLoad, methodResume:
 		if f.call != nil {
 			th.loading++
-			th.unseen = false
+			th.unseen, th.cwd, th.declined = false, cmp.Or(f.call.cwd, th.cwd), map[string]bool{}
 		}
-	case methodCancel, methodClose, methodDelete:
+	case methodCancel, methodClose, methodDelete, methodArchive:
 		// An agent may wait for its requests before it answers a close.
 		t.cancel(f)
-	case methodPrompt:
-		if th.trace = m.trace(); th.loading == 0 {
+	case methodPrompt, methodSteer:
+		th.trace, th.declined = m.trace(), nil
+		if th.loading == 0 {
 			t.meet(f)
 		}
 	default:
@@ -205,13 +228,22 @@ func (t *Tracker) editorSent(f *fact, m message) {
 
 func (t *Tracker) editorSet(f *fact, m message) {
 	th := f.thread
-	if th.shut() || f.call == nil {
-		return // Without an id it has no result, so nothing would settle its wish.
+	if th.shut() {
+		return
 	}
 	t.meet(f)
 	set := t.readSet(th, m)
-	f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
-	f.add(fsm.RelaySet{Setting: set.setting, Value: set.value, Level: t.profile.level(set.value), Wish: set.wish})
+	if f.call != nil {
+		f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
+	} else {
+		t.notices++
+		set.wish = "n" + strconv.Itoa(t.notices)
+	}
+	f.set = set
+	f.add(fsm.RelaySet{
+		Setting: set.setting, Value: set.value, Level: t.profile.level(set.value), Wish: set.wish,
+		Unanswered: f.call == nil, Saved: th.declined != nil && !th.declined[set.setting],
+	})
 }
 
 func (t *Tracker) cancel(f *fact) {
@@ -225,13 +257,18 @@ func (t *Tracker) cancel(f *fact) {
 // starts a turn.
 func (t *Tracker) prompted(th *thread, c *call) bool {
 	if t.version < 2 && (th.cancelled || th.prompts == 0) {
-		// A cancelled prompt may be answered late, or never.
-		th.turn, th.prompts, th.cancelled = th.turn+1, 0, false
+		th.nextTurn()
 	}
-	if th.prompts++; c != nil {
+	th.prompts++
+	if c != nil {
 		c.turn = th.turn
 	}
 	return t.version < 2
+}
+
+// nextTurn leaves earlier prompts behind. A cancelled one may be answered late, or never.
+func (th *thread) nextTurn() {
+	th.turn, th.prompts, th.running, th.cancelled = th.turn+1, 0, th.running && !th.cancelled, false
 }
 
 func (t *Tracker) withdrawn(from side, m message) fact {
@@ -257,22 +294,54 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 		t.creating--
 		if session := text(m.result.Get("sessionId")); session != "" {
 			f.thread = t.thread(session)
+			f.thread.parent, f.thread.subagent, f.thread.declined = c.parent, false, nil
+			if c.parent != "" {
+				f.thread.declined = map[string]bool{}
+			}
 			t.opened(f, fsm.OpenedNew, m.result)
 		}
 	case f.thread == nil:
 	case c.loads():
-		if f.thread.loading = max(0, f.thread.loading-1); !m.isError() {
-			t.opened(f, fsm.OpenedAgain, m.result)
-		}
+		t.loadReplied(f, m)
 	case f.thread.closed:
 	case c.method == methodPrompt:
 		t.promptReplied(f, m)
+	case c.method == methodSteer:
+		t.steeringReplied(f, m)
 	case c.set != nil:
 		f.add(t.setResult(f.thread, c.set, m))
-	case (c.method == methodClose || c.method == methodDelete) && !m.isError():
+	case closes(c.method) && !m.isError():
 		th := f.thread
 		*th = thread{id: th.id, closed: true, loading: th.loading, turn: th.turn + 1, values: map[string]string{}}
 		f.add(fsm.Close{})
+	}
+}
+
+// loadReplied counts the options that were announced during the load, if its result
+// has none. Other updates before the result are history.
+func (t *Tracker) loadReplied(f *fact, m message) {
+	th, announced := f.thread, f.thread.announced
+	th.loading, th.announced = max(0, th.loading-1), ""
+	if m.isError() {
+		return
+	}
+	if announced != "" && len(items(m.result.Get("configOptions"))) == 0 {
+		th.early = overlay(th.early, t.readOptions(th, gjson.Parse(announced)))
+		m.result = gjson.Parse(replaceField(m.result.Raw, "configOptions", "null"))
+	}
+	th.parent, th.subagent = "", false
+	t.opened(f, fsm.OpenedAgain, m.result)
+}
+
+// steeringReplied starts a turn that has no prompt. In version 1 nothing tells of
+// its end, so it lasts until that of the next prompt.
+func (t *Tracker) steeringReplied(f *fact, m message) {
+	if th := f.thread; t.version < 2 && m.result.Get("outcome").Str == "startedNewTurn" {
+		if th.cancelled {
+			th.nextTurn()
+		}
+		th.running = true
+		f.add(fsm.StartTurn{Observed: true})
 	}
 }
 
@@ -294,7 +363,7 @@ func (t *Tracker) opened(f *fact, how fsm.Opening, result gjson.Result) {
 	if !th.unseen {
 		th.prompts, th.running, th.cancelled = 0, false, false
 	}
-	th.opened, th.closed, th.early = true, false, fsm.Report{}
+	th.opened, th.closed, th.early, th.cwd = true, false, fsm.Report{}, cmp.Or(f.call.cwd, th.cwd)
 	f.add(fsm.Open{Agent: t.names[agentSide], Cwd: f.call.cwd, How: how, Report: report})
 }
 
@@ -310,15 +379,16 @@ func (t *Tracker) promptReplied(f *fact, m message) {
 	if f.call.turn != th.turn {
 		return
 	}
-	if th.prompts = max(0, th.prompts-1); th.prompts > 0 && !th.cancelled {
+	th.prompts = max(0, th.prompts-1)
+	if (th.prompts > 0 || th.running && m.isError()) && !th.cancelled {
 		return // Prompts that overlap make one turn.
 	}
 	reason := text(m.result.Get("stopReason"))
 	if m.isError() {
 		reason = "error"
 	}
-	th.cancelled, f.trace = false, th.trace
-	f.add(fsm.EndTurn{Reason: reason})
+	th.running, th.cancelled, f.trace = false, false, th.trace
+	f.add(fsm.EndTurn{Reason: reason, Refused: m.isError()})
 	if th.prompts > 0 {
 		f.add(fsm.StartTurn{Observed: true})
 	}

@@ -46,7 +46,11 @@ func TestAProfileGivesTheLevel(t *testing.T) {
 		{"@zed-industries/claude-code-acp", "dontAsk", fsm.LevelAsk},
 		{"codex-acp", "agent", fsm.LevelDefault},
 		{"OpenCode", "build", fsm.LevelBypass},
-		{"other", "build", fsm.LevelPlan},
+		{"other", "build", fsm.LevelUnknown},
+		{"qwen-code", "default", fsm.LevelAsk},
+		{"goose", "approve", fsm.LevelAsk},
+		{"goose", "auto", fsm.LevelYolo},
+		{"Kimi Code CLI", "auto", fsm.LevelYolo},
 		{"other", "code", fsm.LevelBypass},
 		{"gemini-cli", "code", fsm.LevelUnknown},
 	} {
@@ -107,12 +111,12 @@ func TestARequestIsFilledInFromItsToolCall(t *testing.T) {
 
 func TestOnlyEditsOfExistingFilesAreAutomatic(t *testing.T) {
 	for content, allowed := range map[string]bool{
-		`"content":[{"type":"diff","path":"/work/a","oldText":"a"}],"locations":[{"path":"/work/a"}]`: true,
-		`"content":[{"type":"diff","changes":[{"operation":"modify","path":"/work/a"}]}]`:             true,
-		`"content":[{"type":"diff","changes":[{"operation":"add","path":"/work/a"}]}]`:                false,
-		`"content":[{"type":"diff","path":"/work/a","oldText":""}]`:                                   false,
-		`"content":[{"type":"diff","path":"/work/a","oldText":"a"}],"locations":[{"path":"/work/b"}]`: false,
-		`"locations":[{"path":"/work/a"}]`:                                                            false,
+		`"content":[{"type":"diff","path":"/work/a","oldText":"a","newText":"b"}],"locations":[{"path":"/work/a"}]`: true,
+		`"content":[{"type":"diff","changes":[{"operation":"modify","path":"/work/a"}]}]`:                           true,
+		`"content":[{"type":"diff","changes":[{"operation":"add","path":"/work/a"}]}]`:                              false,
+		`"content":[{"type":"diff","path":"/work/a","oldText":""}]`:                                                 false,
+		`"content":[{"type":"diff","path":"/work/a","oldText":"a","newText":"b"}],"locations":[{"path":"/work/b"}]`: false,
+		`"locations":[{"path":"/work/a"}]`:                                                                          false,
 	} {
 		inWorld(t, func(w *world) {
 			r := w.proxy(setup{policy: fsm.SetPolicy{Auto: new(true)}}).create(modes("code"))

@@ -114,6 +114,8 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 func (m message) sender() (side, bool) {
 	has := func(prefix string) bool { return strings.HasPrefix(m.method, prefix) }
 	switch {
+	case m.method == "" && m.result.Get("outcome").Type == gjson.String: // That of steering.
+		return agentSide, false
 	case m.method == "" && m.result.Get("outcome").Exists():
 		return editorSide, true
 	case m.method == "":
@@ -121,7 +123,7 @@ func (m message) sender() (side, bool) {
 	case m.method == methodUpdate, m.method == methodPermission, has("fs/"), has("terminal/"), has("elicitation/"):
 		return agentSide, true
 	}
-	return editorSide, m.method == methodInitialize || has("session/")
+	return editorSide, m.method == methodInitialize || m.method == methodSteer || has("session/")
 }
 
 func (t *Tracker) guessSender(m message) side {

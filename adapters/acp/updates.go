@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ const (
 	updateToolCall    = "tool_call"
 	updateToolCallSet = "tool_call_update"
 	updateToolContent = "tool_call_content_chunk"
+	updateSubagent    = "subagent_update"
+	updateSpawned     = "subagent_spawned"
 	updateChat        = "agent_message_chunk"
 )
 
@@ -24,7 +27,7 @@ const (
 // an agent that announces its modes there.
 func matters(kind string) bool {
 	switch kind {
-	case updateMode, updateOptions, updateState, updateToolCall, updateToolCallSet, updateToolContent:
+	case updateMode, updateOptions, updateState, updateToolCall, updateToolCallSet, updateToolContent, updateSubagent, updateSpawned:
 		return true
 	}
 	return false
@@ -34,18 +37,47 @@ func (t *Tracker) agentSent(f *fact, m message) {
 	if m.method != methodPermission && m.method != methodUpdate || m.session() == "" {
 		return
 	}
-	th := t.thread(m.session())
-	switch {
-	case m.method == methodPermission && f.call != nil:
-		if f.thread = th; !th.shut() {
-			t.meet(f)
-			ask := t.readRequest(th, m.params)
-			ask.Key = f.call.key()
-			f.add(ask)
+	th, update := t.thread(m.session()), m.params.Get("update")
+	switch kind := update.Get("sessionUpdate").Str; {
+	case m.method == methodPermission:
+		if f.call != nil {
+			f.thread = th
+			t.asked(f, m.params)
 		}
-	case m.method == methodUpdate && th.loading == 0 && !th.closed:
+	case th.shut():
+	case kind == updateSubagent || kind == updateSpawned:
+		t.adopt(th, update)
+	case th.loading == 0:
 		f.thread = th
-		t.updated(f, m.params.Get("update"))
+		t.updated(f, update)
+	case kind == updateOptions:
+		th.announced = filled(update.Get("configOptions"))
+	}
+}
+
+func (t *Tracker) asked(f *fact, params gjson.Result) {
+	th := f.thread
+	// Until the result of session/new, an id that was used before may be the new session's.
+	provisional := t.creating > 0 && th.loading == 0 && !th.subagent && (!th.opened || th.unseen || !th.inTurn())
+	th.closed = th.closed && !provisional
+	if th.shut() {
+		return
+	}
+	t.meet(f)
+	ask := t.readRequest(th, params)
+	ask.Key, ask.Provisional = f.call.key(), provisional
+	f.add(ask)
+}
+
+// adopt notes a sub-agent's session, which is opened once it does something.
+func (t *Tracker) adopt(parent *thread, update gjson.Result) {
+	id := text(first(update, "sessionId", "subagentSessionId"))
+	if id == "" || id == parent.id {
+		return
+	}
+	if child := t.thread(id); !child.opened && !child.subagent && child.loading == 0 {
+		child.parent, child.subagent, child.cwd = parent.id, true, cmp.Or(text(update.Get("cwd")), parent.cwd)
+		parent.subagents = append(parent.subagents, id)
 	}
 }
 
@@ -67,9 +99,11 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 		return
 	}
 	th := f.thread
-	if th.reported(report); !th.opened {
+	th.reported(report)
+	if !th.opened {
 		// It is recorded with the opening: the result of session/new, if one is on its way.
-		if th.early = overlay(th.early, report); t.creating == 0 {
+		th.early = overlay(th.early, report)
+		if t.creating == 0 {
 			t.meet(f)
 		}
 		return

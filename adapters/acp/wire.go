@@ -55,9 +55,10 @@ func outcomeLine(id, option string) string {
 	return envelope{ID: json.RawMessage(id), Result: rawJSON(result)}.line()
 }
 
-// cancelledPromptLine answers a prompt that the agent never saw.
-func cancelledPromptLine(id string, version int64) string {
-	if version >= 2 {
+// cancelledPromptLine answers a prompt that the agent never saw. Only a result that
+// ends the turn has a reason.
+func cancelledPromptLine(id string, endsTurn bool) string {
+	if !endsTurn {
 		// A result would say that the prompt was accepted.
 		return envelope{ID: json.RawMessage(id), Error: &rpcError{codeCancelled, "turnstile: the prompt was cancelled"}}.line()
 	}

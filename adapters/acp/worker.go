@@ -63,9 +63,9 @@ func (c *connection) work(l *link, waker <-chan struct{}) {
 		}
 	}
 	// The log is unreachable. The host goes on trying a detachment by itself.
-	var epoch uint64
-	c.locked(func() { epoch = l.epoch })
-	_, _ = session.Do(ctx, fsm.Detach{Epoch: epoch, Reason: errEnded.Error()})
+	detach := fsm.Detach{Reason: errEnded.Error()}
+	c.locked(func() { detach.Epoch, detach.Unrecorded = l.epoch, l.dropped || len(l.jobs) > 1 })
+	_, _ = session.Do(ctx, detach)
 }
 
 // run tries a job once, and reports false if the log could not be reached.

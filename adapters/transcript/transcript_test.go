@@ -240,7 +240,7 @@ func TestATaskStreamIsAnsweredAcrossFiles(t *testing.T) {
 }
 
 func TestWhatTheRulesRefuseIsABadLine(t *testing.T) {
-	for _, bad := range []string{taskMode("t", strings.Repeat("m", fsm.MaxNameBytes+1)), taskMode(strings.Repeat("t", 300), "plan")} {
+	for _, bad := range []string{`{"type":"permission_request","taskId":"t","requestId":"` + strings.Repeat("r", fsm.MaxNameBytes+1) + `"}`, taskMode(strings.Repeat("t", 300), "plan")} {
 		s := newStore(t)
 		_, err := s.try(file(taskMode("t", "plan"), "", bad, taskMode("t", "yolo")))
 		if got, ok := errors.AsType[*transcript.LineError](err); !ok || got.Line != 3 {

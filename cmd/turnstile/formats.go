@@ -95,6 +95,8 @@ func describeEvent(payload fsm.Payload) string {
 		return e.Setting + " " + e.Value
 	case fsm.ChangeConfirmed:
 		return e.Setting + " " + e.Value
+	case fsm.ChangeDeclined:
+		return fmt.Sprintf("%s %s: %s", e.Setting, e.Value, e.Reason)
 	case fsm.ChangeFailed:
 		return fmt.Sprintf("%s %s: %s", e.Setting, e.Value, e.Reason)
 	case fsm.PermissionRequested:

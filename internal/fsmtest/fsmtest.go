@@ -27,6 +27,9 @@ func Seed() {
 // Cwd is the working directory of every drawn session.
 const Cwd = "/repo"
 
+// ApproveAll names an option that holds permissions, which is "on" or "off".
+const ApproveAll = "all"
+
 // Modes returns a mode of each level, named for it, and one of unknown level.
 func Modes() []fsm.Choice {
 	modes := []fsm.Choice{{ID: "odd"}}
@@ -91,7 +94,7 @@ func (d drawer) command(linked bool) fsm.Command {
 	case "set":
 		name := d.setting()
 		if linked && d.flip("relayed") {
-			return fsm.RelaySet{Setting: name, Value: d.value(name), Wish: fmt.Sprint("r", d.Version)}
+			return fsm.RelaySet{Setting: name, Value: d.value(name), Wish: fmt.Sprint("r", d.Version), Saved: d.flip("saved")}
 		}
 		return fsm.Set{Setting: name, Value: d.value(name)}
 	case "report":
@@ -99,7 +102,8 @@ func (d drawer) command(linked bool) fsm.Command {
 	case "infer":
 		return fsm.Report{Mode: d.mode(), Inferred: true}
 	case "turn":
-		return pick[fsm.Command](d.t, "turn", fsm.StartTurn{}, fsm.StartTurn{}, fsm.StartTurn{Observed: true}, fsm.CancelTurn{}, fsm.EndTurn{})
+		return pick[fsm.Command](d.t, "turn", fsm.StartTurn{}, fsm.StartTurn{}, fsm.StartTurn{Observed: true}, fsm.CancelTurn{},
+			fsm.EndTurn{}, fsm.EndTurn{Refused: true})
 	case "policy":
 		return d.policy()
 	case "open":
@@ -117,7 +121,7 @@ func (d drawer) other() fsm.Command {
 		release = fsm.Release{Permission: d.Undelivered[0].Permission, Option: d.Undelivered[0].Option}
 	}
 	return pick[fsm.Command](d.t, "other",
-		release, release, fsm.Detach{Epoch: d.Link.Epoch}, fsm.Close{}, fsm.Expire{}, fsm.CheckPrompt{},
+		release, release, fsm.Detach{Epoch: d.Link.Epoch, Unrecorded: d.flip("unrecorded")}, fsm.Close{}, fsm.Expire{}, fsm.CheckPrompt{},
 		fsm.Cancel{Permission: d.permission()}, fsm.Revoke{Grant: pick(d.t, "grant", "g1", "g2")},
 		fsm.Label{Labels: map[string]string{"team": pick(d.t, "team", "", "red", "blue")}},
 		fsm.ReportActivity{Content: "searched <the> files"}, d.result(d.Setting(d.setting())),
@@ -131,12 +135,15 @@ func (d drawer) other() fsm.Command {
 func (d drawer) mode() string { return pick(d.t, "mode", Modes()...).ID }
 
 func (d drawer) setting() string {
-	return pick(d.t, "setting", fsm.SettingMode, fsm.SettingMode, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought, "tone")
+	return pick(d.t, "setting", fsm.SettingMode, fsm.SettingMode, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought, "tone", ApproveAll)
 }
 
 func (d drawer) value(setting string) string {
-	if setting == fsm.SettingMode {
+	switch setting {
+	case fsm.SettingMode:
 		return d.mode()
+	case ApproveAll:
+		return pick(d.t, "approve all", "off", "off", "on")
 	}
 	return pick(d.t, "value", "small", "large", "off", "2048")
 }
@@ -150,6 +157,9 @@ func (d drawer) attach() fsm.Attach {
 		ID: fmt.Sprint("a", d.Version), Owner: "host", Lease: time.Minute, Cwd: Cwd,
 		How: d.opening(), Report: d.report(), ModeFromNextTurn: d.flip("mode from next turn"),
 	}
+	if d.flip("follows") {
+		attach.Follows = d.Link.Epoch
+	}
 	if d.Version == 0 {
 		attach.Report.Catalogs, attach.Policy = []fsm.Catalog{{Setting: fsm.SettingMode, Choices: Modes()}}, d.policy()
 	}
@@ -161,10 +171,16 @@ func (d drawer) report() fsm.Report {
 	if d.flip("options") {
 		report.Thought, report.Options = new(fsm.NamedThought(d.value(""))), []fsm.OptionValue{{Setting: "tone", Value: d.value("")}}
 		report.Catalogs = []fsm.Catalog{{Setting: fsm.SettingThought, OptionID: "effort"}, {Setting: "tone", OptionID: "tone"}}
+		if d.Link.Epoch > 0 && d.flip("permissions") {
+			report.Options = append(report.Options, fsm.OptionValue{Setting: ApproveAll, Value: d.value(ApproveAll)})
+			report.Catalogs = append(report.Catalogs,
+				fsm.Catalog{Setting: ApproveAll, OptionID: ApproveAll, Permissions: true, Choices: []fsm.Choice{{ID: "off"}, {ID: "on"}}})
+		}
 	}
-	if report.Complete = d.flip("complete"); report.Complete {
+	report.Complete = d.flip("complete")
+	if report.Complete {
 		gone := d.mode()
-		modes := fsm.Catalog{Setting: fsm.SettingMode}
+		modes := fsm.Catalog{Setting: fsm.SettingMode, Choices: []fsm.Choice{{}, {ID: "plan"}}} // The rules drop one, and level the other.
 		for _, mode := range Modes() {
 			if mode.ID != gone {
 				modes.Choices = append(modes.Choices, mode)

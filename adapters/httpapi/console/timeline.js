@@ -94,6 +94,7 @@ export class Timeline {
         return data.cleared ? "cleared" : String(data.thought.value ?? data.thought.budgetTokens ?? (data.thought.enabled ? "on" : "off"));
       case "change_requested":
       case "change_confirmed":
+      case "change_declined":
       case "change_failed":
       case "option_changed":
         return `${data.setting}: ${data.value}${data.reason ? ` (${data.reason})` : ""}`;
