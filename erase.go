@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -13,49 +12,39 @@ import (
 )
 
 // Erase deletes all that is stored of the session, and leaves a tombstone that
-// keeps its id from being used again. It is final. If it is interrupted, running
-// it again finishes the work. It also works on a damaged session.
+// keeps its id from being used again. It is final, and also works on a damaged
+// session.
+//
+// An error after the tombstone matches [eventlog.ErrUnknownOutcome]. Erasing the
+// session again then finishes the work, and so does any [Host.Prune].
 func (s *Session) Erase(ctx context.Context, options ...CallOption) error {
 	return s.send(ctx, fsm.Erase{}, options)
 }
 
-// Prune erases the sessions that were closed or detached, and have not changed,
-// for longer than an age. It returns their ids, also beside an error.
-func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOption) ([]string, error) {
-	if age < 0 {
-		return nil, fmt.Errorf("%w: the age %s is negative", eventlog.ErrInvalid, age)
+// unfinishedError is a failure that follows a tombstone.
+type unfinishedError struct{ cause error }
+
+func (e unfinishedError) Error() string {
+	return fmt.Sprintf("the erasure is recorded, but some of the data is still stored: %v; erase or prune again to finish", e.cause)
+}
+
+// Is hides the kinds of the cause that say that nothing was written.
+func (e unfinishedError) Is(target error) bool {
+	if target == eventlog.ErrUnavailable || target == eventlog.ErrConflict {
+		return false
 	}
-	page, err := h.Sessions(ctx, projections.Query{})
-	var erased []string
-	var newest eventlog.Position
-	for _, session := range page.Items {
-		if session.Phase != fsm.Closed && session.Phase != fsm.Detached || time.Since(session.Updated) < age {
-			continue
-		}
-		// The version spares a session that has been loaded again since the list.
-		only := []CallOption{IfVersion(session.Version), func(c *Call) { c.pruning = true }}
-		result, failure := h.Session(session.ID).Do(ctx, fsm.Erase{}, append(only, options...)...)
-		if failure == nil {
-			erased, newest = append(erased, session.ID), result.Position
-		} else if !errors.Is(failure, fsm.ErrVersion) {
-			err = failure
-			break
-		}
-	}
-	if len(erased) > 0 {
-		err = errors.Join(err, h.dropCheckpoints(ctx, newest))
-	}
-	return erased, err
+	return target == eventlog.ErrUnknownOutcome || errors.Is(e.cause, target)
 }
 
 func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 	result, err := h.commit(ctx, call)
 	if errors.Is(err, eventlog.ErrCorrupt) {
-		result, err = h.eraseDamaged(ctx, call)
+		result, err = h.eraseDamaged(ctx, call, err)
 	}
-	if err == nil {
-		err = h.log.Purge(ctx, call.Session, result.Position)
+	if err != nil {
+		return result, err
 	}
+	err = h.log.Purge(ctx, call.Session, result.Position)
 	if err == nil {
 		// A snapshot never replaces a later one, so no slow host can bring back the text.
 		err = h.states.writeSnapshot(ctx, result.head())
@@ -63,26 +52,29 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 	if err == nil && !call.pruning {
 		err = h.dropCheckpoints(ctx, result.Position)
 	}
-	return result, err
+	if err != nil {
+		return result, unfinishedError{err}
+	}
+	return result, nil
 }
 
 // eraseDamaged needs only the session's last position, and a version past all others.
-func (h *Host) eraseDamaged(ctx context.Context, call Call) (Result, error) {
-	at := &head{}
-	for done := false; !done; {
-		done = true
-		for commit, err := range h.log.Read(ctx, call.Session, at.position) {
-			if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok && damage.Position > at.position {
-				at.position, done = damage.Position, false
-				at.state.Version += eventlog.MaxCommitBytes // More than one commit can hold.
-				break
-			} else if err != nil {
-				return Result{}, err
-			}
-			at.position, at.state.Version = commit.Position, max(at.state.Version, commit.Version+uint64(len(commit.Records))-1)
-		}
+func (h *Host) eraseDamaged(ctx context.Context, call Call, damage error) (Result, error) {
+	end, err := findEnd(ctx, h.log, call.Session)
+	if err != nil {
+		return Result{}, err
 	}
-	at.state.Version = max(at.state.Version, h.states.snapshot(ctx, call.Session).state.Version)
+	if end.erased != nil {
+		// The damage is a purge that was cut short, and its tombstone stands.
+		h.states.keep(end.erased)
+		return h.commit(ctx, call)
+	}
+	if call.pruning {
+		// Nothing shows that the session has ended.
+		return Result{}, damage
+	}
+	at := &head{position: end.position}
+	at.state.Version = max(end.version, h.states.snapshot(ctx, call.Session).state.Version)
 	decision, err := fsm.Decide(at.state, call.Command, h.env(call))
 	if err != nil {
 		return Result{}, err
@@ -92,6 +84,38 @@ func (h *Host) eraseDamaged(ctx context.Context, call Call) (Result, error) {
 	}
 	h.states.forget(call.Session)
 	return h.append(ctx, at, call.Actor, decision)
+}
+
+// sessionEnd is where the history of a damaged session ends.
+type sessionEnd struct {
+	position eventlog.Position
+	// version is at or past that of every event.
+	version uint64
+	// erased is the session's head if its newest commit is a tombstone.
+	erased *head
+}
+
+// findEnd reads a session to its end, past any damage.
+func findEnd(ctx context.Context, log eventlog.Log, session string) (end sessionEnd, err error) {
+	for done := false; !done; {
+		done = true
+		for commit, err := range log.Read(ctx, session, end.position) {
+			end.erased = nil
+			if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok && damage.Position > end.position {
+				end.position, done = damage.Position, false
+				end.version += eventlog.MaxCommitBytes // More than one commit can hold.
+				break
+			} else if err != nil {
+				return end, err
+			}
+			end.position = commit.Position
+			end.version = max(end.version, commit.Version+uint64(len(commit.Records))-1)
+			if isTombstone(commit) {
+				end.erased, _, _ = new(head).follow(commit) // One that cannot be read counts as none.
+			}
+		}
+	}
+	return end, nil
 }
 
 // dropCheckpoints deletes every checkpoint that may hold what was erased before a

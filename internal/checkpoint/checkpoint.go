@@ -167,6 +167,17 @@ func (s Store) Has(ctx context.Context, name string) bool {
 	return c.revision != 0
 }
 
+// HoldsDataBefore reports whether a checkpoint of any version may hold data from
+// before a position.
+func (s Store) HoldsDataBefore(ctx context.Context, name string, position eventlog.Position) (bool, error) {
+	c, err := s.get(ctx, name)
+	return c.holdsDataBefore(position), err
+}
+
+func (c stored) holdsDataBefore(position eventlog.Position) bool {
+	return c.revision != 0 && (c.Version == "" || c.Size > 0 && c.Cursor.Position() < position)
+}
+
 // Delete removes a checkpoint.
 func (s Store) Delete(ctx context.Context, name string) error {
 	c, err := s.get(ctx, name)
@@ -195,7 +206,7 @@ func (s Store) Drop(ctx context.Context, before eventlog.Position) error {
 		if err != nil {
 			return err
 		}
-		if c.Version == "" || c.Size > 0 && c.Cursor.Position() < before {
+		if c.holdsDataBefore(before) {
 			doomed = append(doomed, key)
 		} else if c.Parts > 0 {
 			parts = slices.DeleteFunc(parts, func(part string) bool { return strings.HasPrefix(part, partPrefix+c.Group+"/") })
