@@ -10,15 +10,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/klauspost/compress/s2"
 
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/internal/codec"
 )
 
 const (
@@ -26,6 +24,10 @@ const (
 	partPrefix = "p/"
 	partBytes  = eventlog.MaxValueBytes - 4<<10
 	attempts   = 4
+	// saveTimeout bounds a write in parts, so that others can tell when it is over.
+	saveTimeout = 2 * time.Minute
+	// cleanupTimeout is how long the parts of a write may take to delete after it.
+	cleanupTimeout = 10 * time.Second
 )
 
 // Store is the checkpoints of one version in one bucket.
@@ -47,7 +49,7 @@ type header struct {
 	Version string          `json:"version"`
 	Cursor  eventlog.Cursor `json:"cursor"`
 	Size    int             `json:"size"`
-	Group   string          `json:"group,omitempty"`
+	Group   group           `json:"group,omitempty"`
 	Parts   int             `json:"parts,omitempty"`
 	Sum     uint32          `json:"sum"`
 }
@@ -56,8 +58,6 @@ type header struct {
 func (h header) sum(name string, packed []byte) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(packed), crc32.IEEETable, []byte(name+h.Cursor.String()))
 }
-
-func (h header) part(i int) string { return fmt.Sprintf("%s%s/%d", partPrefix, h.Group, i) }
 
 type stored struct {
 	header
@@ -96,7 +96,7 @@ func (s Store) unpack(ctx context.Context, name string, c stored) (data []byte, 
 	}
 	packed := slices.Clip(c.first)
 	for i := range c.Parts {
-		part, _, err := s.Log.Bucket(s.Bucket).Get(ctx, c.part(i))
+		part, _, err := s.Log.Bucket(s.Bucket).Get(ctx, c.Group.part(i))
 		if part == nil {
 			return nil, false, err
 		}
@@ -109,27 +109,53 @@ func (s Store) unpack(ctx context.Context, name string, c stored) (data []byte, 
 	return data, damage == nil, nil
 }
 
-// Save stores a checkpoint, unless a good one from a later place is there.
+// Save stores a checkpoint, unless a good one from a later place is there. If it
+// fails, it may outlast ctx to delete the parts that it has written.
 func (s Store) Save(ctx context.Context, name string, cursor eventlog.Cursor, data []byte) error {
-	bucket, packed := s.Log.Bucket(s.Bucket), s2.Encode(nil, data)
+	packed := s2.Encode(nil, data)
 	parts := slices.Collect(slices.Chunk(packed, partBytes))
 	h := header{Version: s.Version, Cursor: cursor, Size: len(data), Parts: len(parts) - 1}
-	if h.Sum = h.sum(name, packed); h.Parts > 0 {
-		h.Group = codec.NewID()
+	h.Sum = h.sum(name, packed)
+	if h.Parts > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, saveTimeout)
+		defer cancel()
+		deadline, _ := ctx.Deadline()
+		h.Group = newGroup(name, deadline)
+		if err := s.putParts(ctx, h.Group, parts[1:]); err != nil {
+			return err
+		}
 	}
-	line, err := json.Marshal(h)
-	for i := 0; i < h.Parts && err == nil; i++ {
-		_, err = bucket.Put(ctx, h.part(i), parts[i+1], 0)
-	}
-	unused := h
-	if err == nil {
-		unused, err = s.swap(ctx, name, h, slices.Concat(line, []byte("\n"), parts[0]))
-	}
+	unused, err := s.swap(ctx, name, h, parts[0])
 	return errors.Join(err, s.deleteParts(ctx, unused))
 }
 
-// swap puts a value in place, and returns whichever header is no longer needed.
-func (s Store) swap(ctx context.Context, name string, h header, value []byte) (header, error) {
+// putParts stores all of a group, or none.
+func (s Store) putParts(ctx context.Context, g group, parts [][]byte) error {
+	// A writer that was killed or cut off could not clean up, so the next one does.
+	abandoned, err := s.Abandoned(ctx)
+	if err == nil {
+		err = s.deleteKeys(ctx, abandoned)
+	}
+	if err != nil {
+		return err
+	}
+	for i, part := range parts {
+		if _, err := s.Log.Bucket(s.Bucket).Put(ctx, g.part(i), part, 0); err != nil {
+			return errors.Join(err, s.deleteParts(ctx, header{Group: g, Parts: i + 1}))
+		}
+	}
+	return nil
+}
+
+// swap puts a header and the start of its data in place, and returns whichever
+// header is no longer needed.
+func (s Store) swap(ctx context.Context, name string, h header, first []byte) (header, error) {
+	line, err := json.Marshal(h)
+	if err != nil {
+		return h, err
+	}
+	value := slices.Concat(line, []byte("\n"), first)
 	for attempt := 1; ; attempt++ {
 		old, err := s.get(ctx, name)
 		if err != nil {
@@ -145,20 +171,28 @@ func (s Store) swap(ctx context.Context, name string, h header, value []byte) (h
 		case err == nil:
 			return old.header, nil
 		case !errors.Is(err, eventlog.ErrConflict):
-			return header{}, err // Either may be in place.
+			return s.loser(ctx, name, h, old.header), err
 		case attempt == attempts:
 			return h, err
 		}
 	}
 }
 
-func (s Store) deleteParts(ctx context.Context, h header) error {
-	for i := range h.Parts {
-		if err := s.Log.Bucket(s.Bucket).Delete(ctx, h.part(i)); err != nil {
-			return err
-		}
+// loser returns the header that is not in place after a put with an unknown outcome,
+// or the zero header if it cannot tell.
+func (s Store) loser(ctx context.Context, name string, h, old header) header {
+	if h.Parts == 0 && old.Parts == 0 {
+		return header{}
 	}
-	return nil
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	switch now, err := s.get(ctx, name); {
+	case err != nil:
+		return header{}
+	case now.header == h:
+		return old
+	}
+	return h
 }
 
 // Has reports whether a checkpoint of any version is known to exist.
@@ -191,31 +225,18 @@ func (s Store) Delete(ctx context.Context, name string) error {
 // their version, and the parts that no checkpoint uses. Those that hold only a
 // cursor stay.
 func (s Store) Drop(ctx context.Context, before eventlog.Position) error {
-	bucket := s.Log.Bucket(s.Bucket)
-	parts, err := bucket.Keys(ctx, partPrefix)
+	names, err := s.Names(ctx)
 	if err != nil {
 		return err
 	}
-	heads, err := bucket.Keys(ctx, headPrefix)
-	if err != nil {
-		return err
-	}
-	var doomed []string
-	for _, key := range heads {
-		c, err := s.get(ctx, strings.TrimPrefix(key, headPrefix))
+	for _, name := range names {
+		stale, err := s.HoldsDataBefore(ctx, name, before)
+		if stale && err == nil {
+			err = s.Log.Bucket(s.Bucket).Delete(ctx, headPrefix+name)
+		}
 		if err != nil {
 			return err
 		}
-		if c.holdsDataBefore(before) {
-			doomed = append(doomed, key)
-		} else if c.Parts > 0 {
-			parts = slices.DeleteFunc(parts, func(part string) bool { return strings.HasPrefix(part, partPrefix+c.Group+"/") })
-		}
 	}
-	for _, key := range append(doomed, parts...) {
-		if err := bucket.Delete(ctx, key); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.DropUnusedParts(ctx)
 }
