@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 )
 
 // agenda is the projection that a host sweeps by: the deadlines of pending
@@ -28,7 +29,7 @@ type agendaState struct {
 	Links     map[string]fsm.Link             `json:"links"`
 }
 
-func (*agenda) Name() string { return "agenda.1" }
+func (*agenda) Name() string { return checkpoint.BuiltIn + "agenda.2" }
 
 func (a *agenda) Apply(_ context.Context, event fsm.Event) error {
 	a.mu.Lock()

@@ -125,20 +125,28 @@ func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) er
 	for _, view := range views {
 		if h.checkpoints().Has(ctx, view.Name()) {
 			// If this fails, the checkpoint is dropped with the others.
-			_ = h.refresh(ctx, projections.Config{}, view)
+			_, _ = refresh(ctx, h.log, projections.Config{}, view)
 		}
 	}
-	return h.checkpoints().Drop(ctx, erased)
+	if err := h.checkpoints().DropRetired(ctx); err != nil {
+		return err
+	}
+	if err := h.checkpoints().Drop(ctx, erased); err != nil {
+		return err
+	}
+	return h.states.snapshots.DropUnusedParts(ctx)
 }
 
-// refresh brings the checkpoints of projections up to the head of the log.
-func (h *Host) refresh(ctx context.Context, config projections.Config, views ...projections.Projection) error {
-	runner := projections.Start(h.log, config, views...)
-	err := runner.Sync(ctx)
+// refresh brings the checkpoints of projections up to the head of the log, unless
+// there are damaged sessions, which it returns.
+func refresh(ctx context.Context, log eventlog.Log, config projections.Config, views ...projections.Projection) ([]projections.Damage, error) {
+	config.IsolateDamaged = true
+	runner := projections.Start(log, config, views...)
+	damaged, err := syncPastErasures(ctx, runner)
 	if err == nil {
 		err = runner.Checkpoint(ctx)
 	}
-	return errors.Join(err, runner.Close())
+	return damaged, errors.Join(err, runner.Close())
 }
 
 func (h *Host) checkpoints() checkpoint.Store {

@@ -104,9 +104,10 @@ func (p *pruner) findTombstones(ctx context.Context) (map[string]tombstone, erro
 
 func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
 	page, err := p.host.Sessions(ctx, projections.Query{})
-	if err != nil {
+	if err != nil && len(page.Damaged) == 0 {
 		return err
 	}
+	p.skipped = append(p.skipped, damageError("prune", page.Damaged))
 	for _, session := range page.Items {
 		if session.Phase != fsm.Closed && session.Phase != fsm.Detached || time.Since(session.Updated) < age {
 			continue

@@ -2,6 +2,7 @@ package turnstile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -18,7 +19,11 @@ const rebuildConcurrency = 8
 
 // Rebuild deletes all snapshots and the checkpoints of the host's projections, and
 // makes them again from the log alone. It appends nothing, and leaves the
-// checkpoints of other projections and of relays alone.
+// checkpoints of other projections and of relays alone. It also deletes what
+// unfinished writes and earlier versions of the projections have left.
+//
+// If sessions are damaged, the snapshots of all others are still made, and the error
+// matches [eventlog.ErrCorrupt] and names them.
 //
 // Other hosts may go on working. One that has loaded a wrong snapshot or
 // checkpoint keeps it in memory until it is restarted.
@@ -26,21 +31,26 @@ func (h *Host) Rebuild(ctx context.Context, options ...ScanOption) (Progress, er
 	ctx, cancel := h.bind(ctx)
 	defer cancel()
 	count := &census{tally: newScan(options), needsSnapshot: map[string]bool{}}
-	if err := h.rebuild(ctx, count); err != nil {
+	damaged, err := h.rebuild(ctx, count)
+	if err != nil {
 		return count.tally.Progress, fmt.Errorf("rebuild: %w", err)
 	}
-	return count.tally.Progress, nil
+	return count.tally.Progress, damageError("rebuild", damaged)
 }
 
-func (h *Host) rebuild(ctx context.Context, count *census) error {
+func (h *Host) rebuild(ctx context.Context, count *census) ([]projections.Damage, error) {
 	if err := h.dropSnapshots(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	if err := h.resetViews(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	if err := h.refresh(ctx, projections.Config{FromZero: true}, append(builtinViews(), count)...); err != nil {
-		return err
+	damaged, err := refresh(ctx, h.log, projections.Config{FromZero: true}, append(builtinViews(), count)...)
+	if err != nil {
+		return nil, err
+	}
+	for _, damage := range damaged {
+		delete(count.needsSnapshot, damage.Session)
 	}
 	var sessions []string
 	for session, needed := range count.needsSnapshot {
@@ -48,7 +58,7 @@ func (h *Host) rebuild(ctx context.Context, count *census) error {
 			sessions = append(sessions, session)
 		}
 	}
-	return h.takeSnapshots(ctx, sessions)
+	return damaged, h.takeSnapshots(ctx, sessions)
 }
 
 // builtinViews returns empty copies of the projections that a host reads.
@@ -68,24 +78,23 @@ func (h *Host) dropSnapshots(ctx context.Context) error {
 	return err
 }
 
-// resetViews deletes the host's checkpoints, and starts from zero the projections
-// that are running. They stop first, or they could write again what they loaded.
-func (h *Host) resetViews(ctx context.Context) (err error) {
-	v := &h.views
-	v.mu.Lock()
-	running := v.runners
-	v.runners = nil
-	for _, runner := range running {
-		_ = runner.Close() // It fails only to write a checkpoint that is about to go.
-	}
-	for _, view := range builtinViews() {
-		if err = h.checkpoints().Delete(ctx, view.Name()); err != nil {
-			break
+// resetViews deletes the host's checkpoints, so that its projections start from zero.
+// They stop first, or they could write again what they loaded.
+func (h *Host) resetViews(ctx context.Context) error {
+	store := h.checkpoints()
+	sweeping, err := h.views.reset(func() error {
+		for _, view := range builtinViews() {
+			if err := store.Delete(ctx, view.Name()); err != nil {
+				return err
+			}
 		}
-	}
-	v.mu.Unlock()
-	for view := range running {
-		if _, closed := h.runner(view); closed != nil {
+		if err := store.DropRetired(ctx); err != nil {
+			return err
+		}
+		return store.DropUnusedParts(ctx)
+	})
+	if sweeping {
+		if _, closed := h.runner(&h.views.agenda); closed != nil {
 			return closed
 		}
 	}
@@ -97,11 +106,24 @@ func (h *Host) takeSnapshots(ctx context.Context, sessions []string) error {
 	return inParallel(ctx, rebuildConcurrency, sessions, func(ctx context.Context, session string) error {
 		from := h.states.snapshot(ctx, session)
 		at, err := h.states.catchUp(ctx, session, from, math.MaxUint64)
+		if errors.Is(err, eventlog.ErrCorrupt) {
+			at, err = erasedHead(ctx, h.log, session, err)
+		}
 		if err != nil || at == from || at.minWriter > eventlog.Format {
 			return err
 		}
 		return h.states.writeSnapshot(ctx, at)
 	})
+}
+
+// erasedHead returns the head of a session whose damage is only a purge that was cut
+// short. For any other it returns the damage.
+func erasedHead(ctx context.Context, log eventlog.Log, session string, damage error) (*head, error) {
+	end, err := findEnd(ctx, log, session)
+	if err == nil && end.erased == nil {
+		err = damage
+	}
+	return end.erased, err
 }
 
 func inParallel(ctx context.Context, limit int, names []string, do func(context.Context, string) error) error {

@@ -33,8 +33,6 @@ const (
 	restoreWindow      = 32_000
 	restoreWindowBytes = 32 << 20
 	restoreConcurrency = 512
-	// maxNamedSessions bounds how many sessions one error names.
-	maxNamedSessions = 10
 
 	remedyCut = "what came before is kept, and a whole copy adds the rest"
 )
@@ -45,9 +43,9 @@ const (
 //
 // Commits that the log already has are skipped, so a restore can be repeated or
 // continued. A session that was erased here stays erased. One whose history here
-// is another is left alone: the others are restored, and the error matches
+// is another, or is damaged, is left alone: the others are restored, and the error matches
 // [ErrDiverged]. On a bad line, what came before is kept and the error matches
-// [ErrBadExport].
+// [ErrBadExport]. It also does once an export of damaged sessions has been restored.
 func (h *Host) Restore(ctx context.Context, r io.Reader, options ...ScanOption) (Progress, error) {
 	ctx, cancel := h.bind(ctx)
 	defer cancel()
@@ -63,7 +61,7 @@ func (h *Host) Restore(ctx context.Context, r io.Reader, options ...ScanOption) 
 	if err == nil {
 		err = work.finish(ctx)
 	}
-	if err = errors.Join(err, work.divergence()); err != nil {
+	if err = errors.Join(err, work.divergence(), work.incompleteness()); err != nil {
 		return work.tally.Progress, fmt.Errorf("restore: %w", err)
 	}
 	return work.tally.Progress, nil
@@ -88,6 +86,8 @@ type restorer struct {
 	// wasEmpty spares looking for each session: the append would find it.
 	wasEmpty     bool
 	begun, ended bool
+	// incomplete holds the sessions that the export has only up to their damage.
+	incomplete []projections.Damage
 }
 
 // restoreTarget is what the log holds of a session of the export.
@@ -99,6 +99,7 @@ type restoreTarget struct {
 	position  eventlog.Position
 	erased    bool
 	diverged  bool
+	damaged   bool
 }
 
 func (r *restorer) read(ctx context.Context, export *exportReader) error {
@@ -130,6 +131,7 @@ func (r *restorer) take(line []byte) error {
 	}
 	var frame exportFrame
 	_ = json.Unmarshal(line, &frame) // What is no frame leaves it empty.
+	end := cmp.Or(frame.End, frame.Incomplete)
 	switch {
 	case r.ended:
 		return fmt.Errorf("%w: there is more after its last line", ErrBadExport)
@@ -139,12 +141,12 @@ func (r *restorer) take(line []byte) error {
 		return fmt.Errorf(`%w: it does not start with the line {"turnstileExport":%d}`, ErrBadExport, exportFormat)
 	case !r.begun:
 		r.begun = true
-	case frame.End == nil:
+	case end == nil:
 		return fmt.Errorf("%w: %w", ErrBadExport, err)
-	case frame.End.Commits != r.commits:
-		return fmt.Errorf("%w: it should have %d commits, and has %d", ErrBadExport, frame.End.Commits, r.commits)
+	case end.Commits != r.commits:
+		return fmt.Errorf("%w: it should have %d commits, and has %d", ErrBadExport, end.Commits, r.commits)
 	default:
-		r.ended = true
+		r.ended, r.incomplete = true, end.Damaged
 	}
 	return nil
 }
@@ -185,6 +187,8 @@ func (r *restorer) flush(ctx context.Context) error {
 func (r *restorer) restore(ctx context.Context, target *restoreTarget, commit eventlog.Commit) (err error) {
 	switch {
 	case target.erased || target.diverged:
+	case target.damaged:
+		r.diverge(target, commit)
 	case len(target.unmatched) == 0:
 		err = r.append(ctx, target, commit)
 	case target.unmatched[0] == commit.ID:
@@ -206,6 +210,11 @@ func (t *restoreTarget) load(ctx context.Context, log eventlog.Log, session stri
 		return nil
 	}
 	for commit, err := range log.Read(ctx, session, 0) {
+		if errors.Is(err, eventlog.ErrCorrupt) {
+			end, err := findEnd(ctx, log, session)
+			t.known, t.damaged, t.erased = true, true, end.erased != nil
+			return err
+		}
 		if err != nil {
 			return err
 		}
@@ -239,6 +248,9 @@ func (r *restorer) diverge(target *restoreTarget, commit eventlog.Commit) {
 	if isTombstone(commit) {
 		how = "erased in the export"
 	}
+	if target.damaged {
+		how = "damaged in the store"
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	target.diverged, r.diverged = true, append(r.diverged, fmt.Sprintf("%q (%s)", commit.Session, how))
@@ -248,25 +260,31 @@ func (r *restorer) divergence() error {
 	if len(r.diverged) == 0 {
 		return nil
 	}
-	names := strings.Join(r.diverged[:min(len(r.diverged), maxNamedSessions)], ", ")
-	if more := len(r.diverged) - maxNamedSessions; more > 0 {
-		names += fmt.Sprintf(" and %d more", more)
+	return fmt.Errorf("%w of %s, left as found; an empty namespace takes the whole export", ErrDiverged, nameSome(r.diverged))
+}
+
+func (r *restorer) incompleteness() error {
+	if len(r.incomplete) == 0 {
+		return nil
 	}
-	return fmt.Errorf("%w of %s, left as found; an empty namespace takes the whole export", ErrDiverged, names)
+	return fmt.Errorf("%w: it was taken from a damaged store, and lacks the end of %s; all that it holds is restored, so erase those or accept their earlier state",
+		ErrBadExport, nameDamaged(r.incomplete))
 }
 
 // finish leaves snapshots and checkpoints, so that the first reader is quick too.
 func (r *restorer) finish(ctx context.Context) error {
 	var long []string
 	for session, version := range r.seen {
-		if version >= snapshotEvery && !r.targets[session].diverged {
+		if version >= snapshotEvery && !r.targets[session].diverged && !r.targets[session].damaged {
 			long = append(long, session)
 		}
 	}
 	if err := r.host.takeSnapshots(ctx, long); err != nil || r.tally.Events < checkpointAfter {
 		return err
 	}
-	return r.host.refresh(ctx, projections.Config{}, builtinViews()...)
+	// Damage elsewhere in the store is no failure of the restore, and every list names it.
+	_, err := refresh(ctx, r.host.log, projections.Config{}, builtinViews()...)
+	return err
 }
 
 func isTombstone(commit eventlog.Commit) bool {

@@ -60,6 +60,8 @@ type states struct {
 
 func newStates(log eventlog.Log, c config) (*states, error) {
 	cache, err := simplelru.NewLRU[string, *head](c.cacheSize, nil)
+	// A fold refuses a gap in a session's versions, so no snapshot has skipped a commit.
+	// Sharing the version also keeps an older host from replacing that of a tombstone.
 	version := fmt.Sprintf("format %d, fold %d", eventlog.Format, fsm.FoldVersion)
 	return &states{
 		log: log, logger: c.logger, cache: cache, backlog: make(chan *head, snapshotBacklog),

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
@@ -37,7 +39,8 @@ const (
 	remedyLog     = "restore an export into an empty namespace"
 	remedyLoss    = "restore an export into an empty namespace, or accept the loss with a rebuild"
 	remedyRebuild = "rebuild, and restart the hosts that are running"
-	remedyErase   = "erase the session again"
+	remedyErase   = "erase the session again, or prune"
+	remedyParts   = "rebuild"
 	remedyUpgrade = "verify with a later release"
 )
 
@@ -45,7 +48,8 @@ const (
 //
 // It checks that every commit can be read, that versions have no gaps and time
 // never decreases, that each request is settled at most once, that snapshots and
-// the host's checkpoints say what the log says, and that erasures were finished.
+// the host's checkpoints say what the log says, that erasures were finished, and that
+// no write of a snapshot or checkpoint has left parts behind.
 // It goes on past damage: the error is only for a check that could not be made.
 // Snapshots and checkpoints that hosts would ignore are no problem.
 func (h *Host) Verify(ctx context.Context, options ...ScanOption) (Verification, error) {
@@ -100,7 +104,23 @@ func (v *verifier) run(ctx context.Context) (err error) {
 	if err := v.checkSnapshots(ctx); err != nil {
 		return err
 	}
+	if err := v.checkParts(ctx); err != nil {
+		return err
+	}
 	return v.checkViews()
+}
+
+func (v *verifier) checkParts(ctx context.Context) error {
+	for _, store := range []checkpoint.Store{v.host.states.snapshots, v.host.checkpoints()} {
+		parts, err := store.Abandoned(ctx)
+		if err != nil {
+			return err
+		}
+		if len(parts) > 0 {
+			v.problem("", 0, remedyParts, "parts among the %s were left by writes that never finished: %d", store.Bucket, len(parts))
+		}
+	}
+	return nil
 }
 
 func (v *verifier) problem(session string, position eventlog.Position, remedy, format string, args ...any) {
@@ -152,6 +172,12 @@ func (v *verifier) checkCommit(ctx context.Context, commit eventlog.Commit) {
 			v.damaged = true
 			v.problem(event.Session, commit.Position, remedyHistory, "%s", fault)
 		}
+		if _, erased := event.Data.(fsm.SessionErased); erased {
+			// What is wrong below a tombstone goes with its purge, and may be that purge.
+			v.found.Problems = slices.DeleteFunc(v.found.Problems, func(p Problem) bool {
+				return p.Session == event.Session && p.Remedy == remedyHistory
+			})
+		}
 		for _, view := range v.views {
 			view.apply(ctx, event, commit.Position)
 		}
@@ -187,7 +213,8 @@ func (p *history) follow(event fsm.Event) (faults []string) {
 			p.pending = nil
 		}
 	case fsm.SessionErased:
-		p.erased, p.unpurged, p.pending = true, p.version > 0, nil
+		p.unpurged = p.version > 0 || p.holed
+		p.erased, p.holed, p.pending = true, false, nil
 	}
 	p.version, p.time, p.excused = event.Version, event.Time, false
 	return faults
@@ -200,10 +227,11 @@ func (v *verifier) checkErasures(ctx context.Context) error {
 			continue
 		}
 		for commit, err := range v.host.log.Read(ctx, session, 0) {
-			if err != nil {
+			if err != nil && !errors.Is(err, eventlog.ErrCorrupt) {
 				return err
 			}
-			if past.unpurged = !isTombstone(commit); past.unpurged {
+			past.unpurged = err != nil || !isTombstone(commit)
+			if past.unpurged {
 				v.problem(session, commit.Position, remedyErase, "its erasure was interrupted, and its events are still stored")
 			}
 			break

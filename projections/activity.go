@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 )
 
 // Activity is what every session's sub-agents have reported. The zero value is
@@ -27,7 +28,7 @@ type ActivityEntry struct {
 }
 
 // Name returns the projection's name.
-func (a *Activity) Name() string { return nameWithLimit("activity.1", a.Keep) }
+func (a *Activity) Name() string { return nameWithLimit("activity.2", a.Keep) }
 
 // Apply takes the next event.
 func (a *Activity) Apply(_ context.Context, event fsm.Event) error {
@@ -51,4 +52,6 @@ func (a *Activity) Of(session string) []ActivityEntry {
 }
 
 // nameWithLimit keeps apart the checkpoints of projections that keep different amounts.
-func nameWithLimit(name string, keep int) string { return name + ".keep" + strconv.Itoa(keep) }
+func nameWithLimit(name string, keep int) string {
+	return checkpoint.BuiltIn + name + ".keep" + strconv.Itoa(keep)
+}

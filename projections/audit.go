@@ -39,7 +39,7 @@ type AuditEntry struct {
 }
 
 // Name returns the projection's name.
-func (a *Audit) Name() string { return nameWithLimit("audit.1", a.Keep) }
+func (a *Audit) Name() string { return nameWithLimit("audit.2", a.Keep) }
 
 // Apply takes the next event.
 func (a *Audit) Apply(_ context.Context, event fsm.Event) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
@@ -110,7 +111,7 @@ func (r *Runner) save(ctx context.Context, due func(*member) bool) error {
 func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bool) error {
 	projection, ok := m.Projection.(Checkpointer)
 	r.applying.Lock()
-	if !ok || m.unsaved == 0 || !due(m) {
+	if !ok || m.unsaved == 0 || !due(m) || r.hidesDamage(m) {
 		r.applying.Unlock()
 		return nil
 	}
@@ -119,6 +120,10 @@ func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bo
 	r.applying.Unlock()
 	if err == nil {
 		err = r.store().Save(ctx, m.Name(), taken.cursor, data)
+	}
+	if err == nil && taken.savedBytes == 0 && strings.HasPrefix(m.Name(), checkpoint.BuiltIn) {
+		// This is the first of its version, and takes over from the last.
+		err = r.store().DropRetired(ctx)
 	}
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 )
 
 // Inbox is the pending requests of all sessions. The zero value is ready for use.
@@ -18,7 +19,7 @@ type Inbox struct {
 }
 
 // Name returns the projection's name.
-func (*Inbox) Name() string { return "inbox.1" }
+func (*Inbox) Name() string { return checkpoint.BuiltIn + "inbox.2" }
 
 // Apply takes the next event.
 func (in *Inbox) Apply(_ context.Context, event fsm.Event) error {

@@ -26,6 +26,8 @@ type Page[T any] struct {
 	Items []T `json:"items"`
 	// Next is empty on the last page.
 	Next string `json:"next"`
+	// Damaged names the sessions that a host's list has left out as unreadable.
+	Damaged []Damage `json:"damaged,omitempty"`
 }
 
 // matches reports whether a session passes the query's filters.

@@ -36,6 +36,10 @@ type Config struct {
 	// SkipDamaged reports what is damaged in the log and goes on, where the runner
 	// would otherwise stop. It suits a projection whose content is only a hint.
 	SkipDamaged bool
+	// IsolateDamaged goes on past damage too, but withholds the rest of a damaged
+	// session until its tombstone, and lists it in [Runner.Damaged]. No checkpoint is
+	// written meanwhile, so that the next runner finds the same.
+	IsolateDamaged bool
 	// OnError is told of each failure, before the event is tried again.
 	OnError func(error)
 	// Logger is told the same.
@@ -53,7 +57,12 @@ type Runner struct {
 	// applying is held while the projections change, or are copied.
 	applying sync.Mutex
 	members  []*member
-	saving   sync.Mutex
+	// damaged holds the sessions that are set aside, and skipped says that damage
+	// was passed over without that.
+	damaged map[string]Damage
+	skipped bool
+
+	saving sync.Mutex
 
 	mu       sync.Mutex
 	position eventlog.Position
@@ -77,7 +86,7 @@ type member struct {
 // Start runs projections in the background until Close.
 func Start(log eventlog.Log, config Config, projections ...Projection) *Runner {
 	ctx, stop := context.WithCancelCause(context.Background())
-	r := &Runner{log: log, config: config, stop: stop, done: make(chan struct{})}
+	r := &Runner{log: log, config: config, stop: stop, done: make(chan struct{}), damaged: map[string]Damage{}}
 	for _, projection := range projections {
 		r.members = append(r.members, &member{Projection: projection})
 	}
@@ -114,11 +123,10 @@ func (r *Runner) run(ctx context.Context) error {
 	for {
 		err := r.route(ctx, &runs{log: r.log, after: start})
 		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
-		if !damaged || !r.config.SkipDamaged || damage.Position <= start.Position() || ctx.Err() != nil {
+		if !damaged || damage.Position <= start.Position() || ctx.Err() != nil || !r.passOver(damage.Session, damage.Position, damage) {
 			r.stop(err)
 			return context.Cause(ctx)
 		}
-		r.report(damage)
 		start = eventlog.CursorAt(r.log, damage.Position)
 		r.update(func() { r.position = damage.Position })
 	}
@@ -150,8 +158,10 @@ func (r *Runner) try(ctx context.Context, next *entry) error {
 	err := next.damage
 	if err == nil {
 		err = r.apply(ctx, next.event, next.cursor)
-	} else if r.config.SkipDamaged {
-		r.report(err)
+	}
+	// Only isolation takes a projection's own word for damage, such as a gap.
+	passable := next.damage != nil || r.config.IsolateDamaged && errors.Is(err, eventlog.ErrCorrupt)
+	if passable && r.passOver(next.event.Session, next.position(), err) {
 		err = nil
 	}
 	switch {
@@ -170,6 +180,12 @@ func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cur
 	r.applying.Lock()
 	defer r.applying.Unlock()
 	_, erased := event.Data.(fsm.SessionErased)
+	if erased {
+		delete(r.damaged, event.Session)
+	}
+	if _, withheld := r.damaged[event.Session]; withheld {
+		return nil
+	}
 	for _, m := range r.members {
 		if !m.cursor.Before(cursor) {
 			continue

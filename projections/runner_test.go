@@ -238,3 +238,14 @@ func TestDamageStopsARunnerUnlessItIsToBeSkipped(t *testing.T) {
 		t.Fatalf("%d reports", reports.Load())
 	}
 }
+
+func TestAListThatSkippedDamageLeavesNoCheckpointForHosts(t *testing.T) {
+	log := rotten{memlog.New()}
+	write(t, log, "abc")
+	catchUp(t, log, projections.Config{SkipDamaged: true}, &projections.Sessions{})
+	runner := projections.Start(log, projections.Config{IsolateDamaged: true}, &projections.Sessions{})
+	must(t, errors.Join(runner.Sync(t.Context()), runner.Close()))
+	if got := fmt.Sprint(runner.Damaged()); got != "[{b 2 rot}]" {
+		t.Fatalf("the damage is %s", got)
+	}
+}

@@ -21,6 +21,14 @@ type entry struct {
 	cursor eventlog.Cursor
 }
 
+// position is that of the event's commit.
+func (e *entry) position() eventlog.Position {
+	if e.event.Last {
+		return e.cursor.Position()
+	}
+	return e.cursor.Position() + 1
+}
+
 // runs is the log as a Watermill subscriber for one subscription, whose messages
 // are runs of events: all that have piled up, so that none is held back. The
 // router starts a goroutine for each message, which costs more than an event does.

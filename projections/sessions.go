@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
@@ -20,7 +21,9 @@ type Sessions struct {
 }
 
 // Name returns the projection's name.
-func (*Sessions) Name() string { return "sessions." + strconv.Itoa(fsm.FoldVersion) }
+func (*Sessions) Name() string {
+	return checkpoint.BuiltIn + "sessions.2.fold" + strconv.Itoa(fsm.FoldVersion)
+}
 
 // Apply takes the next event. It fails if the session's versions have a gap.
 func (s *Sessions) Apply(_ context.Context, event fsm.Event) error {

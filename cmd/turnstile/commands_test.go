@@ -221,6 +221,21 @@ func TestVerifyFailsOnDamage(t *testing.T) {
 	sh.ok("verify")
 }
 
+func TestADamagedSessionIsNamedBesideTheOthers(t *testing.T) {
+	sh := newShell(t).load(askLine("sound", "make"), modeLine("ended", "plan"))
+	host := sh.host()
+	do(t, host, "ended", fsm.Close{})
+	garbled := eventlog.Commit{Format: 1, ID: "c", Session: "bad", Version: 1, Records: []eventlog.Record{{Type: "mode_changed", Data: []byte(`{"mode":7}`)}}}
+	if _, err := host.Log().Append(t.Context(), garbled, 0); err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range []string{"sessions", "sessions --json", "pending", "export"} {
+		sh.fails(exitFailed, `session "bad"`, strings.Fields(command)...).prints("sound")
+	}
+	sh.fails(exitFailed, `session "bad"`, "rebuild")
+	sh.fails(exitFailed, `session "bad"`, "prune", "--older-than", "0s").prints("erased ended")
+}
+
 func TestCompletionOffersWhatTheStoreHas(t *testing.T) {
 	sh := newShell(t)
 	sh.ok("__complete", "show", "")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -60,6 +61,18 @@ func printList[T any](out *printer, items []T, asJSON bool, empty string, tabula
 	return out.table(tabulate(items))
 }
 
+// printPage prints what a list returned. Beside damaged sessions that is all others,
+// and the error that names them.
+func printPage[T any](out *printer, page projections.Page[T], failure error, asJSON bool, empty string, tabulate func([]T) *table) error {
+	if failure != nil && len(page.Damaged) == 0 {
+		return failure
+	}
+	if failure != nil {
+		empty = "Nothing else to list."
+	}
+	return cmp.Or(printList(out, page.Items, asJSON, empty, tabulate), failure)
+}
+
 func (a *app) sessionsCommand() *cobra.Command {
 	c := &cobra.Command{Use: "sessions", Short: "List sessions", Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions}
 	asJSON, filter := jsonFlag(c), filterFlags(c)
@@ -69,11 +82,8 @@ func (a *app) sessionsCommand() *cobra.Command {
 			return err
 		}
 		page, err := host.Sessions(ctx, query)
-		if err != nil {
-			return err
-		}
 		empty := filter.orNoMatch("No sessions yet. Record one with: turnstile proxy -- AGENT, or: turnstile import FILE")
-		return printList(a.out, page.Items, *asJSON, empty, sessionTable)
+		return printPage(a.out, page, err, *asJSON, empty, sessionTable)
 	})
 	return c
 }
@@ -98,10 +108,7 @@ func (a *app) pendingCommand() *cobra.Command {
 			return err
 		}
 		page, err := host.Pending(ctx, query)
-		if err != nil {
-			return err
-		}
-		return printList(a.out, page.Items, *asJSON, filter.orNoMatch("No request is waiting for an answer."), requestTable)
+		return printPage(a.out, page, err, *asJSON, filter.orNoMatch("No request is waiting for an answer."), requestTable)
 	})
 	return c
 }

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"regexp"
 	"strings"
 )
 
@@ -12,4 +13,24 @@ func (s Store) Names(ctx context.Context) ([]string, error) {
 		keys[i] = strings.TrimPrefix(key, headPrefix)
 	}
 	return keys, err
+}
+
+// BuiltIn starts the names of the project's own projections, so that a new version
+// of one cannot take the name of a user's.
+const BuiltIn = "turnstile."
+
+// retired matches the names that the built-in projections had in the first release.
+// It could take a mirror's answers for the log's, so a checkpoint of theirs may have
+// skipped any commit, a tombstone too.
+var retired = regexp.MustCompile(`^((sessions|inbox|agenda)\.1|(audit|activity)\.1\.keep-?\d+)$`)
+
+// DropRetired deletes the checkpoints of earlier versions of the built-in projections.
+func (s Store) DropRetired(ctx context.Context) error {
+	names, err := s.Names(ctx)
+	for _, name := range names {
+		if err == nil && retired.MatchString(name) {
+			err = s.Delete(ctx, name)
+		}
+	}
+	return err
 }

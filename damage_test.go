@@ -1,0 +1,145 @@
+package turnstile_test
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// amidSoundSessions spoils a session between two that are sound: "before", which is
+// closed, and "later", which has a pending request.
+func (w *world) amidSoundSessions(spoil func()) {
+	host := w.host(turnstile.WithoutSweep())
+	w.do(w.session(host, "before"), fsm.Close{})
+	spoil()
+	w.do(w.session(host, "later"), fsm.Ask{})
+}
+
+func sessionIDs(page projections.Page[fsm.Summary]) string {
+	var ids []string
+	for _, session := range page.Items {
+		ids = append(ids, session.ID)
+	}
+	return strings.Join(ids, " ")
+}
+
+func TestAHalfErasedSessionFailsNothingElse(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		w.amidSoundSessions(func() { w.halfErase("half") })
+		s := siteOn(w.T, w.log)
+		page, err := s.Sessions(w.ctx, projections.Query{})
+		w.ok(err)
+		expect(w, "sessions", sessionIDs(page), "before later")
+		s.rebuild()
+		s.finds("half: its erasure was interrupted")
+
+		export, copied := s.export(), newSite(w.T)
+		expect(w, "the export holds erased text", strings.Contains(export, "secret"), false)
+		copied.mustRestore(export)
+		w.is(errorOf(copied.Session("half").State(w.ctx)), fsm.ErrErased)
+		s.mustRestore(export)
+	})
+}
+
+func TestADamagedSessionFailsOnlyItselfAndIsAlwaysNamed(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(site) eventlog.Log{
+		"a gap": func(s site) eventlog.Log {
+			s.forge("bad", func(c *eventlog.Commit) { c.Version += 5 })
+			return s.Log()
+		},
+		"a garbled event": func(s site) eventlog.Log {
+			s.forge("bad", forgedEvent("mode_changed", `{"mode":7}`))
+			return s.Log()
+		},
+		"an unreadable commit": func(s site) eventlog.Log {
+			head, err := s.Log().Head(s.t.Context())
+			s.ok(err)
+			return rottenLog{s.Log(), head}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachLog(t, func(w *world) {
+				var log eventlog.Log
+				w.amidSoundSessions(func() { log = spoil(siteOn(w.T, w.log).work("bad", 1)) })
+				w.failsOnlyBad(log)
+			})
+		})
+	}
+}
+
+func (w *world) failsOnlyBad(log eventlog.Log) {
+	namesBad := func(err error) {
+		w.Helper()
+		w.is(err, eventlog.ErrCorrupt)
+		expect(w, err.Error()+" names the session", strings.Contains(err.Error(), `"bad"`), true)
+	}
+	read, err := siteOn(w.T, log).Rebuild(w.ctx)
+	namesBad(err)
+	expect(w, "sessions rebuilt", read.Sessions, 3)
+
+	// Nothing that the rebuild has left may hide the damage from the next host.
+	s := siteOn(w.T, log)
+	page, err := s.Sessions(w.ctx, projections.Query{})
+	namesBad(err)
+	expect(w, "sessions", sessionIDs(page), "before later")
+	expect(w, "the damaged one", page.Damaged[0].Session, "bad")
+	w.ok(errorOf(s.Sessions(w.ctx, projections.Query{Session: "later"})))
+	pending, err := s.Pending(w.ctx, projections.Query{Phase: fsm.RequiresAction})
+	namesBad(err)
+	expect(w, "pending", len(pending.Items), 1)
+
+	var export bytes.Buffer
+	namesBad(errorOf(s.Export(w.ctx, &export)))
+	expect(w, "the export passes for whole", strings.Contains(export.String(), "turnstileExportEnd"), false)
+	copied := newSite(w.T)
+	_, err = copied.restore(export.String())
+	w.is(err, turnstile.ErrBadExport)
+	expect(w, "the restore names the session", strings.Contains(err.Error(), `"bad"`), true)
+	expect(w, "restored requests", len(w.state(copied.Session("later")).Pending), 1)
+
+	erased, err := s.Prune(w.ctx, 0)
+	namesBad(err)
+	expect(w, "pruned", fmt.Sprint(erased), "[before]")
+
+	w.ok(s.Session("bad").Erase(w.ctx))
+	page, err = s.Sessions(w.ctx, projections.Query{})
+	w.ok(err)
+	expect(w, "sessions after the erasure", sessionIDs(page), "later")
+}
+
+func TestListsAreWholeDuringARebuild(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		s := siteOn(w.T, w.log).work("a", 20).work("b", 20)
+		rebuilt := make(chan struct{})
+		var listing sync.WaitGroup
+		defer listing.Wait()
+		defer close(rebuilt)
+		for range 4 {
+			listing.Go(func() {
+				for {
+					page, err := s.Pending(w.ctx, projections.Query{Phase: fsm.RequiresAction})
+					if err != nil || len(page.Items) != 2 {
+						w.Errorf("listed %d of 2 requests: %v", len(page.Items), err)
+						return
+					}
+					select {
+					case <-rebuilt:
+						return
+					default:
+					}
+				}
+			})
+		}
+		for range 20 {
+			s.rebuild()
+		}
+	})
+}
