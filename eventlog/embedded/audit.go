@@ -42,7 +42,14 @@ type blockEntry struct {
 // audit makes sure that the server never starts on a log that has silently
 // become shorter. After an orderly close it trusts the older blocks that look
 // as the ledger says. After a crash it reads them all, as the server does.
+//
+// It never reads or changes the blocks of a stream whose format it does not know,
+// and only checks that the server still finds its end.
 type audit struct {
+	server string // the version
+	// unknown holds why each stream that is not audited is not.
+	unknown map[string]string
+
 	dir     string
 	logger  *slog.Logger
 	ledger  ledger
@@ -51,8 +58,8 @@ type audit struct {
 }
 
 // inspect checks a store whose server does not run, and mends what it may.
-func inspect(dir string, closed bool, logger *slog.Logger) (*audit, error) {
-	a := &audit{dir: dir, logger: logger, closed: closed}
+func inspect(dir string, closed bool, server string, logger *slog.Logger) (*audit, error) {
+	a := &audit{server: server, unknown: map[string]string{}, dir: dir, logger: logger, closed: closed}
 	data, err := os.ReadFile(filepath.Join(dir, ledgerFile))
 	if err != nil || json.Unmarshal(data, &a.ledger) != nil {
 		a.ledger, a.closed = nil, false
@@ -67,7 +74,10 @@ func inspect(dir string, closed bool, logger *slog.Logger) (*audit, error) {
 	for _, stream := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(streams, maps.Keys(a.ledger))))) {
 		err := a.inspectStream(stream)
 		if err == nil && a.salvage {
-			err = errors.Join(a.dropIndex(stream), remove(a.path(stream, damageNote)))
+			err = remove(a.path(stream, damageNote))
+		}
+		if err == nil && a.salvage && a.unknown[stream] == "" {
+			err = a.dropIndex(stream)
 		}
 		// Salvage can free positions, so nothing derived from the log may stay.
 		if !strings.HasPrefix(stream, logPrefix) && (a.salvage || errors.Is(err, eventlog.ErrCorrupt)) {
@@ -87,6 +97,13 @@ func (a *audit) inspectStream(stream string) error {
 	}
 	if note, err := os.ReadFile(a.path(stream, damageNote)); err == nil && !a.salvage {
 		return a.corrupt("%s", note)
+	}
+	if a.unknown[stream], err = a.whyUnknown(stream); err != nil {
+		return err
+	}
+	if why := a.unknown[stream]; why != "" {
+		a.logger.Warn("a stream's files are neither checked nor salvaged", "stream", stream, "reason", why)
+		return a.syncEnd(stream, blocks)
 	}
 	known := a.ledger[stream]
 	if a.closed {
@@ -109,16 +126,23 @@ func (a *audit) inspectStream(stream string) error {
 		}
 		last = max(last, reached)
 	}
-	switch {
-	case a.closed:
-	case !a.salvage && last < known.Last:
-		return a.corrupt("%s ends at position %d, but had reached %d", a.path(stream), last, known.Last)
-	case len(blocks) > 0:
-		// A holder that was killed between a write and its sync has left a commit that
-		// its writer is about to find, and to take for durable.
-		return syncFile(a.blockPath(stream, blocks[len(blocks)-1].Index))
+	if !a.closed && !a.salvage && last < known.Last {
+		return a.endsEarly(stream, last)
 	}
-	return nil
+	return a.syncEnd(stream, blocks)
+}
+
+// syncEnd is for a holder that was killed between a write and its sync. It has left a
+// commit that its writer is about to find, and to take for durable.
+func (a *audit) syncEnd(stream string, blocks []blockEntry) error {
+	if a.closed || len(blocks) == 0 {
+		return nil
+	}
+	return syncFile(a.blockPath(stream, blocks[len(blocks)-1].Index))
+}
+
+func (a *audit) endsEarly(stream string, last uint64) error {
+	return a.corrupt("%s ends at position %d, but had reached %d", a.path(stream), last, a.ledger[stream].Last)
 }
 
 // toRead returns the blocks whose checksums must be verified, oldest first.
@@ -147,6 +171,9 @@ func (a *audit) inspectBlock(stream string, index int, unfinished func(reached u
 		return scan.last, err
 	case scan.torn && unfinished(scan.last):
 		err = os.Truncate(path, int64(scan.damage))
+	case a.salvage && !recognised(data, scan):
+		return 0, fmt.Errorf("%w: salvage recognises nothing in %s, and leaves it; open the store with the program that wrote it, or move it out of the directory to go on without it",
+			eventlog.ErrCorrupt, path)
 	case a.salvage:
 		a.logger.Warn("dropping damaged commits", "file", path, "offset", scan.damage)
 		if err = a.keep(fmt.Sprintf("%s.%d.blk", stream, index), data); err == nil {
@@ -164,6 +191,19 @@ func (a *audit) confirm(loaded map[string]uint64) (again bool, err error) {
 	streams, err := a.streams()
 	if err != nil {
 		return false, err
+	}
+	for stream, why := range a.unknown {
+		if why == "" || !strings.HasPrefix(stream, logPrefix) {
+			continue
+		}
+		last, ok := loaded[stream]
+		if !ok && slices.Contains(streams, stream) {
+			return false, fmt.Errorf("the server cannot load %s, and it is left as found since %s; open it with the server and settings that wrote it, or restore a backup",
+				a.path(stream), why)
+		}
+		if last < a.ledger[stream].Last && !a.salvage {
+			return false, a.endsEarly(stream, last)
+		}
 	}
 	for _, stream := range streams {
 		if _, ok := loaded[stream]; ok {

@@ -9,7 +9,9 @@
 //
 // A store whose commits are damaged on disk is refused with an error that
 // matches [eventlog.ErrCorrupt], and is left as it is. Damaged buckets are
-// emptied. The directory must be on a local file system.
+// emptied. That check reads the server's own files, so it is made only with
+// nats-server 2.15 and without its compression; otherwise a warning is logged.
+// The directory must be on a local file system.
 package embedded
 
 import (
@@ -111,7 +113,8 @@ func open(ctx context.Context, dir string, cfg config) (*Log, error) {
 }
 
 // Close implements [eventlog.Log]. If this log runs the server, it stops it and
-// leaves the directory to the next process.
+// leaves the directory to the next process. If the server is stuck, Close fails
+// after ten seconds, and the directory stays locked until this process ends.
 func (l *Log) Close() error {
 	// Cutting the link first frees any call that is stuck writing to a frozen holder.
 	l.link.cut()

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,6 +20,9 @@ import (
 // maxStoreBytes is as good as no limit. The server's own default is a share of
 // the free space, which a store outgrows long before the disk is full.
 const maxStoreBytes = 1 << 60
+
+// stopTimeout bounds the wait for the server to stop. One that has deadlocked never does.
+const stopTimeout = 10 * time.Second
 
 // holder is the directory's lock and the server that runs under it. The server
 // does not lock its files, and two on one directory would lose commits unseen.
@@ -78,7 +82,7 @@ func (h *holder) start() (err error) {
 	if err := h.address.write(h.dir, false); err != nil {
 		return err
 	}
-	if h.audit, err = inspect(h.dir, closed, h.logger); err != nil {
+	if h.audit, err = inspect(h.dir, closed, server.VERSION, h.logger); err != nil {
 		return err
 	}
 	h.address.Closed, h.address.Secret = false, rand.Text()
@@ -179,10 +183,16 @@ func (h *holder) isolate() {
 	}
 }
 
+// close stops the server, or gives up on it. The lock then stays until the server
+// does stop or the process ends, since a stuck server may still write other streams.
 func (h *holder) close() error {
 	h.stopping.Do(func() { close(h.stop) })
-	<-h.stopped
-	return h.stopErr
+	select {
+	case <-h.stopped:
+		return h.stopErr
+	case <-time.After(stopTimeout):
+		return fmt.Errorf("the store's server did not stop within %v; check the disk's free space; the directory stays locked until this process ends", stopTimeout)
+	}
 }
 
 func (h *holder) fail(err error) {
