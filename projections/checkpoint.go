@@ -38,6 +38,9 @@ func (r *Runner) restore(ctx context.Context) error {
 }
 
 func (r *Runner) restoreMember(ctx context.Context, m *member) error {
+	if m.keeper != nil {
+		return r.checkKeeper(ctx, m)
+	}
 	projection, ok := m.Projection.(Checkpointer)
 	if !ok {
 		return nil
@@ -111,7 +114,7 @@ func (r *Runner) save(ctx context.Context, due func(*member) bool) error {
 func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bool) error {
 	projection, ok := m.Projection.(Checkpointer)
 	r.applying.Lock()
-	if !ok || m.unsaved == 0 || !due(m) || r.hidesDamage(m) {
+	if !ok || m.keeper != nil || m.unsaved == 0 || !due(m) || r.hidesDamage(m) {
 		r.applying.Unlock()
 		return nil
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// Projection is a read model. Unless it is also a [Checkpointer], it is fed from
-// the start of the log each time that it is run.
+// Projection is a read model. Unless it is also a [Checkpointer] or a
+// [CursorKeeper], it is fed from the start of the log each time that it is run.
 type Projection interface {
 	// Name identifies the projection in errors, and names its checkpoint. Change
 	// it when an old checkpoint would no longer be right.
@@ -28,9 +28,10 @@ type Projection interface {
 
 // Checkpointer is a projection that resumes where it left off.
 //
-// One that keeps its state elsewhere, such as in a database, returns no data. It
-// then sees the events since its last checkpoint again after a crash, and can
-// tell them by their session and version.
+// Its checkpoint is stored beside the log. One that keeps its state elsewhere, such
+// as in a database, should be a [CursorKeeper]. It can return no data instead, but
+// then sees the events since its last checkpoint again after a crash, and is not fed
+// the earlier ones if its database is replaced.
 type Checkpointer interface {
 	Projection
 	// Checkpoint returns the state. It is never called during Apply.

@@ -28,7 +28,8 @@ const (
 
 // Config tunes a [Runner]. The zero Config is ready for use.
 type Config struct {
-	// FromZero deletes the checkpoints, and so rebuilds from the log alone.
+	// FromZero deletes the checkpoints and resets each [CursorKeeper], and so
+	// rebuilds from the log alone.
 	FromZero bool
 	// CheckpointAfter is how many events make a checkpoint worth writing, which
 	// is considered every few seconds and on Close. The default is 1.
@@ -77,6 +78,10 @@ type Runner struct {
 type member struct {
 	Projection
 	cursor eventlog.Cursor
+	// keeper is set if the projection keeps its cursor, and unsure says that its last
+	// Apply failed.
+	keeper CursorKeeper
+	unsure bool
 	// unsaved counts events since the last checkpoint, which had savedBytes.
 	unsaved, savedBytes int
 	// erased says that the last checkpoint holds a session that is now erased.
@@ -88,7 +93,8 @@ func Start(log eventlog.Log, config Config, projections ...Projection) *Runner {
 	ctx, stop := context.WithCancelCause(context.Background())
 	r := &Runner{log: log, config: config, stop: stop, done: make(chan struct{}), damaged: map[string]Damage{}}
 	for _, projection := range projections {
-		r.members = append(r.members, &member{Projection: projection})
+		keeper, _ := projection.(CursorKeeper)
+		r.members = append(r.members, &member{Projection: projection, keeper: keeper})
 	}
 	go func() {
 		defer close(r.done)
@@ -104,6 +110,9 @@ func Start(log eventlog.Log, config Config, projections ...Projection) *Runner {
 func (r *Runner) run(ctx context.Context) error {
 	if len(r.members) == 0 {
 		return fmt.Errorf("%w: a runner needs a projection", eventlog.ErrInvalid)
+	}
+	if err := r.resumeKeepers(ctx); err != nil {
+		return err
 	}
 	for attempt := 0; ; attempt++ {
 		err := r.restore(ctx)
@@ -190,7 +199,7 @@ func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cur
 		if !m.cursor.Before(cursor) {
 			continue
 		}
-		if err := m.applySafely(ctx, event); err != nil {
+		if err := m.applySafely(ctx, event, cursor); err != nil {
 			return fmt.Errorf("projection %s: version %d of session %q: %w", m.Name(), event.Version, event.Session, err)
 		}
 		m.cursor, m.unsaved, m.erased = cursor, m.unsaved+1, m.erased || erased
@@ -199,12 +208,15 @@ func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cur
 }
 
 // applySafely turns a panic into an error, so that it is reported and tried again.
-func (m *member) applySafely(ctx context.Context, event fsm.Event) (err error) {
+func (m *member) applySafely(ctx context.Context, event fsm.Event, cursor eventlog.Cursor) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
+	if m.keeper != nil {
+		return m.applyOnce(ctx, event, cursor)
+	}
 	return m.Apply(ctx, event)
 }
 
