@@ -16,7 +16,8 @@ func (a *app) eraseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "erase SESSION", Short: "Delete all that is stored of a session, for good",
 		Long: `Delete all that is stored of a session, for good. A tombstone keeps its id from
-being used again. If the command is interrupted, running it again finishes the work.`,
+being used again. If the command is interrupted, running it again finishes the work,
+and so does any prune.`,
 		Args: exactArgs(1), ValidArgsFunction: a.complete(nil),
 		RunE: a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
 			if err := host.Session(args[0]).Erase(ctx); err != nil {
@@ -30,6 +31,7 @@ being used again. If the command is interrupted, running it again finishes the w
 func (a *app) pruneCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use: "prune --older-than AGE", Short: "Erase the sessions that have long been closed or detached",
+		Long: "Erase the sessions that have long been closed or detached. It also finishes every\nerasure that was interrupted, whatever its age.",
 		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var olderThan age
