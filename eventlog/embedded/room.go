@@ -17,7 +17,7 @@ const (
 
 // Purge implements [eventlog.Log]. On a disk that is too full for it, it changes
 // nothing and the error matches [eventlog.ErrUnavailable].
-func (l *Log) Purge(ctx context.Context, session string, before eventlog.Position) error {
+func (l Log) Purge(ctx context.Context, session string, before eventlog.Position) error {
 	// No session has more commits than the log has positions, which spares counting.
 	err := checkRoom(l.link.dir, uint64(before))
 	if err != nil {
@@ -30,7 +30,7 @@ func (l *Log) Purge(ctx context.Context, session string, before eventlog.Positio
 }
 
 // countBefore returns at least the number of a session's commits before a position.
-func (l *Log) countBefore(ctx context.Context, session string, before eventlog.Position) (count uint64) {
+func (l Log) countBefore(ctx context.Context, session string, before eventlog.Position) (count uint64) {
 	var at eventlog.Position
 	for commit, err := range l.Read(ctx, session, 0) {
 		if err != nil {
@@ -46,7 +46,7 @@ func (l *Log) countBefore(ctx context.Context, session string, before eventlog.P
 }
 
 // Bucket implements [eventlog.Log].
-func (l *Log) Bucket(name eventlog.BucketName) eventlog.Bucket {
+func (l Log) Bucket(name eventlog.BucketName) eventlog.Bucket {
 	return bucket{Bucket: l.remote.Bucket(name), dir: l.link.dir}
 }
 
