@@ -333,8 +333,8 @@ func (t *Tracker) loadReplied(f *fact, m message) {
 	t.opened(f, fsm.OpenedAgain, m.result)
 }
 
-// steeringReplied starts a turn that has no prompt. In version 1 nothing tells of
-// its end, so it lasts until that of the next prompt.
+// steeringReplied starts a turn that has no prompt. Unless the agent tells of its
+// end, it lasts until that of the next prompt.
 func (t *Tracker) steeringReplied(f *fact, m message) {
 	if th := f.thread; t.version < 2 && m.result.Get("outcome").Str == "startedNewTurn" {
 		if th.cancelled {

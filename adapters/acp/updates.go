@@ -20,6 +20,7 @@ const (
 	updateToolContent = "tool_call_content_chunk"
 	updateSubagent    = "subagent_update"
 	updateSpawned     = "subagent_spawned"
+	updateInfo        = "session_info_update"
 	updateChat        = "agent_message_chunk"
 )
 
@@ -27,7 +28,7 @@ const (
 // an agent that announces its modes there.
 func matters(kind string) bool {
 	switch kind {
-	case updateMode, updateOptions, updateState, updateToolCall, updateToolCallSet, updateToolContent, updateSubagent, updateSpawned:
+	case updateMode, updateOptions, updateState, updateToolCall, updateToolCallSet, updateToolContent, updateSubagent, updateSpawned, updateInfo:
 		return true
 	}
 	return false
@@ -92,6 +93,8 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 		report = t.announcement(f.thread, update.Get("content.text").Str)
 	case updateState:
 		t.stateUpdated(f, update)
+	case updateInfo:
+		t.infoUpdated(f, update)
 	case updateToolCall, updateToolCallSet, updateToolContent:
 		t.toolCallUpdated(f, kind, update)
 	}
@@ -139,6 +142,15 @@ func (t *Tracker) stateUpdated(f *fact, update gjson.Result) {
 			f.add(fsm.CancelTurn{})
 		}
 		th.prompts, th.running, th.cancelled = 0, false, false
+	}
+}
+
+// infoUpdated ends a turn that steering began. Only Codex tells of that in version 1.
+func (t *Tracker) infoUpdated(f *fact, update gjson.Result) {
+	th := f.thread
+	if t.version < 2 && th.running && th.prompts == 0 && update.Get("_meta.codex.threadStatus.type").Str == "idle" {
+		th.running, th.cancelled = false, false
+		f.add(fsm.EndTurn{})
 	}
 }
 

@@ -292,6 +292,8 @@ func TestSteeringIsHeldAsAPromptIsAndMayStartATurn(t *testing.T) {
 		equal(t, w.state().Phase, fsm.Running)
 		r.agent.say(modeUpdate("code"))
 		r.agent.hears("session/cancel", "session/set_mode architect")
+		r.agent.say(update("session_info_update", `"_meta":{"codex":{"threadStatus":{"type":"idle"}}}`))
+		equal(t, w.state().Phase, fsm.Idle)
 	})
 }
 
