@@ -13,7 +13,8 @@ var (
 	// ErrUnknownOutcome means that an append may or may not have been stored.
 	ErrUnknownOutcome = errors.New("the outcome is unknown")
 	// ErrUnavailable means that the log could not be reached, or could not
-	// store anything. Nothing was written, and a later try may work.
+	// store anything, as when a quota is full or a permission is missing.
+	// Nothing was written, and a later try may work.
 	ErrUnavailable = errors.New("the log is unavailable")
 	// ErrInvalid means that a session id, key, commit or cursor is malformed.
 	ErrInvalid = errors.New("invalid input")
@@ -27,8 +28,9 @@ var (
 	ErrClosed = errors.New("the log is closed")
 )
 
-// Transient reports whether an error may go away by itself, so that the call is
-// worth another try: an outage, a timeout, a conflict or an unknown outcome.
+// Transient reports whether an error may go away, so that the call is worth
+// another try: an outage, a timeout, a conflict, an unknown outcome, or a refusal
+// that an operator can lift.
 func Transient(err error) bool {
 	return errors.Is(err, ErrUnavailable) || errors.Is(err, ErrUnknownOutcome) ||
 		errors.Is(err, ErrConflict) || errors.Is(err, context.DeadlineExceeded)

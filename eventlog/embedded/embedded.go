@@ -36,6 +36,7 @@ type config struct {
 	namespace string
 	timeout   time.Duration
 	logger    *slog.Logger
+	absent    func(context.Context) error
 }
 
 // WithNamespace selects one of the independent logs in the directory. See
@@ -49,6 +50,11 @@ func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = 
 // WithLogger sets where takeovers, repairs and the server's warnings are
 // reported. The default is nowhere.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
+
+// WhenAbsent keeps [Open] from creating the namespace. See [natslog.WhenAbsent].
+func WhenAbsent(absent func(context.Context) error) Option {
+	return func(c *config) { c.absent = absent }
+}
 
 // Log is an [eventlog.Log] in a directory. Make one with [Open].
 type Log struct {
@@ -103,7 +109,7 @@ func open(ctx context.Context, dir string, cfg config) (*Log, error) {
 		return nil, errors.Join(err, link.close())
 	}
 	log, err := natslog.Open(ctx, nc, natslog.WithNamespace(cfg.namespace), natslog.WithTimeout(cfg.timeout),
-		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(link.diagnose))
+		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(link.diagnose), natslog.WhenAbsent(cfg.absent))
 	if err != nil {
 		err = errors.Join(err, link.close())
 		nc.Close()

@@ -16,14 +16,22 @@ import (
 
 // JetStream's error codes.
 const (
+	codeAccountFull      = 10002
 	codeUnavailable      = 10008
+	codeServerFull       = 10023
+	codeTooManyStreams   = 10027
 	codeNoMessage        = 10037
+	codeAccountDisabled  = 10039
+	codeNoRoomToReserve  = 10047
 	codeTooLarge         = 10054
 	codeStreamExists     = 10058
 	codeNoStream         = 10059
 	codeSubjectsTaken    = 10065
 	codeWrongSequence    = 10071
 	codeStoreFailed      = 10077
+	codeMaxBytesRequired = 10113
+	codeNoTier           = 10120
+	codeMaxBytesTooHigh  = 10122
 	codeDuplicateInUse   = 10158
 	codeSequenceUnknown  = 10163
 	codeSequenceInFlight = 10164
@@ -64,12 +72,15 @@ type response struct {
 	Error *apiError `json:"error"`
 
 	// Of a publish.
-	Seq   uint64 `json:"seq"`
-	Count int    `json:"count"`
+	Stream string `json:"stream"`
+	Seq    uint64 `json:"seq"`
+	Count  int    `json:"count"`
 
 	// Of a stream's creation or description.
 	Config *jetstream.StreamConfig `json:"config"`
 	State  struct {
+		FirstSeq uint64            `json:"first_seq"`
+		Deleted  int               `json:"num_deleted"`
 		LastSeq  uint64            `json:"last_seq"`
 		Subjects map[string]uint64 `json:"subjects"`
 	} `json:"state"`
@@ -102,7 +113,7 @@ func (c *call) ask(msg *nats.Msg) (response, error) {
 		return r, fmt.Errorf("%w in JetStream's format: %w", errNoReply, err)
 	}
 	if r.Error != nil {
-		return r, r.Error
+		return r, c.judge(r)
 	}
 	return r, nil
 }
@@ -161,6 +172,12 @@ type message struct {
 	subject string
 	header  nats.Header
 	data    []byte
+}
+
+// isFrom reports whether a message came from a stream. A mirror answers the
+// stream's direct gets too, whatever its own settings say, from its own content.
+func isFrom(stream string, msg *nats.Msg) bool {
+	return msg.Header.Get(jetstream.StreamHeader) == stream
 }
 
 // delivered reads a message that came by direct get or by republishing.

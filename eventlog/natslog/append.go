@@ -22,6 +22,8 @@ type write struct {
 	after uint64
 	// unsure is set once an attempt may have been stored without our knowing.
 	unsure bool
+	// unanswered is set once an attempt got no reply, and so may yet arrive.
+	unanswered bool
 	// disputed is set once a leader of a cluster has turned an attempt down. When a
 	// partition heals there are two for a moment, and the other may have stored it.
 	disputed bool
@@ -39,11 +41,12 @@ func (c *call) publish(w *write) (uint64, error) {
 		err = errNoReply
 	}
 	w.unsure = w.unsure || mayBeStored(err)
+	w.unanswered = w.unanswered || errors.Is(err, errNoReply)
 	return ack.Seq, err
 }
 
 func mayBeStored(err error) bool {
-	return err != nil && (errors.Is(err, errNoReply) || hasCode(err, codeStoreFailed))
+	return err != nil && (errors.Is(err, errNoReply) || hasCode(err, codeStoreFailed) && !isRefusal(err))
 }
 
 // failure returns the error of a write that has ended with err.
@@ -73,14 +76,23 @@ func (l *Log) Append(ctx context.Context, commit eventlog.Commit, after eventlog
 		publish = func(w *write) (uint64, error) { return l.group.publish(c, w) }
 	}
 	var seq uint64
+	connection := c.reconnected()
 	err = c.retry(func() (err error) {
 		seq, err = publish(w)
 		publish = c.publish
-		if refusal, ok := errors.AsType[*apiError](err); ok && l.replicas > 1 {
-			w.disputed = w.disputed || refusal.transient() || refusal.Code == codeWrongSequence
+		if answer, ok := errors.AsType[*apiError](err); ok && l.replicas > 1 {
+			w.disputed = w.disputed || answer.transient() || answer.Code == codeWrongSequence
 		}
-		if hasCode(err, codeWrongSequence) {
+		switch {
+		case hasCode(err, codeWrongSequence):
 			seq, err = l.resolve(c, w, commit.ID, reportedSequence(err))
+		case isRefusal(err):
+			// A single server takes a connection's messages in order, so it is done with earlier
+			// attempts. It leaves a batch unanswered if an account's limit cuts that short.
+			if _, answered := errors.AsType[*apiError](err); answered && l.replicas == 1 && c.reconnected() == connection {
+				w.unanswered = false
+			}
+			seq, err = l.resolveRefusal(c, w, commit.ID, err)
 		}
 		return err
 	})
@@ -116,6 +128,27 @@ func (l *Log) resolve(c *call, w *write, id string, newest uint64) (uint64, erro
 	return 0, w.lose()
 }
 
+// resolveRefusal makes sure that a refused write is not in the log already, by
+// an earlier attempt or call. The server may check its limits before the condition.
+func (l *Log) resolveRefusal(c *call, w *write, id string, refused error) (uint64, error) {
+	if w.disputed {
+		// A deposed leader counts what it cannot store against the quota.
+		info, err := c.info(l.names.logStream, infoRequest{})
+		if err == nil && !info.hasQuorum() {
+			return 0, errBehind
+		}
+	}
+	newest, err := c.get(l.names.logStream, getRequest{LastFor: w.msg.Subject})
+	if err != nil {
+		return 0, refused
+	}
+	if newest.seq > w.after {
+		return l.resolve(c, w, id, newest.seq)
+	}
+	w.unsure, w.disputed = w.unanswered, false
+	return 0, refused
+}
+
 // resolveAhead judges a write that follows a commit which the server does not
 // have. Either there is no such commit, or the server is a deposed leader.
 func (l *Log) resolveAhead(c *call, w *write) error {
@@ -138,8 +171,8 @@ func (w *write) lose() error {
 // reportedSequence reads the refusal "wrong last sequence: 7". If the wording
 // is another, it returns the highest sequence, which rules nothing out.
 func reportedSequence(err error) uint64 {
-	if refusal, ok := errors.AsType[*apiError](err); ok {
-		if seq, err := strconv.ParseUint(strings.TrimPrefix(refusal.Description, "wrong last sequence: "), 10, 64); err == nil {
+	if answer, ok := errors.AsType[*apiError](err); ok {
+		if seq, err := strconv.ParseUint(strings.TrimPrefix(answer.Description, "wrong last sequence: "), 10, 64); err == nil {
 			return seq
 		}
 	}

@@ -110,7 +110,10 @@ func (b *batch) finish(first uint64, err error) {
 		if err == nil {
 			m.done <- outcome{seq: first + uint64(i)}
 		} else {
-			m.done <- outcome{unsure: !errors.Is(err, errNoResponders) && !errors.Is(err, eventlog.ErrTooLarge)}
+			m.done <- outcome{
+				unsure:     !errors.Is(err, errNoResponders) && !errors.Is(err, eventlog.ErrTooLarge),
+				unanswered: errors.Is(err, errNoReply),
+			}
 		}
 	}
 }

@@ -51,7 +51,7 @@ func (b bucket) Put(ctx context.Context, key string, value []byte, revision uint
 		case hasCode(err, codeWrongSequence):
 			revision, err = b.resolve(c, w)
 		case errors.Is(err, errNoResponders):
-			if _, failed := c.ensure(b.log.bucketConfig()); failed != nil {
+			if failed := b.log.ensureBuckets(c); failed != nil {
 				return failed
 			}
 		}

@@ -37,11 +37,12 @@ var (
 // client makes requests. It differs from the connection's own in that a request
 // can have many replies, and stops waiting as soon as a reconnect has lost it.
 type client struct {
-	nc       *nats.Conn
-	api      string // prefix of JetStream's subjects
-	timeout  time.Duration
-	diagnose func() error
-	fetches  chan struct{}
+	nc            *nats.Conn
+	api           string // prefix of JetStream's subjects
+	timeout       time.Duration
+	diagnose      func() error
+	fetches       chan struct{}
+	finalRefusals bool
 
 	life    context.Context // its cause is why the log no longer works
 	end     context.CancelCauseFunc
@@ -52,31 +53,66 @@ type client struct {
 	inbox   string
 	mu      sync.Mutex
 	serial  uint64
-	waiting map[string]chan *nats.Msg
+	waiting map[string]waiter
+	replies *nats.Subscription
+	// deaf is set once the server has denied or ended the subscription to replies.
+	deaf bool
+}
+
+// waiter is a request that is under way.
+type waiter struct {
+	subject string
+	replies chan *nats.Msg
+	denied  chan error
+}
+
+func (w waiter) fail(err error) {
+	select {
+	case w.denied <- err:
+	default:
+	}
 }
 
 func newClient(nc *nats.Conn, cfg config) (*client, error) {
 	c := &client{
-		nc: nc, api: "$JS.API.", timeout: cfg.timeout, diagnose: cfg.diagnose,
-		fetches: make(chan struct{}, maxFetches), inbox: nc.NewInbox() + ".", waiting: map[string]chan *nats.Msg{},
+		nc: nc, api: "$JS.API.", timeout: cfg.timeout, diagnose: cfg.diagnose, finalRefusals: cfg.finalRefusals,
+		fetches: make(chan struct{}, maxFetches), inbox: nc.NewInbox() + ".", waiting: map[string]waiter{},
 	}
 	if cfg.domain != "" {
 		c.api = "$JS." + cfg.domain + ".API."
 	}
-	replies, err := nc.Subscribe(c.inbox+"*", c.route)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
+	stopHearing := c.hearViolations()
+	if err := c.listen(); err != nil {
+		stopHearing()
+		return nil, err
 	}
-	_ = replies.SetPendingLimits(-1, -1) // route never blocks, and requests bound the replies
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.connection.Store(new(make(chan struct{})))
 	statuses := nc.StatusChanged(nats.CONNECTED, nats.CLOSED)
 	c.running.Go(func() {
 		c.watch(statuses)
 		nc.RemoveStatusListener(statuses)
-		_ = replies.Unsubscribe() // fails only if the connection has gone, and the subscription with it
+		stopHearing()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.deaf = false
+		_ = c.replies.Unsubscribe() // fails only if the connection has gone, and the subscription with it
 	})
 	return c, nil
+}
+
+// listen subscribes to replies, in place of any earlier subscription.
+func (c *client) listen() error {
+	replies, err := c.nc.Subscribe(c.inbox+"*", c.route)
+	if err != nil {
+		return fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
+	}
+	_ = replies.SetPendingLimits(-1, -1) // route never blocks, and requests bound the replies
+	if c.replies != nil {
+		_ = c.replies.Unsubscribe() // the server has already dropped it
+	}
+	c.replies = replies
+	return nil
 }
 
 func (c *client) watch(statuses <-chan nats.Status) {
@@ -104,7 +140,7 @@ func (c *client) close() {
 
 func (c *client) route(msg *nats.Msg) {
 	c.mu.Lock()
-	replies := c.waiting[msg.Subject]
+	replies := c.waiting[msg.Subject].replies
 	c.mu.Unlock()
 	select {
 	case replies <- msg:
@@ -180,7 +216,7 @@ func (c *call) explain(stop, last error) error {
 		cause = c.diagnose()
 	}
 	if cause == nil {
-		cause = c.nc.LastError() // the only trace of a missing permission
+		cause = c.nc.LastError() // such as a refused password
 	}
 	if cause != nil {
 		last = fmt.Errorf("%w: %w", last, cause)
@@ -198,8 +234,11 @@ func isTransient(err error) bool {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return false // an inner retry has used up the call
 	}
-	if refusal, ok := errors.AsType[*apiError](err); ok {
-		return refusal.transient()
+	if isRefusal(err) {
+		return false
+	}
+	if answer, ok := errors.AsType[*apiError](err); ok {
+		return answer.transient()
 	}
 	return errors.Is(err, errNoReply) || errors.Is(err, errNoResponders) ||
 		errors.Is(err, errDisconnected) || errors.Is(err, errBehind)
@@ -217,11 +256,16 @@ func (c *call) request(msg *nats.Msg) (reply *nats.Msg, err error) {
 // exchange sends msg once, and passes up to limit replies to more until that
 // returns false. Only after errNoReply may the server have acted on it unseen.
 func (c *call) exchange(msg *nats.Msg, limit int, more func(*nats.Msg) bool) error {
-	replies := make(chan *nats.Msg, limit)
+	replies, denied := make(chan *nats.Msg, limit), make(chan error, 1)
 	c.mu.Lock()
 	c.serial++
 	inbox := c.inbox + strconv.FormatUint(c.serial, 36)
-	c.waiting[inbox] = replies
+	c.waiting[inbox] = waiter{subject: msg.Subject, replies: replies, denied: denied}
+	if c.deaf {
+		// The permission may have been granted since. If not, the server says so again.
+		err := c.listen()
+		c.deaf = err != nil
+	}
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
@@ -242,6 +286,8 @@ func (c *call) exchange(msg *nats.Msg, limit int, more func(*nats.Msg) bool) err
 		} else {
 			select {
 			case reply = <-replies:
+			case err := <-denied:
+				return err
 			case <-timer.C:
 				c.patience += patience / 2
 			case <-reconnected:

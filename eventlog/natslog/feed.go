@@ -18,8 +18,8 @@ const (
 // feed shares among a log's followers one subscription to what the stream
 // republishes. It may lose messages, which followers see by their sequence.
 type feed struct {
-	nc      *nats.Conn
-	subject string
+	nc              *nats.Conn
+	stream, subject string
 
 	mu           sync.Mutex
 	closed       bool
@@ -79,7 +79,7 @@ func (f *feed) unsubscribe() {
 
 func (f *feed) spread(msg *nats.Msg) {
 	m := delivered(msg)
-	if m.seq == 0 {
+	if m.seq == 0 || !isFrom(f.stream, msg) {
 		return
 	}
 	f.mu.Lock()

@@ -30,7 +30,8 @@ func TestAFollowerWaitsUntilABatchIsDurable(t *testing.T) {
 	lost, err := eventlog.Encode(logtest.Commit("lost", 1, 1))
 	ok(t, err)
 	ok(t, nc.PublishMsg(&nats.Msg{Subject: "turnstile.default.live.lost", Data: lost, Header: nats.Header{
-		"Nats-Batch-Id": {"b"}, "Nats-Subject": {"turnstile.default.log.lost"}, "Nats-Sequence": {"2"},
+		"Nats-Stream": {logStream}, "Nats-Batch-Id": {"b"},
+		"Nats-Subject": {"turnstile.default.log.lost"}, "Nats-Sequence": {"2"},
 	}}))
 	add(t, log, "kept", 0)
 	if commit, err, _ := next(); err != nil || commit.Session != "kept" {

@@ -27,9 +27,9 @@ const (
 )
 
 // group is group commit. A single server syncs its disk for each publish, but
-// only once for an atomic batch, so under load the appends of many sessions go
-// as one. The server acknowledges a batch after that sync. A cluster shares its
-// syncs anyway, but a batch still saves it rounds of consensus, and replies.
+// from 2.15 only once for an atomic batch, so under load the appends of many
+// sessions go as one. The server acknowledges a batch after that sync. A cluster
+// shares its syncs anyway, but a batch still saves it rounds of consensus, and replies.
 //
 // A batch is only a first attempt. Whoever it does not store goes on by itself
 // and learns its own fate.
@@ -59,8 +59,9 @@ type member struct {
 
 // outcome is a member's sequence, or 0 if it has to go by itself.
 type outcome struct {
-	seq    uint64
-	unsure bool
+	seq uint64
+	// As in [write].
+	unsure, unanswered bool
 }
 
 func newGroup(c *client, stream string) *group {
@@ -94,7 +95,7 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 	if result.seq != 0 {
 		return result.seq, nil
 	}
-	w.unsure = result.unsure
+	w.unsure, w.unanswered = result.unsure, result.unanswered
 	if c.stopped() != nil {
 		return 0, errNoReply
 	}

@@ -6,14 +6,20 @@
 //
 // Calls ride out reconnects and leader elections within their deadline. The
 // connection stays the caller's, who should let it reconnect without limit
-// ([nats.MaxReconnects] of -1). An acknowledged commit survives a power cut only
-// if the servers run with sync_interval: always, which a client cannot check.
+// ([nats.MaxReconnects] of -1, and [nats.IgnoreAuthErrorAbort]). An acknowledged
+// commit survives a power cut only if the servers run with sync_interval: always,
+// which a client cannot check.
+//
+// A full quota, an account's limit or a missing permission fails a call at once.
+// The error matches [eventlog.ErrUnavailable], since an operator can lift it. To
+// learn of missing permissions, [Open] wraps the connection's error handler.
 package natslog
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,13 +40,16 @@ const maxReplicas = 5
 type Option func(*config)
 
 type config struct {
-	namespace string
-	replicas  int
-	domain    string
-	timeout   time.Duration
-	logger    *slog.Logger
-	ungrouped bool
-	diagnose  func() error
+	namespace     string
+	replicas      int
+	domain        string
+	timeout       time.Duration
+	logger        *slog.Logger
+	ungrouped     bool
+	maxBytes      int64
+	finalRefusals bool
+	absent        func(context.Context) error
+	diagnose      func() error
 }
 
 // WithNamespace selects one of many independent logs. See [CheckNamespace].
@@ -49,6 +58,21 @@ func WithNamespace(name string) Option { return func(c *config) { c.namespace = 
 // WithReplicas sets how many servers, 1 to 5, keep a new log. An existing log
 // with fewer is refused. The default is 1.
 func WithReplicas(n int) Option { return func(c *config) { c.replicas = n } }
+
+// WithMaxBytes sets the quota of each of a new log's two streams, as some
+// accounts require. An existing log keeps its own. The default of 0 is none.
+func WithMaxBytes(n int64) Option { return func(c *config) { c.maxBytes = n } }
+
+// WhenAbsent keeps [Open] from creating the log. If there is none, Open calls
+// absent and fails with its error, or looks again if that is nil.
+func WhenAbsent(absent func(context.Context) error) Option {
+	return func(c *config) { c.absent = absent }
+}
+
+// WithFinalRefusals is for a program that should end rather than wait for an
+// operator. The error of a quota, a limit or a missing permission is then not
+// [eventlog.Transient], so that follows and projections end with it too.
+func WithFinalRefusals() Option { return func(c *config) { c.finalRefusals = true } }
 
 // WithDomain selects a JetStream domain, such as that of a leaf node's hub.
 func WithDomain(domain string) Option { return func(c *config) { c.domain = domain } }
@@ -72,6 +96,8 @@ func (c config) check() error {
 	switch {
 	case c.replicas < 1 || c.replicas > maxReplicas:
 		return fmt.Errorf("%w: %d replicas; choose 1 to %d", eventlog.ErrInvalid, c.replicas, maxReplicas)
+	case c.maxBytes < 0:
+		return fmt.Errorf("%w: the quota of %d bytes is negative", eventlog.ErrInvalid, c.maxBytes)
 	case c.timeout <= 0:
 		return fmt.Errorf("%w: the timeout %v is not positive", eventlog.ErrInvalid, c.timeout)
 	case !isPlain(c.domain):
@@ -85,11 +111,14 @@ type Log struct {
 	id       string
 	names    names
 	replicas int
+	maxBytes int64 // of the streams that it creates
 	logger   *slog.Logger
 
 	client *client
 	feed   *feed
-	group  *group // nil when each append goes by itself
+	// holed is set once the stream is known to have gaps, which rule out runs.
+	holed atomic.Bool
+	group *group // nil when each append goes by itself
 }
 
 var _ eventlog.Log = (*Log)(nil)
@@ -115,14 +144,20 @@ func Open(ctx context.Context, nc *nats.Conn, opts ...Option) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{names: namesOf(cfg.namespace), replicas: cfg.replicas, logger: cfg.logger, client: client}
-	stream, err := l.prepare(client.begin(ctx))
+	l := &Log{names: namesOf(cfg.namespace), replicas: cfg.replicas, maxBytes: cfg.maxBytes, logger: cfg.logger, client: client}
+	if cfg.absent != nil {
+		err = l.awaitStream(ctx, cfg.absent)
+	}
+	var groups bool
+	if err == nil {
+		groups, err = l.prepare(client.begin(ctx))
+	}
 	if err != nil {
 		client.close()
 		return nil, fmt.Errorf("open namespace %q: %w", cfg.namespace, err)
 	}
-	l.feed = &feed{nc: nc, subject: l.names.live + "*", taps: map[*tap]struct{}{}}
-	if !cfg.ungrouped && stream.AllowAtomicPublish {
+	l.feed = &feed{nc: nc, stream: l.names.logStream, subject: l.names.live + "*", taps: map[*tap]struct{}{}}
+	if groups && !cfg.ungrouped {
 		l.group = newGroup(client, l.names.logStream)
 	}
 	return l, nil

@@ -66,7 +66,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	nc := natstest.Connect(t, natstest.Server(t))
 	for _, opt := range []natslog.Option{
 		natslog.WithNamespace(""), natslog.WithNamespace("a.b"), natslog.WithNamespace("*"), natslog.WithNamespace(strings.Repeat("n", 65)),
-		natslog.WithReplicas(0), natslog.WithReplicas(6), natslog.WithDomain("a b"), natslog.WithTimeout(0),
+		natslog.WithReplicas(0), natslog.WithReplicas(6), natslog.WithDomain("a b"), natslog.WithTimeout(0), natslog.WithMaxBytes(-1),
 	} {
 		_, err := natslog.Open(t.Context(), nc, opt)
 		fails(t, err, eventlog.ErrInvalid)
@@ -84,10 +84,32 @@ func TestOldServers(t *testing.T) {
 	_, err := natslog.Open(t.Context(), claiming("2.10.9"))
 	fails(t, err, natslog.ErrUnsuitable)
 
-	nc := claiming("2.11.0")
-	load(t, throughLog(t, open(t, nc)), 64, 256, 0)
-	if batched := countBatched(t, nc); batched > 0 {
-		t.Fatalf("%d commits went in batches, which that version does not know", batched)
+	// The first knows no batches, and the second syncs each of their messages.
+	for _, version := range []string{"2.11.0", "2.14.9"} {
+		nc := claiming(version)
+		load(t, throughLog(t, open(t, nc)), 64, 256, 0)
+		if batched := countBatched(t, nc); batched > 0 {
+			t.Fatalf("%d commits went in batches to a single server of version %s", batched, version)
+		}
+		ok(t, manage(t, nc).DeleteStream(t.Context(), logStream))
+	}
+}
+
+func TestWhenAbsentOpenCreatesNothing(t *testing.T) {
+	nc := natstest.Connect(t, natstest.Server(t))
+	_, err := natslog.Open(t.Context(), nc, natslog.WhenAbsent(func(context.Context) error { return os.ErrNotExist }))
+	fails(t, err, os.ErrNotExist)
+	for name := range manage(t, nc).StreamNames(t.Context()).Name() {
+		t.Errorf("it created %s", name)
+	}
+
+	var created string
+	found := open(t, nc, natslog.WhenAbsent(func(context.Context) error {
+		created = open(t, nc).ID()
+		return nil
+	}))
+	if found.ID() != created {
+		t.Fatalf("it opened the log %s, want %s", found.ID(), created)
 	}
 }
 
@@ -158,7 +180,7 @@ func TestTheDocumentedPermissionsConfineAUser(t *testing.T) {
 		ok(t, user.Publish(subject, nil))
 		fails(t, <-refusals, nats.ErrPermissionViolation)
 	}
-	_, err = natslog.Open(t.Context(), user, natslog.WithNamespace("other"), natslog.WithTimeout(200*time.Millisecond))
+	_, err = natslog.Open(t.Context(), user, natslog.WithNamespace("other"))
 	fails(t, err, nats.ErrPermissionViolation)
 }
 

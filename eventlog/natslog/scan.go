@@ -2,7 +2,6 @@ package natslog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -19,6 +18,10 @@ const (
 	pageMessages = 512
 	pageBytes    = 1 << 20
 )
+
+// directTries bounds how often a direct get is sent for the log's own stream to
+// answer it. The server picks among the replicas and mirrors by chance.
+const directTries = 4
 
 // headerPending counts the messages that match a direct get past a reply's.
 const headerPending = "Nats-Num-Pending"
@@ -70,12 +73,12 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 		defer fetching.Wait()
 		defer cancel()
 
-		current := l.page(ctx, filter, after, eager, true)
+		current := l.page(ctx, filter, after, through, eager)
 		for current.err == nil {
 			var next page
 			last := current.items[len(current.items)-1].seq
-			if gapless := last-after == uint64(len(current.items)); last < through {
-				fetching.Go(func() { next = l.page(ctx, filter, last, eager, gapless) })
+			if last < through {
+				fetching.Go(func() { next = l.page(ctx, filter, last, through, eager) })
 			}
 			for i := range current.items {
 				if !yield(&current.items[i], nil) {
@@ -86,24 +89,24 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 				return
 			}
 			fetching.Wait()
-			current, after = next, last
+			current = next
 		}
 		yield(nil, current.err)
 	}
 }
 
 // page returns one or more messages past a sequence, where one is known to be.
-// Gapless is a guess that no message has been purged there.
-func (l *Log) page(ctx context.Context, filter string, after uint64, eager, gapless bool) page {
+func (l *Log) page(ctx context.Context, filter string, after, through uint64, eager bool) page {
 	c, request := l.client.begin(ctx), getRequest{Seq: after + 1, NextFor: filter, Batch: pageMessages}
-	if filter == everything && eager && gapless {
-		if items := c.fetchRun(l.names.logStream, request); len(items) > 0 {
+	// The checks of a run pay only for a full page.
+	if filter == everything && eager && through-after >= pageMessages && !l.holed.Load() {
+		if items := l.run(c, request); len(items) > 0 {
 			return page{items: items}
 		}
 	}
 	for {
 		items := c.fetch(l.names.logStream, request, eager)
-		if len(items) == 0 {
+		if len(items) == 0 || !l.confirmsGaps(c, filter, after, items) {
 			break
 		}
 		if filter != everything || !l.skipsDamage(c, after, items) {
@@ -114,13 +117,8 @@ func (l *Log) page(ctx context.Context, filter string, after uint64, eager, gapl
 		}
 		request.Batch = max(len(items)/2, 1) // to yield what comes before the damage
 	}
-	// The replica that answered is behind, or none did.
-	request.Batch = 0
-	m, err := l.expect(c, request, request.Seq)
-	if errors.Is(err, errMissing) {
-		err = &eventlog.CorruptError{Position: eventlog.Position(request.Seq), Session: lastToken(filter), Cause: err}
-	}
-	return page{items: []item{{message: m}}, err: err}
+	// The replica that answered is behind, or only mirrors did.
+	return l.leaderPage(c, filter, after, through)
 }
 
 // skipsDamage reports whether a page's gaps are more than purges. The server
@@ -186,7 +184,7 @@ func (c *call) fetchRun(stream string, request getRequest) []item {
 		commit, err := eventlog.Decode(reply.Data)
 		seq := request.Seq + uint64(len(items))
 		commit.Position = eventlog.Position(seq)
-		items = append(items, item{message: message{seq: seq}, decoded: true, commit: commit})
+		items = append(items, item{message: message{seq: seq, data: reply.Data}, decoded: true, commit: commit})
 		return err == nil
 	})
 	if len(items) == 0 || items[len(items)-1].seq != last {
@@ -195,7 +193,8 @@ func (c *call) fetchRun(stream string, request getRequest) []item {
 	return items
 }
 
-// direct makes one attempt at a batched direct get, whose last reply is empty.
+// direct makes a batched direct get, whose last reply is empty. Unless the
+// request is for no headers, it passes on only what the stream itself sends.
 func (c *call) direct(stream string, request getRequest, more func(*nats.Msg) bool) {
 	select {
 	case c.fetches <- struct{}{}:
@@ -204,7 +203,18 @@ func (c *call) direct(stream string, request getRequest, more func(*nats.Msg) bo
 		return
 	}
 	request.MaxBytes = pageBytes
-	if body, err := fastjson.Marshal(request); err == nil && c.stopped() == nil {
-		_ = c.exchange(&nats.Msg{Subject: c.api + "DIRECT.GET." + stream, Data: body}, request.Batch+1, more) // callers judge by what arrived
+	body, err := fastjson.Marshal(request)
+	for try := 0; try < directTries && err == nil && c.stopped() == nil; try++ {
+		own := request.NoHeaders
+		err = c.exchange(&nats.Msg{Subject: c.api + "DIRECT.GET." + stream, Data: body}, request.Batch+1, func(reply *nats.Msg) bool {
+			own = own || isFrom(stream, reply)
+			if !own {
+				return len(reply.Data) > 0 // to the end, since it still counts as a page in flight
+			}
+			return more(reply)
+		})
+		if own {
+			return // callers judge by what arrived
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package natslog
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,30 +23,61 @@ const metadataID = "turnstile.id"
 // ids, and a starting server reads every message in the window to look for them.
 const duplicateWindow = 100 * time.Millisecond
 
-// prepare finds or creates both streams, and returns the settings of the log's.
-func (l *Log) prepare(c *call) (*jetstream.StreamConfig, error) {
+// awaitStream returns once the log's stream exists, or absent gives up.
+func (l *Log) awaitStream(ctx context.Context, absent func(context.Context) error) error {
+	for {
+		_, err := l.client.begin(ctx).info(l.names.logStream, infoRequest{})
+		if !hasCode(err, codeNoStream) {
+			return err
+		}
+		if err := absent(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// prepare finds or creates both streams, and reports whether batches can pay.
+func (l *Log) prepare(c *call) (groups bool, err error) {
 	var version string
-	err := c.retry(func() error {
+	err = c.retry(func() error {
 		if version = c.nc.ConnectedServerVersion(); version == "" {
 			return errDisconnected
 		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	if !versionAtLeast(version, 2, 11) {
-		return nil, fmt.Errorf("the server is %w: it is version %s; upgrade to 2.11 or later", ErrUnsuitable, version)
+		return false, fmt.Errorf("the server is %w: it is version %s; upgrade to 2.11 or later", ErrUnsuitable, version)
 	}
 	want := l.logConfig()
 	want.AllowAtomicPublish = versionAtLeast(version, 2, 12)
 	stream, err := c.ensure(want)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	l.id, l.replicas = stream.Metadata[metadataID], stream.Replicas
-	_, err = c.ensure(l.bucketConfig())
-	return stream, err
+	// Before 2.15 a single server syncs each message of a batch, which then only costs.
+	groups = stream.AllowAtomicPublish && (l.replicas > 1 || versionAtLeast(version, 2, 15))
+	return groups, l.ensureBuckets(c)
+}
+
+// ensureBuckets creates the buckets' stream if need be. They can be deleted at
+// any time, so where a quota is required and none was given, they get the log's.
+func (l *Log) ensureBuckets(c *call) error {
+	want := l.bucketConfig()
+	_, err := c.ensure(want)
+	if !hasCode(err, codeMaxBytesRequired) {
+		return err
+	}
+	log, err := c.info(l.names.logStream, infoRequest{})
+	if err != nil {
+		return err
+	}
+	want.MaxBytes = log.Config.MaxBytes
+	_, err = c.ensure(want)
+	return err
 }
 
 func versionAtLeast(version string, wantMajor, wantMinor int) bool {
@@ -60,6 +92,7 @@ func (l *Log) logConfig() jetstream.StreamConfig {
 		Description: "Turnstile: the commits of all sessions",
 		Subjects:    []string{l.names.log + "*"},
 		Replicas:    l.replicas,
+		MaxBytes:    l.maxBytes,
 		Discard:     jetstream.DiscardNew,
 		Duplicates:  duplicateWindow,
 		DenyDelete:  true,
@@ -75,6 +108,7 @@ func (l *Log) bucketConfig() jetstream.StreamConfig {
 		Description:       "Turnstile: snapshots, checkpoints and leases",
 		Subjects:          []string{l.names.buckets + "*.*"},
 		Replicas:          l.replicas,
+		MaxBytes:          l.maxBytes,
 		Discard:           jetstream.DiscardNew,
 		Duplicates:        duplicateWindow,
 		MaxMsgsPerSubject: 1,

@@ -30,22 +30,42 @@ type Node struct {
 // Start starts a server with more settings, in the format of its config file.
 func Start(t testing.TB, config string) *Node {
 	t.Helper()
-	dir := t.TempDir()
-	file := filepath.Join(dir, "server.conf")
+	n := &Node{t: t, options: &server.Options{Port: server.RANDOM_PORT, StoreDir: t.TempDir()}}
+	t.Cleanup(n.Stop)
+	n.Reconfigure(config)
+	return n
+}
+
+// Reconfigure starts the server again with other settings.
+func (n *Node) Reconfigure(config string) {
+	n.t.Helper()
+	n.configure(config)
+	n.Restart()
+}
+
+// Reload gives the running server other settings. Its clients stay connected.
+func (n *Node) Reload(config string) {
+	n.t.Helper()
+	n.configure(config)
+	if err := n.server.ReloadOptions(n.options.Clone()); err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *Node) configure(config string) {
+	n.t.Helper()
+	file := filepath.Join(n.options.StoreDir, "server.conf")
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-		t.Fatal(err)
+		n.t.Fatal(err)
 	}
 	options, err := server.ProcessConfigFile(file)
 	if err != nil {
-		t.Fatal(err)
+		n.t.Fatal(err)
 	}
-	options.Host, options.Port = "127.0.0.1", server.RANDOM_PORT
-	options.JetStream, options.StoreDir = true, dir
+	options.Host, options.Port = "127.0.0.1", n.options.Port
+	options.JetStream, options.StoreDir = true, n.options.StoreDir
 	options.NoLog, options.NoSigs = true, true
-	n := &Node{t: t, options: options}
-	t.Cleanup(n.Stop)
-	n.Restart()
-	return n
+	n.options = options
 }
 
 // URL returns where clients connect.
