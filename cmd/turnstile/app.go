@@ -60,18 +60,18 @@ grant, 5 recorded but not confirmed in time.`,
 	root.SetErr(a.stderr)
 	a.store.register(root.PersistentFlags())
 
-	addGroup(root, "Read",
-		a.sessionsCommand(), a.pendingCommand(), a.showCommand(), a.logCommand(), a.auditCommand(), a.grantsCommand())
-	addGroup(root, "Change",
-		a.allowCommand(), a.denyCommand(), a.setCommand(), a.revokeCommand())
+	addGroup(root, "Read", creatingNothing(
+		a.sessionsCommand(), a.pendingCommand(), a.showCommand(), a.logCommand(), a.auditCommand(), a.grantsCommand())...)
+	addGroup(root, "Change", creatingNothing(
+		a.allowCommand(), a.denyCommand(), a.setCommand(), a.revokeCommand())...)
 	addGroup(root, "Run",
 		a.demoCommand(),
 		a.proxyCommand(),
 		a.serveCommand(),
 		a.importCommand(),
 	)
-	addGroup(root, "Operate",
-		a.exportCommand(), a.verifyCommand(), a.rebuildCommand(), a.eraseCommand(), a.pruneCommand())
+	addGroup(root, "Operate", creatingNothing(
+		a.exportCommand(), a.verifyCommand(), a.rebuildCommand(), a.eraseCommand(), a.pruneCommand())...)
 	root.AddCommand(a.versionCommand())
 	addHelp(root)
 	return root

@@ -89,7 +89,7 @@ func (s shell) file(name, content string) string {
 func (s shell) host() *store {
 	a := &app{stderr: io.Discard, getenv: func(name string) string { return s.env[name] }}
 	a.store.register(pflag.NewFlagSet("", pflag.ContinueOnError))
-	opened, err := a.open(s.t.Context())
+	opened, err := sure(a.store.resolve(a.getenv)).open(s.t.Context(), a.logger())
 	if err != nil {
 		s.t.Fatal(err)
 	}

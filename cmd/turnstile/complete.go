@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -51,10 +50,12 @@ func (a *app) suggest(ctx context.Context, args []string, next suggester) []sugg
 	if err != nil || len(args) > 0 && next == nil {
 		return nil
 	}
-	if _, err := os.Stat(flags.dir); err != nil && flags.nats == "" {
-		return nil // A key press should not create a store.
+	quiet := slog.New(slog.DiscardHandler)
+	log, err := flags.openLog(ctx, opening{logger: quiet, absent: giveUp, brief: true})
+	if err != nil {
+		return nil
 	}
-	s, err := flags.open(ctx, slog.New(slog.DiscardHandler), turnstile.WithoutSweep())
+	s, err := flags.host(log, quiet, turnstile.WithoutSweep())
 	if err != nil {
 		return nil
 	}

@@ -58,9 +58,12 @@ func (a *app) report(ctx context.Context, err error) int {
 	if ctx.Err() != nil {
 		text = strings.ReplaceAll(text, context.Canceled.Error(), "interrupted")
 	}
-	_, _ = fmt.Fprintln(a.stderr, "turnstile:", harmless(text))
+	a.note(text)
 	return exitCode(err)
 }
+
+// note prints a line on stderr.
+func (a *app) note(text string) { _, _ = fmt.Fprintln(a.stderr, "turnstile:", harmless(text)) }
 
 func exitCode(err error) int {
 	if coded, ok := errors.AsType[codedError](err); ok {

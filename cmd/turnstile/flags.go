@@ -23,6 +23,9 @@ type storeFlags struct {
 	tlsCA, tlsCert, tlsKey string
 	domain, inboxPrefix    string
 	replicas               int
+	maxBytes               size
+	// shaped is set if a flag or a variable says what a new namespace is to be like.
+	shaped bool
 
 	set *pflag.FlagSet
 }
@@ -50,7 +53,7 @@ func (f *storeFlags) register(set *pflag.FlagSet) {
 	text(&f.namespace, "namespace", "TURNSTILE_NAMESPACE", "`NAME` of one of the store's independent logs")
 	text(&f.actor, "actor", "TURNSTILE_ACTOR", "record changes under `NAME` instead of the OS user's")
 	text(&f.nats, "nats", "TURNSTILE_NATS", "use the NATS servers at `URL`[,URL...] instead of a directory")
-	text(&f.creds, "creds", natsEnvPrefix+"CREDS", "NATS credentials `FILE`")
+	text(&f.creds, "creds", natsEnvPrefix+"CREDS", "`FILE` with NATS credentials, or with an nkey seed")
 	text(&f.token, "token", natsEnvPrefix+"TOKEN", "NATS `TOKEN`")
 	text(&f.tlsCA, "tls-ca", natsEnvPrefix+"TLS_CA", "`FILE` of the authorities that sign the NATS servers' certificates")
 	text(&f.tlsCert, "tls-cert", natsEnvPrefix+"TLS_CERT", "client certificate `FILE` for NATS")
@@ -59,6 +62,8 @@ func (f *storeFlags) register(set *pflag.FlagSet) {
 	text(&f.inboxPrefix, "inbox-prefix", natsEnvPrefix+"INBOX_PREFIX", "`PREFIX` of the subjects that NATS replies arrive on")
 	set.IntVar(&f.replicas, "replicas", 1, "keep a new namespace on `N` NATS servers")
 	env("replicas", natsEnvPrefix+"REPLICAS")
+	set.Var(&f.maxBytes, "max-bytes", "give each of a new namespace's two NATS streams a quota of `SIZE`, such as 10GiB")
+	env("max-bytes", natsEnvPrefix+"MAX_BYTES")
 }
 
 // resolve returns the flags with the environment and the defaults filled in.
@@ -78,6 +83,7 @@ func (f *storeFlags) resolve(getenv func(string) string) (storeFlags, error) {
 		}
 	})
 	r := *f
+	r.shaped = f.maxBytes.bytes > 0 || f.set.Changed("replicas") || getenv(natsEnvPrefix+"REPLICAS") != ""
 	if f.set.Changed("dir") {
 		r.nats = ""
 	}

@@ -48,16 +48,32 @@ func (a *app) logCommand() *cobra.Command {
 			return a.printEvents(ctx, host, args, o, format)
 		}
 		if o.follow {
-			return a.untilStopped(c.Context(), act, args)
+			return a.untilStopped(c, act, args)
 		}
 		return a.oneShot(act)(c, args)
 	}
 	return c
 }
 
-// untilStopped runs an action whose ordinary end is a signal.
-func (a *app) untilStopped(ctx context.Context, act action, args []string) error {
-	s, err := a.open(ctx)
+// untilStopped runs an action whose ordinary end is a signal. Its host sweeps,
+// rides out outages and reports them on stderr.
+func (a *app) untilStopped(c *cobra.Command, act action, args []string) error {
+	flags, err := a.store.resolve(a.getenv)
+	if err != nil {
+		return err
+	}
+	ctx, o := c.Context(), opening{logger: a.logger()}
+	if !flags.mayCreate(c) {
+		o.absent = a.waitingFor(flags)
+	}
+	log, err := flags.openLog(ctx, o)
+	if err != nil && ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s, err := flags.host(log, o.logger)
 	if err != nil {
 		return err
 	}

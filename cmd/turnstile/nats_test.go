@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"math/big"
 	"net"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -114,5 +116,114 @@ func TestOnlyFollowWaitsForAStoreThatIsGone(t *testing.T) {
 	node.Stop()
 	if o := (<-done).exits(exitFailed); !strings.Contains(o.stderr, "unavailable") && !strings.Contains(o.stderr, "unknown") {
 		t.Errorf("stderr is %q", o.stderr)
+	}
+}
+
+const (
+	logStream      = "TURNSTILE_LOG_default"
+	requiresAQuota = "accounts { A { jetstream { max_file: 1G, max_bytes_required: true }, users: [{user: a, password: a}] } }\nno_auth_user: a"
+)
+
+// quotas returns the max_bytes of each stream.
+func quotas(t *testing.T, url string) map[string]int64 {
+	found := map[string]int64{}
+	for info := range sure(jetstream.New(natstest.Connect(t, url))).ListStreams(t.Context()).Info() {
+		found[info.Config.Name] = info.Config.MaxBytes
+	}
+	return found
+}
+
+func limitCommits(t *testing.T, url string, limit int64) {
+	nc := natstest.Connect(t, url)
+	defer nc.Close()
+	natstest.Edit(t, nc, logStream, func(c *jetstream.StreamConfig) { c.MaxMsgs = limit })
+}
+
+func (s shell) head() int64 {
+	store := s.host()
+	defer store.Close()
+	return int64(sure(store.Log().Head(s.t.Context())))
+}
+
+func TestNATSWithABareNkey(t *testing.T) {
+	sh, user := newShell(t), sure(nkeys.CreateUser())
+	seed, public := string(sure(user.Seed())), sure(user.PublicKey())
+	sh.env["TURNSTILE_NATS"] = natstest.Start(t, fmt.Sprintf("authorization { users: [{nkey: %s}] }", public)).URL()
+	for _, content := range []string{
+		seed, seed + "\r\n" + public + "\r\n", "-----BEGIN USER NKEY SEED-----\n" + seed + "\n------END USER NKEY SEED------\n",
+	} {
+		sh.roundTrip("--creds", sh.file("user.nk", content))
+	}
+	sh.fails(exitFailed, "nkey seed", "sessions", "--creds", sh.file("user.nk", "secret")).omits("secret")
+}
+
+func TestAnAccountThatRequiresAQuotaCanBeUsed(t *testing.T) {
+	sh, url := newShell(t), natstest.Start(t, requiresAQuota).URL()
+	sh.env["TURNSTILE_NATS"] = url
+	sh.fails(exitFailed, "--max-bytes", "import", "-")
+	sh.fails(exitFailed, "lower --max-bytes", "import", "-", "--max-bytes", "2GiB")
+	for _, bad := range []string{"0", "-1", "much", "MiB", "10iB", "NaN", "1e30"} {
+		sh.fails(exitUsage, "such as", "sessions", "--max-bytes", bad)
+	}
+	sh.ok("sessions", "--max-bytes", "1.5MiB")
+	if got := quotas(t, url); got[logStream] != 3<<19 || got["TURNSTILE_KV_default"] != 3<<19 {
+		t.Errorf("the quotas are %v", got)
+	}
+	sh.roundTrip()
+}
+
+func TestARefusalFailsACommandAndSaysWhatToDo(t *testing.T) {
+	sh, node := newShell(t), natstest.Start(t, "")
+	sh.env["TURNSTILE_NATS"] = node.URL()
+	sh.load(askLine("s", "make"))
+	limitCommits(t, node.URL(), sh.head())
+	sh.fails(exitFailed, "quota; raise its max_msgs", "deny", "s", "p1").omits("unknown", "deadline")
+
+	denying := func(subjects string) {
+		node.Reconfigure("authorization { users: [{user: a, password: a, permissions: { publish { deny: [" + subjects + "] }}}] }\nno_auth_user: a")
+	}
+	denying(`"turnstile.>", "$JS.API.DIRECT.GET.>"`)
+	sh.fails(exitFailed, "no permission to publish to turnstile.default.log.s", "deny", "s", "p1").omits("unknown", "deadline")
+	sh.ok("pending").prints("make")
+	denying(`"$JS.API.STREAM.MSG.GET.>", "$JS.API.DIRECT.GET.>"`)
+	for _, command := range []string{"pending", "sessions", "export", "log", "verify"} {
+		sh.fails(exitFailed, "no permission", command).omits("deadline")
+	}
+}
+
+func TestAMisspeltNamespaceIsNamedAndNotCreated(t *testing.T) {
+	url := natstest.Server(t)
+	remote := newShell(t)
+	remote.env["TURNSTILE_NATS"] = url
+	for _, sh := range []shell{newShell(t), remote} {
+		sh.pipe("", "import", "-", "--namespace", "empty")
+		for _, line := range []string{
+			"sessions", "pending --json", "show s", "log", "log s", "audit s", "grants s", "verify", "rebuild",
+			"allow s p1", "deny s p1", "set s mode plan", "revoke s g1", "erase s", "prune --older-than 0s",
+		} {
+			empty := sh.pipe("", strings.Fields(line+" --namespace empty")...)
+			absent := sh.pipe("", strings.Fields(line+" --namespace defualt")...).exits(empty.code)
+			if absent.stdout != empty.stdout || strings.Contains(empty.stderr, "no namespace") {
+				t.Errorf("%s printed %q, and for an empty namespace %q and %q", line, absent.stdout, empty.stdout, empty.stderr)
+			}
+			if !strings.Contains(absent.stderr, `no namespace "defualt"`) || strings.Count(absent.stderr, "\n") != 1 {
+				t.Errorf("%s: stderr is %q", line, absent.stderr)
+			}
+		}
+		sh.ok("export", "--namespace", "defualt")
+		sh.ok("__complete", "show", "--namespace", "defualt", "")
+	}
+	if got := quotas(t, url); len(got) != 2 {
+		t.Errorf("the streams are %v", got)
+	}
+	remote.ok("sessions", "--namespace", "asked", "--replicas", "1").omits("no namespace")
+	if got := quotas(t, url); len(got) != 4 {
+		t.Errorf("after --replicas the streams are %v", got)
+	}
+
+	sh := newShell(t)
+	sh.ok("sessions").prints("No sessions")
+	if _, err := os.Stat(sh.env["TURNSTILE_DIR"]); err == nil {
+		t.Error("a read created the directory")
 	}
 }

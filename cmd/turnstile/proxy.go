@@ -53,18 +53,25 @@ The proxy exits with the agent's status.`,
 		if err != nil {
 			return err
 		}
-		s, err := a.open(c.Context(), turnstile.WithLease(f.lease))
+		flags, err := a.store.resolve(a.getenv)
 		if err != nil {
 			return err
 		}
-		proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
-		// The streams are the process's own, and not the proxy's to close.
-		editor := acp.Peer{Reader: struct{ io.Reader }{a.stdin}, Writer: struct{ io.Writer }{a.stdout}}
-		status, err := proxy.Exec(c.Context(), editor, a.agentCommand(args))
-		if errors.Is(c.Context().Err(), context.Canceled) {
-			err = nil // A signal asked for this end.
-		}
-		if err = errors.Join(err, s.Close()); status < 0 {
+		status := -1
+		err = flags.outlast(c.Context(), a.logger(), func(ctx context.Context, s *store) (err error) {
+			proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
+			// The streams are the process's own, and not the proxy's to close.
+			editor := acp.Peer{Reader: struct{ io.Reader }{a.stdin}, Writer: struct{ io.Writer }{a.stdout}}
+			status, err = proxy.Exec(ctx, editor, a.agentCommand(args))
+			switch {
+			case errors.Is(c.Context().Err(), context.Canceled):
+				return nil // A signal asked for this end.
+			case ctx.Err() != nil:
+				status = -1 // The store has failed, and not the agent.
+			}
+			return err
+		}, turnstile.WithLease(f.lease))
+		if status < 0 {
 			return err
 		}
 		a.report(c.Context(), err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -67,11 +66,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	}
 	defer site.listener.Close()
 	// The host that serves is the site's own, on a log that is measured.
-	s, err := flags.open(ctx, a.logger(), turnstile.WithoutSweep())
-	if err != nil {
-		return err
-	}
-	return errors.Join(a.runSite(ctx, site, s, nil), s.Close())
+	return flags.outlast(ctx, a.logger(), func(ctx context.Context, s *store) error {
+		return a.runSite(ctx, site, s, nil)
+	}, turnstile.WithoutSweep())
 }
 
 // site is a bound address, with who may call it.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/embedded"
+	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/eventlog/natslog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
@@ -24,128 +23,171 @@ import (
 // probeInterval is how often a one-shot command checks that the store is there.
 const probeInterval = time.Second
 
-// store is a host together with the log and the connection under it.
+// store is a host together with the log under it.
 type store struct {
 	*turnstile.Host
 	// actor is who --actor names, and the author of the host's commands.
 	actor fsm.Actor
-	nc    *nats.Conn // nil for a directory
 }
 
-// open opens the store that the flags name, for a command that keeps running: its
-// host sweeps, rides out outages and reports them on stderr.
-func (a *app) open(ctx context.Context, options ...turnstile.Option) (*store, error) {
-	return a.openLogging(ctx, a.logger(), options...)
+// opening says how to open a log.
+type opening struct {
+	logger *slog.Logger
+	// absent, if not nil, is called instead of creating the namespace. See [natslog.WhenAbsent].
+	absent func(context.Context) error
+	// brief is set for a command that ends by itself, and so waits for no operator.
+	brief bool
 }
 
-func (a *app) openLogging(ctx context.Context, logger *slog.Logger, options ...turnstile.Option) (*store, error) {
-	flags, err := a.store.resolve(a.getenv)
-	if err != nil {
-		return nil, err
-	}
-	return flags.open(ctx, logger, options...)
-}
-
+// open opens the store that the flags name, and creates it if need be.
 func (f storeFlags) open(ctx context.Context, logger *slog.Logger, options ...turnstile.Option) (*store, error) {
-	s := &store{actor: f.author()}
-	var log eventlog.Log
-	var err error
-	if f.nats == "" {
-		log, err = embedded.Open(ctx, f.dir, embedded.WithNamespace(f.namespace), embedded.WithLogger(logger))
-	} else if s.nc, err = f.connect(logger); err == nil {
-		log, err = natslog.Open(ctx, s.nc, natslog.WithNamespace(f.namespace), natslog.WithLogger(logger),
-			natslog.WithReplicas(f.replicas), natslog.WithDomain(f.domain), natslog.WithDiagnosis(s.nc.LastError))
-	}
-	if err == nil {
-		options = append([]turnstile.Option{turnstile.WithActor(s.actor), turnstile.WithLogger(logger)}, options...)
-		if s.Host, err = turnstile.New(log, options...); err != nil {
-			err = errors.Join(err, log.Close())
-		}
-	}
+	log, err := f.openLog(ctx, opening{logger: logger})
 	if err != nil {
-		s.disconnect()
 		return nil, err
 	}
-	return s, nil
+	return f.host(log, logger, options...)
 }
 
-// Close closes the host, and then what is under it.
+func (f storeFlags) openLog(ctx context.Context, o opening) (eventlog.Log, error) {
+	if err := natslog.CheckNamespace(f.namespace); err != nil {
+		return nil, err // That needs neither a directory nor a server.
+	}
+	if f.nats == "" {
+		// Opening would create the directory.
+		for o.absent != nil && isMissing(f.dir) {
+			if err := o.absent(ctx); err != nil {
+				return nil, err
+			}
+		}
+		log, err := embedded.Open(ctx, f.dir, embedded.WithNamespace(f.namespace), embedded.WithLogger(o.logger), embedded.WhenAbsent(o.absent))
+		if err != nil {
+			return nil, err
+		}
+		return log, nil
+	}
+	nc, err := f.connect(o.logger)
+	if err != nil {
+		return nil, err
+	}
+	options := []natslog.Option{
+		natslog.WithNamespace(f.namespace), natslog.WithReplicas(f.replicas), natslog.WithMaxBytes(f.maxBytes.bytes), natslog.WithDomain(f.domain),
+		natslog.WithLogger(o.logger), natslog.WithDiagnosis(nc.LastError), natslog.WhenAbsent(o.absent),
+	}
+	if o.brief {
+		options = append(options, natslog.WithFinalRefusals())
+	}
+	log, err := natslog.Open(ctx, nc, options...)
+	if err != nil {
+		nc.Close()
+		return nil, err
+	}
+	return connectedLog{log, nc}, nil
+}
+
+// connectedLog is a log that owns its connection.
+type connectedLog struct {
+	*natslog.Log
+	nc *nats.Conn
+}
+
+func (l connectedLog) Close() error {
+	defer l.nc.Close()
+	return l.Log.Close()
+}
+
+// host starts a host that owns a log.
+func (f storeFlags) host(log eventlog.Log, logger *slog.Logger, options ...turnstile.Option) (*store, error) {
+	options = append([]turnstile.Option{turnstile.WithActor(f.author()), turnstile.WithLogger(logger)}, options...)
+	host, err := turnstile.New(log, options...)
+	if err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return &store{Host: host, actor: f.author()}, nil
+}
+
+// Close closes the host, and then its log.
 func (s *store) Close() error {
-	defer s.disconnect()
 	return errors.Join(s.Host.Close(), s.Log().Close())
 }
 
-func (s *store) disconnect() {
-	if s.nc != nil {
-		s.nc.Close()
+// outlast runs the body of a command that starts even while NATS is down. If the
+// store then turns out to be unusable, the body's context ends with that cause.
+func (f storeFlags) outlast(ctx context.Context, logger *slog.Logger, body func(context.Context, *store) error, options ...turnstile.Option) error {
+	if f.nats == "" {
+		s, err := f.open(ctx, logger, options...)
+		if err != nil {
+			return err
+		}
+		return errors.Join(body(ctx, s), s.Close())
 	}
-}
-
-func (f storeFlags) connect(logger *slog.Logger) (*nats.Conn, error) {
-	servers, err := serverNames(f.nats)
+	running, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	open := func(ctx context.Context) (eventlog.Log, error) { return f.openLog(ctx, opening{logger: logger}) }
+	log := awaitLog(running, open, logger, abort)
+	s, err := f.host(log, logger, options...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	options := []nats.Option{
-		nats.Name("turnstile"), nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warn("NATS", "error", err) }),
+	log.awaitFirstAttempt()
+	if running.Err() == nil {
+		err = body(running, s)
 	}
-	add := func(value string, option nats.Option) {
-		if value != "" {
-			options = append(options, option)
-		}
+	if running.Err() != nil && ctx.Err() == nil {
+		err = context.Cause(running)
 	}
-	add(f.creds, nats.UserCredentials(f.creds))
-	add(f.token, nats.Token(f.token))
-	add(f.tlsCA, nats.RootCAs(f.tlsCA))
-	add(f.tlsCert, nats.ClientCert(f.tlsCert, f.tlsKey))
-	add(f.inboxPrefix, nats.CustomInboxPrefix(f.inboxPrefix))
-	nc, err := nats.Connect(f.nats, options...)
-	if err != nil {
-		return nil, fmt.Errorf("connect to NATS at %s: %w", servers, err)
-	}
-	return nc, nil
-}
-
-// serverNames returns a list of URLs without their passwords and tokens. It also
-// keeps a malformed one from the client, whose error would repeat it whole.
-func serverNames(urls string) (string, error) {
-	var names []string
-	for server := range strings.SplitSeq(urls, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
-			server = "nats://" + server
-		}
-		u, err := url.Parse(server)
-		if err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return "", usagef("--nats takes URLs like nats://HOST:4222, with commas between them and any password percent-encoded")
-		}
-		names = append(names, u.Host)
-	}
-	return strings.Join(names, ", "), nil
+	log.stop() // The host waits for its calls, and they may be waiting for the log.
+	return errors.Join(err, s.Close())
 }
 
 // action is the body of a command that needs the store.
 type action func(ctx context.Context, host *turnstile.Host, args []string) error
 
 // oneShot runs an action that ends by itself. Its host does not sweep, and it
-// fails when the store stops answering, where the library would wait.
+// fails when the store refuses or stops answering, where the library would wait.
 func (a *app) oneShot(act action) func(*cobra.Command, []string) error {
 	return func(c *cobra.Command, args []string) error {
-		s, err := a.openLogging(c.Context(), slog.New(slog.DiscardHandler), turnstile.WithoutSweep())
+		flags, err := a.store.resolve(a.getenv)
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithCancelCause(c.Context())
-		var probe sync.WaitGroup
-		probe.Go(func() { cancel(awaitOutage(ctx, s.Log())) })
-		err = act(ctx, s.Host, args)
-		if errors.Is(err, context.Canceled) && !errors.Is(err, eventlog.ErrUnknownOutcome) && ctx.Err() != nil && c.Context().Err() == nil {
-			err = context.Cause(ctx)
+		o := opening{logger: slog.New(slog.DiscardHandler), brief: true}
+		if !flags.mayCreate(c) {
+			o.absent = giveUp
 		}
-		cancel(nil)
-		probe.Wait()
-		return errors.Join(err, s.Close())
+		log, err := flags.openLog(c.Context(), o)
+		absent := errors.Is(err, errAbsent)
+		if absent {
+			log = absentLog{memlog.New()}
+		} else if err != nil {
+			return err
+		}
+		s, err := flags.host(log, o.logger, turnstile.WithoutSweep())
+		if err != nil {
+			return err
+		}
+		err = errors.Join(s.untilOutage(c.Context(), act, args), s.Close())
+		switch {
+		case absent && err != nil:
+			return fmt.Errorf("%w; %s", err, flags.absence())
+		case absent:
+			a.note(flags.absence() + "; check --namespace, --dir and --nats")
+		}
+		return err
 	}
+}
+
+// untilOutage runs an action, and cuts it short if the log stops answering.
+func (s *store) untilOutage(ctx context.Context, act action, args []string) error {
+	probed, cancel := context.WithCancelCause(ctx)
+	var probe sync.WaitGroup
+	defer probe.Wait()
+	defer cancel(nil)
+	probe.Go(func() { cancel(awaitOutage(probed, s.Log())) })
+	err := act(probed, s.Host, args)
+	if errors.Is(err, context.Canceled) && !errors.Is(err, eventlog.ErrUnknownOutcome) && probed.Err() != nil && ctx.Err() == nil {
+		return context.Cause(probed)
+	}
+	return err
 }
 
 // awaitOutage returns when the log has failed to answer within its own deadline.
