@@ -112,10 +112,10 @@ func (c *cluster) address(host int) storeAddress {
 	return storeAddress{URLs: strings.Join(urls(c.clients[host]), ",")}
 }
 
-// awaitLeader waits until the log has a leader, and for a limited time until its
+// awaitLeader waits until a log has a leader, and for a limited time until its
 // followers have caught up. NATS can take over a minute to bring a former leader
 // up to date; the other two servers go on meanwhile, and so does the trial.
-func (c *cluster) awaitLeader(ctx context.Context, catchUp time.Duration) (leading int, err error) {
+func (c *cluster) awaitLeader(ctx context.Context, log string, catchUp time.Duration) (leading int, err error) {
 	js, err := jetstream.New(c.nc)
 	if err != nil {
 		return 0, err
@@ -124,7 +124,7 @@ func (c *cluster) awaitLeader(ctx context.Context, catchUp time.Duration) (leadi
 	err = await(ctx, recoveryLimit, "the log to have a leader", func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		stream, err := js.Stream(ctx, logStream)
+		stream, err := js.Stream(ctx, log)
 		if err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (c *cluster) awaitLeader(ctx context.Context, catchUp time.Duration) (leadi
 
 // strike does something to the nodes that a fault targets.
 func (c *cluster) strike(ctx context.Context, f fault) (victim string, heal func() error, err error) {
-	i, err := c.awaitLeader(ctx, 0)
+	i, err := c.awaitLeader(ctx, logStream, 0)
 	if err != nil {
 		return "", nil, err
 	}

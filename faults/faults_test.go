@@ -52,7 +52,7 @@ func mustHold(t *testing.T, s scenario, exercised ...string) check.Evidence {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range append(exercised, check.Commands(history.Lost), check.Commands(history.Unknown), check.AllowsDelivered, check.Lapses, check.Observers) {
+	for _, name := range append(exercised, check.Commands(history.Lost), check.Commands(history.Unknown), check.AllowsDelivered, check.Lapses, check.Observers, interruptedPrunes, check.Erased) {
 		if r.counts[name] == 0 {
 			t.Errorf("the trial had no %s", name)
 		}
@@ -64,7 +64,7 @@ func TestPromisesHoldOnACluster(t *testing.T) {
 	mustHold(t, scenario{seed: 1, plan: plan{
 		{lasting(1, pause, follower), lasting(11, split, leader), lasting(2, kill, leader)},
 		{lasting(3, dropAcks, anyHost), lasting(4, pause, anyHost), lasting(1, kill, anyHost), lasting(2, cut, anyHost), lasting(5, dropAcks, anyHost)},
-	}}, acksDropped)
+	}}, acksDropped, mirrors)
 }
 
 func TestPromisesHoldOnAnEmbeddedStore(t *testing.T) {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/turnstile/turnstile/faults/internal/check"
@@ -53,13 +54,22 @@ func testForgeries(t *testing.T, good check.Evidence) {
 			i := slices.IndexFunc(e.Log, func(event fsm.Event) bool { return event.Session != e.Log[0].Session })
 			e.Log[i-1], e.Log[i] = e.Log[i], e.Log[i-1]
 		}},
+		{"an unfinished erasure", check.ErasuresFinish, func(e *check.Evidence) {
+			e.Erasures = check.Erasures{Doomed: []string{"s"}, Commits: map[string]int{"s": 3}}
+		}},
+		{"erased text", check.ErasedStaysErased, func(e *check.Evidence) {
+			e.Erasures.Exports = []string{good.Erasures.Exports[0] + check.Secret}
+		}},
+		{"an open session erased", check.NothingLost, func(e *check.Evidence) {
+			e.Erasures.Exports = []string{strings.Replace(good.Erasures.Exports[0], check.Spared, "", 1)}
+		}},
 		{"a stale read", check.FreshReads, func(e *check.Evidence) {
 			e.History = append(e.History, history.Line{Read: &history.Read{Time: history.Now(), Session: e.Log[0].Session, Version: 1}})
 		}},
 	}
 	for _, forgery := range forgeries {
 		t.Run("the checks notice "+forgery.name, func(t *testing.T) {
-			forged := check.Evidence{History: slices.Clone(good.History), Log: slices.Clone(good.Log)}
+			forged := check.Evidence{History: slices.Clone(good.History), Log: slices.Clone(good.Log), Erasures: good.Erasures}
 			forgery.forge(&forged)
 			if !breaks(check.Check(forged).Violations, forgery.breaks) {
 				t.Errorf("nothing broke the rule that %s", forgery.breaks)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,8 +27,9 @@ type hostConfig struct {
 	Patience time.Duration
 }
 
-// storeAddress is a cluster's URLs, or an embedded store's directory.
-type storeAddress struct{ URLs, Dir string }
+// storeAddress is a cluster's URLs, or an embedded store's directory, and
+// a namespace there if not the default one.
+type storeAddress struct{ URLs, Dir, Namespace string }
 
 // runHost replies when it has started, and then to each of two orders: to drain
 // and to finish.
@@ -62,15 +64,16 @@ func runHost(config hostConfig, orders <-chan string) error {
 func (a storeAddress) open(ctx context.Context, logger *slog.Logger) (log eventlog.Log, closeLog func() error, err error) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryLimit)
 	defer cancel()
+	namespace := cmp.Or(a.Namespace, natslog.DefaultNamespace)
 	if a.Dir != "" {
-		log, err := embedded.Open(ctx, a.Dir, embedded.WithLogger(logger))
+		log, err := embedded.Open(ctx, a.Dir, embedded.WithNamespace(namespace), embedded.WithLogger(logger))
 		return log, log.Close, err
 	}
 	nc, err := connect(a.URLs)
 	if err != nil {
 		return nil, nil, err
 	}
-	if log, err = natslog.Open(ctx, nc, natslog.WithReplicas(clusterSize), natslog.WithLogger(logger)); err != nil {
+	if log, err = natslog.Open(ctx, nc, natslog.WithNamespace(namespace), natslog.WithReplicas(clusterSize), natslog.WithLogger(logger)); err != nil {
 		nc.Close()
 		return nil, nil, err
 	}

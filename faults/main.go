@@ -2,7 +2,8 @@
 //
 // Each trial starts four host processes on a three-node NATS cluster or on an
 // embedded store, all on loopback. While the hosts race each other, it kills,
-// pauses and cuts off nodes and hosts by a plan made from a seed. It then heals
+// pauses and cuts off nodes and hosts by a plan made from a seed, and kills prunes
+// in the middle of an erasure. The cluster's logs have mirrors. It then heals
 // everything and checks what the hosts were told against the log.
 //
 //	go test -C faults ./...          the short run

@@ -23,8 +23,20 @@ const (
 	groupedCommits = "commits written in groups"
 )
 
-// carryOut injects the faults of the plan, and returns when all are healed.
+// carryOut interrupts prunes for as long as the plan takes.
 func (t *trial) carryOut(ctx context.Context) error {
+	done := make(chan struct{})
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error { return t.keepInterrupting(ctx, done) })
+	both.Go(func() error {
+		defer close(done)
+		return t.injectAll(ctx)
+	})
+	return both.Wait()
+}
+
+// injectAll injects the faults of the plan, and returns when all are healed.
+func (t *trial) injectAll(ctx context.Context) error {
 	lanes, ctx := errgroup.WithContext(ctx)
 	for _, lane := range t.plan {
 		lanes.Go(func() error {
@@ -59,7 +71,7 @@ func (t *trial) inject(ctx context.Context, f fault) error {
 	t.note("healed %s", victim)
 	var leading int
 	if onNodes {
-		if leading, err = t.cluster.awaitLeader(ctx, catchUpLimit); err != nil {
+		if leading, err = t.cluster.awaitLeader(ctx, logStream, catchUpLimit); err != nil {
 			return err
 		}
 		t.note("%s leads", nodeName(leading))

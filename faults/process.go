@@ -14,13 +14,14 @@ import (
 	"time"
 )
 
-// roleVariable makes this program a node or a host. It holds a [role] as JSON.
+// roleVariable makes this program a node, a host or an eraser. It holds a [role] as JSON.
 const roleVariable = "TURNSTILE_FAULTS_ROLE"
 
 // role is what a child process is to be.
 type role struct {
-	Node *nodeConfig
-	Host *hostConfig
+	Node   *nodeConfig
+	Host   *hostConfig
+	Eraser *eraserConfig
 }
 
 // playRole runs this process as a child and ends it, unless it is no child.
@@ -39,10 +40,13 @@ func playRole() {
 	}()
 	var r role
 	err := json.Unmarshal([]byte(text), &r)
-	if r.Node != nil {
+	switch {
+	case r.Node != nil:
 		err = runNode(*r.Node)
-	} else if r.Host != nil {
+	case r.Host != nil:
 		err = runHost(*r.Host, orders)
+	case r.Eraser != nil:
+		err = runEraser(*r.Eraser)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

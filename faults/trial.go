@@ -51,6 +51,7 @@ type trial struct {
 	cluster  *cluster // nil with an embedded store
 	hosts    [hostCount]*process
 	lives    uint64
+	erasures check.Erasures
 
 	mu sync.Mutex
 	result
@@ -72,10 +73,13 @@ func (s scenario) run(ctx context.Context, dir string) (result, check.Evidence, 
 	if err == nil {
 		log, err = t.windDown(ctx)
 	}
+	if err == nil {
+		err = t.finishErasures(ctx)
+	}
 	if err = errors.Join(err, t.close()); log == nil {
 		return t.result, check.Evidence{}, err
 	}
-	evidence := check.Evidence{Log: log, Elections: t.elections}
+	evidence := check.Evidence{Log: log, Elections: t.elections, Erasures: t.erasures}
 	var unreadable error
 	if evidence.History, unreadable = readHistories(dir); unreadable != nil {
 		return t.result, evidence, errors.Join(err, unreadable)
@@ -103,7 +107,14 @@ func (t *trial) start(ctx context.Context) error {
 			return err
 		}
 	}
-	return expect(ctx, t.hosts[:], "started")
+	if err := expect(ctx, t.hosts[:], "started"); err != nil || t.embedded {
+		return err
+	}
+	// A mirror needs a log with something in it.
+	if err := t.interruptPrune(ctx); err != nil {
+		return err
+	}
+	return t.startMirrors(ctx)
 }
 
 func (t *trial) address(host int) storeAddress {

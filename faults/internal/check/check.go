@@ -16,6 +16,7 @@ type Evidence struct {
 	Log []fsm.Event
 	// Elections are the times in which a deposed leader may have answered reads.
 	Elections []Span
+	Erasures  Erasures
 }
 
 // Span is a time on the clock of [history.Now].
@@ -26,20 +27,22 @@ type Rule string
 
 // The rules.
 const (
-	NothingLost      Rule = "no acknowledged command is lost"
-	NothingDoubled   Rule = "no command is recorded twice"
-	NothingInvented  Rule = "no refused or unsent command is recorded"
-	WellFormed       Rule = "versions have no gaps, times never decrease, events have authors"
-	OneWinner        Rule = "a request has one winner"
-	WinnerTold       Rule = "losers and askers are told the winner"
-	NoLateAnswer     Rule = "no answer wins after the deadline"
-	NoOrphan         Rule = "no request or link is left open"
-	OwnerOnly        Rule = "only the owner releases an allow, and records it first"
-	NoWidening       Rule = "no prompt is taken before the mode is restored"
-	ObserversAgree   Rule = "watchers and projections are complete and in order"
-	FreshReads       Rule = "reads are fresh outside elections"
-	Linearizable     Rule = "writes are linearizable"
-	OnlyOutageErrors Rule = "nothing fails but for an outage"
+	NothingLost       Rule = "no acknowledged command is lost"
+	NothingDoubled    Rule = "no command is recorded twice"
+	NothingInvented   Rule = "no refused or unsent command is recorded"
+	WellFormed        Rule = "versions have no gaps, times never decrease, events have authors"
+	OneWinner         Rule = "a request has one winner"
+	WinnerTold        Rule = "losers and askers are told the winner"
+	NoLateAnswer      Rule = "no answer wins after the deadline"
+	NoOrphan          Rule = "no request or link is left open"
+	OwnerOnly         Rule = "only the owner releases an allow, and records it first"
+	NoWidening        Rule = "no prompt is taken before the mode is restored"
+	ObserversAgree    Rule = "watchers and projections are complete and in order"
+	FreshReads        Rule = "reads are fresh outside elections"
+	Linearizable      Rule = "writes are linearizable"
+	ErasuresFinish    Rule = "a later prune finishes every erasure"
+	ErasedStaysErased Rule = "no erased text comes back"
+	OnlyOutageErrors  Rule = "nothing fails but for an outage"
 )
 
 // Violation is one breach of a rule.
@@ -70,6 +73,7 @@ const (
 	Lapses          = "links detached by a lapsed lease"
 	Reads           = "reads"
 	StaleReads      = "stale reads in elections"
+	Erased          = "sessions erased"
 	Observers       = "observers checked to the end"
 )
 
@@ -98,6 +102,7 @@ func Check(evidence Evidence) Report {
 	c.checkReads()
 	c.checkObservers()
 	c.checkLinearizable()
+	c.checkErasures()
 	return c.Report
 }
 
