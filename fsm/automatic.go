@@ -25,7 +25,7 @@ func (d *decision) automatic(ask Ask) Verdict {
 	if verdict == VerdictAllow && d.Inferred {
 		verdict = d.verdictAt(level, ask)
 	}
-	if verdict == VerdictAllow && ask.HeldBack {
+	if verdict == VerdictAllow && (ask.HeldBack || d.guard(SettingMode).Unreported) {
 		return VerdictAsk
 	}
 	return verdict
@@ -96,5 +96,5 @@ func empties(content json.RawMessage) bool {
 			return true
 		}
 	}
-	return bytes.Contains(content, []byte(" +0,0 @@")) // The last hunk of a file, in a unified diff.
+	return bytes.Contains(content, []byte("0,0 @@")) // A unified diff's "+0,0", however its plus is escaped.
 }

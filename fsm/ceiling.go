@@ -99,7 +99,7 @@ func (s State) permittedValue(name string) (Mode, bool) {
 	}
 	// Nobody asked for this value, so it must not widen what a crash interrupted,
 	// nor what was confirmed before chat text claimed more.
-	fits := func(m Mode) bool { return s.Policy.covers(m.Level) && (bound.ID == "" || m.Within(bound)) }
+	fits := func(m Mode) bool { return s.Policy.covers(m.Level) && (bound.ID == "" || m.within(bound)) }
 	for _, earlier := range slices.Backward(s.guard(name).History) {
 		if value := s.levelled(name, earlier.ID, LevelUnknown); fits(value) && setting.offers(value.ID) == nil {
 			return value, true

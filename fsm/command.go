@@ -32,6 +32,9 @@ func (Attach) CommandName() string { return "attach" }
 // CommandName returns "detach".
 func (Detach) CommandName() string { return "detach" }
 
+// CommandName returns "inherit".
+func (Inherit) CommandName() string { return "inherit" }
+
 // CommandName returns "start turn".
 func (StartTurn) CommandName() string { return "start turn" }
 

@@ -23,13 +23,15 @@ type Env struct {
 	// Epoch is set by the owner of the agent's link. The command is refused if
 	// that link has ended.
 	Epoch uint64
+	// Confined keeps the actor to sessions that nobody else has attached last.
+	Confined bool
 
 	Rule   Rule
 	Redact Redactor
 	// FollowLinks returns where a path leads through symbolic links, or nothing if
 	// that is unknown. Without it, a path leads where it says.
 	FollowLinks func(path string) string
-	// Parent is the state of the session that an [Attach] names as its parent.
+	// Parent is the state of the session that an [Attach] or [Inherit] names as its parent.
 	Parent *State
 }
 
@@ -130,6 +132,9 @@ func (d *decision) admit(command Command) error {
 		if err := d.CheckExists(); err != nil {
 			return err
 		}
+	}
+	if err := d.checkHolder(command); err != nil {
+		return err
 	}
 	if want := d.env.Version; want != nil && *want != d.Version {
 		return failf(ErrVersion, "the session is at version %d, not %d", d.Version, *want)

@@ -34,6 +34,7 @@ var (
 	ErrAboveCeiling error = &failure{"above the ceiling", ErrRefused}
 	ErrSettled      error = &failure{"the request is settled", ErrRefused}
 	ErrFenced       error = &failure{"the sender does not own the agent's link", ErrRefused}
+	ErrConfined     error = &failure{"the session is another agent's", ErrRefused}
 	ErrHeld         error = &failure{"prompts are held until the agent's settings are back", ErrRefused}
 	ErrBlocked      error = &failure{"prompts are blocked", ErrRefused}
 	ErrVersion      error = &failure{"the session is at another version", ErrRefused}

@@ -60,7 +60,7 @@ func (d *decision) checkGrant(request Request, effect Effect) error {
 	case request.Kind == KindSwitchMode:
 		return failf(ErrRefused, "a request to switch mode cannot be remembered")
 	case effect == Allow && request.Vague:
-		return failf(ErrRefused, "the allow cannot be remembered: the request has no input, and its title may have been cut; allow it just once")
+		return failf(ErrRefused, "the allow cannot be remembered: the request has no input, and its title may be cut or not say all; allow it just once")
 	case effect == Allow && request.isQuestion():
 		return failf(ErrRefused, "the answer to a question cannot be remembered")
 	case len(without(d.Grants, expired)) >= MaxGrants:
@@ -71,7 +71,7 @@ func (d *decision) checkGrant(request Request, effect Effect) error {
 
 func (d *decision) addGrant(request Request, effect Effect, term time.Duration) {
 	grant := Grant{
-		ID: "g" + strconv.Itoa(d.memory.Grants+1), Title: clip(request.Title, MaxNameBytes),
+		ID: d.nextGrant(), Title: clip(request.Title, MaxNameBytes),
 		Effect: effect, Fingerprint: request.Fingerprint, Permission: request.ID, Cwd: d.Cwd, Given: d.now,
 	}
 	if term > 0 {
@@ -79,6 +79,8 @@ func (d *decision) addGrant(request Request, effect Effect, term time.Duration) 
 	}
 	d.emit(GrantAdded{grant})
 }
+
+func (s State) nextGrant() string { return "g" + strconv.Itoa(s.memory.Grants+1) }
 
 func (d *decision) grantFor(request Request, effect Effect) (Grant, bool) {
 	return find(d.Grants, func(g Grant) bool {
@@ -89,11 +91,15 @@ func (d *decision) grantFor(request Request, effect Effect) (Grant, bool) {
 }
 
 // vague reports whether other requests may look the same: there is no input and no
-// diff, and the title has an ellipsis other than that of a path like ./... in Go.
-func (c Ask) vague() bool {
+// diff, and the title has an ellipsis other than that of a path like ./... in Go. An
+// agent's own title may also just name a tool, unless it is a command.
+func (c Ask) vague(agents bool) bool {
 	hasInput := !slices.Contains([]string{"", "null", "{}", "[]", `""`}, string(bytes.TrimSpace(c.Input)))
 	if hasInput || len(c.Content) > 0 && len(c.Paths) > 0 {
 		return false
+	}
+	if agents && c.Kind != KindExecute && len(c.Content)+len(c.Paths) == 0 {
+		return true
 	}
 	return slices.ContainsFunc(strings.Fields(c.Title), func(word string) bool {
 		if c.Kind == KindExecute && strings.HasPrefix(word, "./") {
@@ -102,6 +108,9 @@ func (c Ask) vague() bool {
 		return strings.Contains(word, "...") || strings.Contains(word, "…")
 	})
 }
+
+// Same reports whether two requests would do the same, as a grant would judge it.
+func (c Ask) Same(other Ask) bool { return c.fingerprint() == other.fingerprint() }
 
 // fingerprint identifies what a request would do. Each part is preceded by its
 // length, so no two requests give the same bytes. If the recipe ever changes,
@@ -123,7 +132,9 @@ func (c Ask) fingerprint() string {
 func (p GrantAdded) apply(s *State, e Event) {
 	p.Cwd, p.Given = s.Cwd, cmp.Or(p.Given, e.Time)
 	stale := func(g Grant) bool {
-		return !g.Active(p.Given) || g.Fingerprint == p.Fingerprint && g.Effect == p.Effect && (g.Cwd == p.Cwd || p.Effect == Deny)
+		// By a fast clock, a deny could be forgotten while it is still in force.
+		expired := !g.Active(p.Given) && (g.Effect == Allow || len(s.Grants) >= MaxGrants)
+		return expired || g.Fingerprint == p.Fingerprint && g.Effect == p.Effect && (g.Cwd == p.Cwd || p.Effect == Deny)
 	}
 	s.Grants = with(without(s.Grants, stale), p.Grant)
 	s.memory.Grants++

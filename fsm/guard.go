@@ -17,12 +17,14 @@ type guard struct {
 	// Exceeded is set once the current value is on record as above the ceiling.
 	Exceeded bool `json:"exceeded,omitempty"`
 	// Bound and Unreported are those of a restore that has not succeeded, and
-	// Blocked says why it has failed.
+	// Blocked says why it has failed. An option that has vanished keeps its value in Bound.
 	Bound      Mode   `json:"bound,omitzero"`
 	Unreported bool   `json:"unreported,omitempty"`
 	Blocked    string `json:"blocked,omitempty"`
-	// Requested says that the newest wish came from a [Set].
+	// Requested says that the newest wish came from a [Set], and Unlinked that no link
+	// was live to have passed it on.
 	Requested bool `json:"requested,omitempty"`
+	Unlinked  bool `json:"unlinked,omitempty"`
 	// Held is the value that the log held at the last attach.
 	Held Mode `json:"held,omitzero"`
 }
@@ -133,10 +135,16 @@ func (s Setting) widestOffered(fits func(Mode) bool) (best Mode, ok bool) {
 func (s *State) enter(name string, value Mode) {
 	fulfilled := s.setValue(name, value.ID)
 	s.changeGuard(name, func(g *guard) {
+		if g.Stage != stageOpen && len(g.History) > 0 {
+			g.History = g.History[:len(g.History)-1] // Nobody chose what a restore undoes.
+		}
 		g.History = keepLast(without(g.History, func(x Mode) bool { return x.ID == value.ID }), value, guardHistory)
 		g.Unreported = false
 		if fulfilled {
-			g.Stage, g.Bound, g.Blocked = restoreMachine.next(g.Stage, onConfirm), Mode{}, ""
+			g.Stage, g.Blocked = restoreMachine.next(g.Stage, onConfirm), ""
+		}
+		if g.Stage == stageOpen {
+			g.Bound = Mode{}
 		}
 	})
 }

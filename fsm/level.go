@@ -112,14 +112,14 @@ type Mode struct {
 	Level Level  `json:"level,omitempty"`
 }
 
-// Within reports whether m is certainly no wider than other.
-func (m Mode) Within(other Mode) bool {
+// within reports whether m is certainly no wider than other.
+func (m Mode) within(other Mode) bool {
 	return m.ID == other.ID || m.Level == LevelPlan || other.Level.Known() && m.Level.Compare(other.Level) <= 0
 }
 
 // narrowedBy returns other if that is certainly narrower, and otherwise m.
 func (m Mode) narrowedBy(other Mode) Mode {
-	if other.ID != "" && (m.ID == "" || other.Within(m) && !m.Within(other)) {
+	if other.ID != "" && (m.ID == "" || other.within(m) && !m.within(other)) {
 		return other
 	}
 	return m

@@ -20,6 +20,13 @@ type Link struct {
 	// ModeFromNextTurn says that the agent confirms a mode at once but applies
 	// it only to later turns, so narrowing the mode cancels the turn.
 	ModeFromNextTurn bool `json:"modeFromNextTurn,omitempty"`
+	// SetsUnanswered says that the agent gives a set no result. All wishes are due at
+	// once, and a report of the wanted value confirms it.
+	SetsUnanswered bool `json:"setsUnanswered,omitempty"`
+	// Remote says that the agent records its own facts under the epoch, on any host.
+	Remote bool `json:"remote,omitempty"`
+	// Holder is the actor that attached, if it was confined.
+	Holder Actor `json:"holder,omitzero"`
 }
 
 // Attach makes the sender the owner of a session's agent, and creates the
@@ -35,12 +42,14 @@ type Attach struct {
 	Owner string
 	Lease time.Duration
 
-	Agent            string
-	Cwd              string
-	ModeFromNextTurn bool
-	How              Opening
-	Report           Report
-	Labels           map[string]string
+	Agent string
+	Cwd   string
+	// These three are those of the [Link].
+	ModeFromNextTurn, SetsUnanswered, Remote bool
+
+	How    Opening
+	Report Report
+	Labels map[string]string
 	// Policy changes the stored policy in the fields that it names.
 	Policy SetPolicy
 
@@ -53,7 +62,7 @@ type Attach struct {
 	Follows uint64
 
 	// Parent is the session that a new one was forked from, or whose Subagent it is.
-	// The new session starts with its parent's permissions, policy and labels.
+	// The new session starts with its parent's permissions, policy, labels and remembered denies.
 	Parent   string
 	Subagent bool
 }
@@ -97,7 +106,13 @@ func (c Attach) decide(d *decision) error {
 	if d.Version == 0 {
 		d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
 	}
-	link := Link{Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease, ModeFromNextTurn: c.ModeFromNextTurn}
+	link := Link{
+		Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease,
+		ModeFromNextTurn: c.ModeFromNextTurn, SetsUnanswered: c.SetsUnanswered, Remote: c.Remote,
+	}
+	if d.env.Confined {
+		link.Holder = d.env.Actor
+	}
 	attached := AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd, How: c.How, Parent: c.Parent}
 	switch {
 	case link != d.Link:
@@ -113,7 +128,7 @@ func (c Attach) decide(d *decision) error {
 		attached.Continued = true
 		d.emit(attached)
 	}
-	parent := d.parent(c)
+	parent := d.parent(c.Parent)
 	if err := cmp.Or(d.inheritPolicy(parent), Label{Labels: c.Labels}.decide(d), c.Policy.decide(d)); err != nil {
 		return err
 	}
@@ -145,7 +160,7 @@ func (c Attach) check() error {
 func (c Detach) decide(d *decision) error {
 	if d.Link.Live && d.Link.Epoch == c.Epoch {
 		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent is gone")
-		whole := !c.Unrecorded && cmp.Or(c.Sender, d.Link.Owner) == d.Link.Owner
+		whole := !c.Unrecorded && (d.env.Epoch != 0 || cmp.Or(c.Sender, d.Link.Owner) == d.Link.Owner)
 		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes), Whole: whole})
 	}
 	return nil
@@ -164,6 +179,15 @@ func (d *decision) checkEpoch(command Command) error {
 		return nil
 	}
 	return failf(ErrFenced, "the link of epoch %d has ended; the session is %s", d.Link.Epoch, d.Phase)
+}
+
+// checkHolder keeps a confined actor off the sessions of other agents, detached and
+// closed ones too: a mode reported there would be restored at the next load.
+func (d *decision) checkHolder(command Command) error {
+	if _, creating := command.(Init); creating || !d.env.Confined || d.Link.Epoch == 0 || d.Link.Holder == d.env.Actor {
+		return nil
+	}
+	return failf(ErrConfined, "%s may act only on sessions that it has attached itself or that nobody has, and this one is a proxy's or another agent's", d.env.Actor)
 }
 
 // speaksForAgent guards the agent's facts: while there is a link, only its

@@ -72,7 +72,31 @@ func (r Report) decide(d *decision) error {
 	if err := d.speaksForAgent(); err != nil {
 		return err
 	}
-	return d.recordLive(r)
+	if err := d.recordLive(r); err != nil || !d.Link.SetsUnanswered || !d.Link.Live {
+		return err
+	}
+	for _, setting := range d.Settings {
+		if r.says(setting.Name) && setting.Wish.Value == setting.Value {
+			d.conclude(setting.Name, "")
+		}
+	}
+	return nil
+}
+
+// Then returns one report that says what r and a newer one say, one after the other.
+func (r Report) Then(newer Report) Report {
+	merged := newer
+	merged.Complete = r.Complete || newer.Complete
+	merged.Catalogs = without(r.Catalogs, func(c Catalog) bool { return newer.lists(c.Setting) || newer.Complete && c.OptionID != "" })
+	merged.Catalogs = slices.Concat(merged.Catalogs, newer.Catalogs)
+	if newer.Mode == "" && !newer.FullAccess {
+		merged.Mode, merged.Level, merged.Inferred, merged.FullAccess = r.Mode, r.Level, r.Inferred, r.FullAccess
+	}
+	merged.Model, merged.ContextTokens = cmp.Or(newer.Model, r.Model), cmp.Or(newer.ContextTokens, r.ContextTokens)
+	if !newer.Complete {
+		merged.Thought, merged.Options = cmp.Or(newer.Thought, r.Thought), slices.Concat(r.Options, newer.Options)
+	}
+	return merged
 }
 
 // record appends the facts of a report that are news.
@@ -242,13 +266,19 @@ func (c Catalog) equal(other Catalog) bool {
 }
 
 func (p CatalogChanged) apply(s *State, _ Event) {
+	if p.Gone {
+		kept := cmp.Or(s.guard(p.Setting).Bound, s.confirmed(p.Setting)).narrowedBy(s.Setting(p.Setting).Wish.mode())
+		s.changeGuard(p.Setting, func(g *guard) {
+			*g = guard{Setting: g.Setting, Stage: restoreMachine.initial, History: g.History, Bound: kept}
+		})
+	}
 	s.change(p.Setting, func(x *Setting) {
 		x.Catalog, x.Gone = p.Catalog, p.Gone
 		if p.Gone {
 			x.Catalog = Catalog{}
 		}
 	})
-	if !s.Setting(p.Setting).guarded() {
+	if !p.Gone && !s.Setting(p.Setting).guarded() {
 		s.keepGuards(s.guardsBut(p.Setting))
 	}
 }

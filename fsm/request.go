@@ -93,7 +93,7 @@ type Ask struct {
 	Provisional bool
 
 	// Options defaults to "allow" and "deny", except for an agent's own request
-	// through a link or an import.
+	// through an import or a link that is not remote.
 	Options []Option
 	// Timeout limits the wait. The policy's expiry applies if it is sooner.
 	Timeout time.Duration
@@ -116,7 +116,7 @@ type Request struct {
 	Paths       []string        `json:"paths,omitempty"`
 	Options     []Option        `json:"options"`
 	Fingerprint string          `json:"fingerprint"`
-	// Vague says that only a title that may have been cut tells the request from
+	// Vague says that only a title that may be cut or not say all tells the request from
 	// others, so that no grant allows it.
 	Vague bool `json:"vague,omitempty"`
 
@@ -154,7 +154,7 @@ func (c Ask) decide(d *decision) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	if len(c.Options) == 0 && d.env.Epoch == 0 && !d.observing {
+	if len(c.Options) == 0 && (d.env.Epoch == 0 || d.Link.Remote) && !d.observing {
 		c.Options = []Option{{ID: "allow", Name: "Allow", Kind: AllowOnce}, {ID: "deny", Name: "Deny", Kind: RejectOnce}}
 	}
 	c.Kind, c.Options = d.classify(c)
@@ -191,8 +191,7 @@ func (s State) openUnder(key string, epoch uint64) string {
 // what happened, and has nobody to refuse.
 func (d *decision) repeatRequest(open string, c Ask) error {
 	request, _ := d.Request(open)
-	settled, _ := find(d.memory.Unreleased, func(u unreleased) bool { return u.Permission == open })
-	if !d.observing && c.fingerprint() != cmp.Or(request.Fingerprint, settled.Fingerprint) {
+	if !d.observing && c.fingerprint() != cmp.Or(request.Fingerprint, d.unreleased(open).Fingerprint) {
 		return failf(ErrKeyReused, "the key %q is that of another request, %s, which is still open; give each request its own", c.Key, open)
 	}
 	d.permission = open
@@ -273,7 +272,7 @@ func (d *decision) store(c Ask) Request {
 		Origin:      clip(c.Origin, MaxNameBytes),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
 		Input: redact.json("input", c.Input), Content: redact.json("content", c.Content), Paths: redact.paths(c.Paths),
-		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(),
+		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Trace: d.env.Trace, InForce: d.inForce(),
 	}
 }

@@ -203,6 +203,10 @@ func (c Release) decide(d *decision) error {
 		if err := d.checkCeiling(); err != nil {
 			return err
 		}
+		// The ceiling came after the answer, or a host of an earlier release took it.
+		if d.Policy.Ceiling != LevelUnknown && d.unreleased(c.Permission).Saved {
+			return failf(ErrAboveCeiling, "the agent would save option %q beyond the session and its ceiling", c.Option)
+		}
 	}
 	d.emit(PermissionReleased{Permission: c.Permission, Option: c.Option, Epoch: d.env.Epoch})
 	return nil
@@ -216,10 +220,17 @@ func (d *decision) checkReleased(permission string) error {
 	return failf(ErrNoPermission, "no settled request %.80q awaits its release in this epoch", permission)
 }
 
-// unreleased is what tells a settled request from another with its key.
+// unreleased is what the rules keep of a settled request until its agent has been told.
 type unreleased struct {
 	Permission  string `json:"permission"`
 	Fingerprint string `json:"fingerprint"`
+	// Saved is that of the option which was chosen.
+	Saved bool `json:"saved,omitempty"`
+}
+
+func (s State) unreleased(permission string) unreleased {
+	found, _ := find(s.memory.Unreleased, func(u unreleased) bool { return u.Permission == permission })
+	return found
 }
 
 func (p PermissionResolved) apply(s *State, _ Event) {
@@ -228,7 +239,8 @@ func (p PermissionResolved) apply(s *State, _ Event) {
 	s.memory.Resolutions = keepLast(s.memory.Resolutions, &p.Resolution, MaxRemembered)
 	if s.Link.Live && p.Epoch == s.Link.Epoch {
 		s.Undelivered = with(s.Undelivered, p.Resolution)
-		s.memory.Unreleased = with(s.memory.Unreleased, unreleased{p.Permission, request.Fingerprint})
+		option, _ := request.option(p.Option)
+		s.memory.Unreleased = with(s.memory.Unreleased, unreleased{p.Permission, request.Fingerprint, option.Saved && option.Mode == ""})
 	}
 	if p.Allowed() && p.Kind == KindSwitchMode {
 		s.memory.TrustNext = true

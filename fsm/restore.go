@@ -15,6 +15,8 @@ type PromptsBlocked struct {
 	// Option and Value stand in its place for an option that holds permissions.
 	Option string `json:"option,omitempty"`
 	Value  string `json:"value,omitempty"`
+	// Unreported says that the agent did not say what it came back in.
+	Unreported bool `json:"unreported,omitempty"`
 }
 
 // ChangeDeclined says why a value was kept from the agent. It changes nothing.
@@ -48,7 +50,9 @@ func (d *decision) restore(r Report) error {
 		switch {
 		case now.guarded():
 			d.restoreGuarded(now.Name, before, before.memory.Whole, r.says(now.Name))
-		case value == "" || earlier.Catalog.replacedBy(now.Catalog):
+		case earlier.guarded() && now.Gone || earlier.Catalog.replacedBy(now.Catalog):
+			d.conclude(now.Name, "the agent no longer has that option")
+		case value == "":
 		case r.says(now.Name) && now.Value == value:
 			d.conclude(now.Name, "")
 		default:
@@ -69,11 +73,13 @@ func (d *decision) restoreGuarded(name string, before State, whole, reported boo
 	past, wish := before.guard(name), before.Setting(name).Wish
 	earlier := d.levelled(name, cmp.Or(past.Bound, before.toRestore(name)).ID, LevelUnknown)
 	target, sure := earlier, whole && past.Blocked == ""
-	if wish.ID != "" && d.Policy.covers(wish.Level) {
-		target, sure = wish.mode(), sure || past.Requested
-	}
 	actual, blocked := d.confirmed(name), d.guard(name).Blocked != ""
-	back, narrower := reported && actual.ID == target.ID, reported && actual.Within(target)
+	if wish.ID != "" && d.Policy.covers(wish.Level) {
+		// What a person has asked for stands, unless there are signs of a narrowing since.
+		narrowed := reported && !cmp.Or(past.Bound, before.confirmed(name)).within(actual)
+		target, sure = wish.mode(), sure || past.Requested && (past.Unlinked || !narrowed)
+	}
+	back, narrower := reported && actual.ID == target.ID, reported && actual.within(target)
 	switch refusal := d.Policy.permits(name, target); {
 	case target.ID == "" || refusal != nil && narrower:
 		return
@@ -85,9 +91,10 @@ func (d *decision) restoreGuarded(name string, before State, whole, reported boo
 		return
 	case blocked && wish.ID == "" && reported && actual.ID == before.confirmed(name).ID && !back:
 		return // The agent has refused this very change, and the block stands.
-	case sure || reported && target.Within(actual):
+	case sure || reported && target.within(actual):
 	case !reported:
-		target = d.cautious(name, target)
+		d.restoreUnreported(name, before, target, earlier)
+		return
 	case narrower:
 		d.stayNarrower(name, target)
 		return
@@ -99,15 +106,20 @@ func (d *decision) restoreGuarded(name string, before State, whole, reported boo
 	d.wishBack(name, before.wishFor(name, target), earlier.narrowedBy(target), !reported)
 }
 
-// cautious is the value for an agent that may be in any: one at which it asks first.
-func (d *decision) cautious(name string, target Mode) Mode {
-	asks := func(m Mode) bool { return m.Level.Compare(LevelAsk) <= 0 && m.Within(target) }
-	value, ok := d.Setting(name).widestOffered(asks)
-	if asks(target) || !ok {
-		return target
+// restoreUnreported brings an agent that may be in any value to one at which it asks first.
+func (d *decision) restoreUnreported(name string, before State, target, earlier Mode) {
+	const reason = "the agent did not say what it came back in, and " + factsInDoubt
+	asks := func(m Mode) bool { return m.Level.Compare(LevelAsk) <= 0 && m.within(target) }
+	if !asks(target) {
+		cautious, ok := d.Setting(name).widestOffered(asks)
+		if !ok {
+			d.block(name, earlier.narrowedBy(target), true, reason)
+			return
+		}
+		d.emitAs(byRestore(), ChangeDeclined{Setting: name, Value: target.ID, Reason: reason})
+		target = cautious
 	}
-	d.emitAs(byRestore(), ChangeDeclined{Setting: name, Value: target.ID, Reason: "the agent did not say what it came back in, and " + factsInDoubt})
-	return value
+	d.wishBack(name, before.wishFor(name, target), earlier.narrowedBy(target), true)
 }
 
 // stayNarrower leaves an agent in what it came back in.
@@ -118,7 +130,7 @@ func (d *decision) stayNarrower(name string, target Mode) {
 	} else {
 		d.emitAs(byRestore(), ChangeDeclined{Setting: name, Value: target.ID, Reason: reason})
 	}
-	if g, actual := d.guard(name), d.confirmed(name); g.Blocked != "" && actual.Within(g.Bound) {
+	if g, actual := d.guard(name), d.confirmed(name); g.Blocked != "" && actual.within(g.Bound) {
 		d.wishBack(name, d.wishFor(name, actual), actual, false) // Its confirmation ends the block.
 	}
 }
@@ -146,12 +158,16 @@ func (d *decision) wishBack(name string, wish Wish, bound Mode, unreported bool)
 // resets the thought level, or even the mode.
 func (d *decision) recordLive(r Report) error {
 	before := d.State
-	if err := d.record(r); err != nil || d.observing || !before.restoring() {
+	if err := d.record(r); err != nil || d.observing {
 		return err
 	}
+	restoring := before.restoring()
 	for _, earlier := range before.inOrder() {
-		switch now := d.Setting(earlier.Name); {
-		case !r.says(now.Name) || earlier.Value == "":
+		switch now, past := d.Setting(earlier.Name), before.guard(earlier.Name); {
+		case !r.says(now.Name):
+		case now.guarded() && d.Link.Live && (earlier.Gone || past.Unreported && past.Stage == stageBlocked):
+			d.restoreGuarded(now.Name, before, false, true) // Only now does the agent say what it came back in.
+		case !restoring || earlier.Value == "":
 		case now.guarded():
 			d.keepGuarded(now.Name, before)
 		case !earlier.wanted() && now.Value != earlier.Value && d.timesRestored(now.Name) < maxRestores:
@@ -181,7 +197,7 @@ func (s State) timesRestored(name string) int {
 
 // blockIfWider follows the failure of a wish for a guarded setting.
 func (d *decision) blockIfWider(before guard, reason string) {
-	if before.Bound.ID != "" && (before.Unreported || !d.confirmed(before.Setting).Within(before.Bound)) {
+	if before.Bound.ID != "" && d.Setting(before.Setting).guarded() && (before.Unreported || !d.confirmed(before.Setting).within(before.Bound)) {
 		d.block(before.Setting, before.Bound, before.Unreported, reason)
 	}
 }
@@ -198,7 +214,8 @@ func (d *decision) block(name string, bound Mode, unreported bool, reason string
 	if unreported {
 		actual = "an unknown " + name
 	}
-	event := PromptsBlocked{Reason: fmt.Sprintf("the %s %q could not be restored (%s), and the agent is in %s", name, bound.ID, reason, actual)}
+	reason = fmt.Sprintf("the %s %q could not be restored (%s), and the agent is in %s", name, bound.ID, reason, actual)
+	event := PromptsBlocked{Reason: reason, Unreported: unreported}
 	if name == SettingMode {
 		event.Mode = bound
 	} else {
@@ -210,7 +227,7 @@ func (d *decision) block(name string, bound Mode, unreported bool, reason string
 // widensAfterLoad reports whether an editor's saved pick would undo a restore.
 func (s State) widensAfterLoad(name string, pick Mode) bool {
 	held, intended := s.guard(name).Held, s.intended(name)
-	return !s.memory.FirstSeen && intended.ID != "" && !pick.Within(intended) && (held.ID == "" || !pick.Within(held))
+	return !s.memory.FirstSeen && intended.ID != "" && !pick.within(intended) && (held.ID == "" || !pick.within(held))
 }
 
 func (p PromptsBlocked) apply(s *State, _ Event) {
@@ -220,6 +237,7 @@ func (p PromptsBlocked) apply(s *State, _ Event) {
 	}
 	s.changeGuard(name, func(g *guard) {
 		g.Stage, g.Blocked, g.Bound = restoreMachine.next(g.Stage, onBlock), p.Reason, bound
+		g.Unreported = g.Unreported || p.Unreported
 	})
 }
 

@@ -54,7 +54,7 @@ func TestOnlyALinkThatEndedByItsOwnDetachIsRestoredUpwards(t *testing.T) {
 	given(t, attached("code"), follows).due("mode=code")
 	for name, end := range map[string]func(*story) *story{
 		"killed":     func(s *story) *story { return s },
-		"lapsed":     func(s *story) *story { return s.and(fsm.Detach{Epoch: 1, Sender: "sweeper"}) },
+		"lapsed":     func(s *story) *story { return s.sent(inEpoch(0)).and(fsm.Detach{Epoch: 1, Sender: "sweeper"}) },
 		"unrecorded": func(s *story) *story { return s.and(fsm.Detach{Epoch: 1, Unrecorded: true}) },
 		"closed":     func(s *story) *story { return s.sent(inEpoch(0)).and(fsm.Close{}) },
 	} {
@@ -68,6 +68,9 @@ func TestOnlyALinkThatEndedByItsOwnDetachIsRestoredUpwards(t *testing.T) {
 
 func TestAfterLostFactsOnlyARequestedModeIsStillWanted(t *testing.T) {
 	given(t, attached("ask"), setMode("code"), attached("ask")).due("mode=code")
+	given(t, attached("ask"), setMode("code"), attached("plan")).due().prompts(nil)
+	given(t, attached("ask"), fsm.Detach{Epoch: 1, Unrecorded: true}, setMode("code"), attached("plan")).due("mode=code")
+	given(t, attached("ask"), fsm.RelaySet{Setting: "mode", Value: "code", Wish: "n1", Unanswered: true}, attached("ask")).due()
 	given(t, attached("ask"), fsm.RelaySet{Setting: "mode", Value: "code", Wish: "e1"}, attached("ask")).due().prompts(nil)
 	given(t, attached("code"), detached(1), attached("ask"), attached("ask")).due().prompts(nil)
 }
@@ -85,6 +88,29 @@ func TestAfterLostFactsAnAgentThatSaysNoModeIsMadeToAsk(t *testing.T) {
 	given(t, attached("code")).when(attached("")).then("agent_attached", "change_declined mode code", "change_requested mode ask")
 	given(t, attached("plan"), attached("")).due("mode=plan")
 	given(t, attached("code"), detached(1), attached("")).due("mode=code")
+}
+
+func TestWithNoModeThatAsksItIsBlockedUntilItSays(t *testing.T) {
+	blocked := func() *story {
+		s := given(t, loaded(fsm.Report{Mode: "yolo"}), auto(), loaded(fsm.Report{})).due().prompts(fsm.ErrBlocked)
+		equal(t, "outcome", s.outcome(shell()), fsm.Pending)
+		return s
+	}
+	blocked().and(fsm.Report{Mode: "plan"}).due("mode=plan").agentSays("mode", fsm.Report{Mode: "plan"}).prompts(nil)
+	blocked().and(fsm.Report{Mode: "yolo"}).due("mode=yolo")
+}
+
+func TestTheCeilingNeverReturnsToAModeThatOnlyACrashChose(t *testing.T) {
+	given(t, attached("odd"), detached(1), attached("edit")).agentSays("mode", fsm.Report{Mode: "odd"}).
+		and(ceiling(fsm.LevelAutoEdit)).due().prompts(fsm.ErrBlocked)
+}
+
+func TestAnOptionThatVanishesComesBackNoWider(t *testing.T) {
+	without := attached("ask")
+	without.Report.Complete = true
+	given(t, approving("off"), without).prompts(nil).and(approving("on").Report).due("all=off").prompts(fsm.ErrHeld)
+	given(t, approving("off"), without, detached(2), approving("on")).due("all=off")
+	given(t, approving("on"), without, approving("off").Report).due().and(detached(2), approving("off")).due().prompts(nil)
 }
 
 func TestAModeThatTheCeilingKeepsFromBeingRestoredStillBounds(t *testing.T) {
@@ -145,6 +171,7 @@ func TestAValueIsNotRestoredToAnotherOption(t *testing.T) {
 		return loaded(fsm.Report{Model: model, Catalogs: []fsm.Catalog{{Setting: "model", OptionID: id}}})
 	}
 	given(t, named("provider", "cloud"), named("model", "large")).due()
+	given(t, named("provider", "cloud"), named("provider", "local"), named("model", "large")).due().prompts(nil)
 }
 
 func child(t *testing.T, parent *story, mode string, subagent bool) *story {
@@ -171,6 +198,18 @@ func TestASubagentIsInItsParentsModeUnlessItSaysOtherwise(t *testing.T) {
 	child(t, parent, "plan", true).due()
 	child(t, given(t, attached("ask")), "code", true).due("mode=ask")
 	equal(t, "on its way down", child(t, parent.and(setMode("ask")), "", true).state.Mode, "ask")
+}
+
+func TestASubagentFollowsWhatIsStricterOfItsParent(t *testing.T) {
+	parent := given(t, attached("yolo"), shell(), remember(deny("p1")), auto())
+	for _, subagent := range []bool{false, true} {
+		equal(t, "a remembered deny", child(t, parent, "yolo", subagent).outcome(shell()), fsm.Denied)
+	}
+	sub := child(t, parent, "", true).and(ceiling(fsm.LevelYolo))
+	parent.and(fsm.SetPolicy{Auto: new(false)}, fsm.Report{Mode: "ask"})
+	sub.sent(func(env *fsm.Env) { env.Parent = &parent.state }).
+		when(fsm.Inherit{Parent: "parent", Permissions: true}).then("policy_set", "mode_changed ask")
+	equal(t, "policy", sub.state.Policy, fsm.Policy{Ceiling: fsm.LevelYolo})
 }
 
 func TestAnOverlongNameVoidsNothingElse(t *testing.T) {

@@ -79,11 +79,11 @@ func (t Thought) String() string {
 	return "on"
 }
 
-// thoughtOf is the inverse of Thought.String. What a catalog offers is a name,
+// Thought is the inverse of [Thought.String]. What the catalog offers is a name,
 // whatever it looks like.
-func thoughtOf(value string, catalog Catalog) Thought {
+func (c Catalog) Thought(value string) Thought {
 	budget, err := strconv.Atoi(value)
-	switch _, offered := catalog.choice(value); {
+	switch _, offered := c.choice(value); {
 	case offered:
 	case err == nil && budget >= 0:
 		return Thought{Enabled: budget > 0, BudgetTokens: budget}

@@ -30,7 +30,7 @@ func TestAnOptionThatLeadsNobodyKnowsWhereIsAboveAnyCeiling(t *testing.T) {
 }
 
 func TestUnderACeilingAnAllowThatWouldBeSavedBecomesAGrant(t *testing.T) {
-	ask := fsm.Ask{Title: "make", Options: []fsm.Option{{ID: "always", Kind: fsm.AllowAlways, Saved: true}, {ID: "once", Kind: fsm.AllowOnce}}}
+	ask := fsm.Ask{Title: "make", Kind: fsm.KindExecute, Options: []fsm.Option{{ID: "always", Kind: fsm.AllowAlways, Saved: true}, {ID: "once", Kind: fsm.AllowOnce}}}
 	given(t, attached("ask"), ask).when(choose("p1", "always")).then("permission_resolved p1 allowed always via answer")
 	s := given(t, attached("ask"), ceiling(fsm.LevelAsk), ask).
 		when(choose("p1", "always")).then("permission_resolved p1 allowed once via answer", "grant_added g1 allow")
@@ -38,6 +38,16 @@ func TestUnderACeilingAnAllowThatWouldBeSavedBecomesAGrant(t *testing.T) {
 	s.and(ask).when(choose("p2", "always")).then("permission_resolved p2 allowed once via answer")
 	ask.Options = ask.Options[:1]
 	s.and(ask).when(choose("p3", "always")).fails(fsm.ErrAboveCeiling, "would save")
+}
+
+func TestWhatAnEarlierReleaseLetsThroughDoesNotReachTheAgent(t *testing.T) {
+	saved := fsm.Ask{Options: []fsm.Option{{ID: "always", Kind: fsm.AllowAlways, Saved: true}}}
+	s := given(t, approving("off"), saved, choose("p1", "always"), ceiling(fsm.LevelAsk)).
+		when(fsm.Release{Permission: "p1", Option: "always"}).fails(fsm.ErrAboveCeiling, "would save")
+	for value, due := range map[string]int{"on": 0, "off": 1} {
+		wish := fsm.ChangeRequested{Setting: "all", Wish: fsm.Wish{ID: "w", Value: value}}
+		equal(t, value, len(fsm.Evolve(s.state, fsm.Event{Version: s.state.Version + 1, Data: wish}).Due()), due)
+	}
 }
 
 func TestUnderACeilingOfPlanEachActNeedsItsOwnAllow(t *testing.T) {
@@ -96,8 +106,8 @@ func TestOnlyYoloAllowsWhatIsHiddenEmptiedOrLinkedElsewhere(t *testing.T) {
 }
 
 func TestOnlyAPersonAnswersAQuestion(t *testing.T) {
-	plain := fsm.Ask{Title: "which?", Options: []fsm.Option{{ID: "red", Kind: fsm.AllowOnce}}}
-	question := fsm.Ask{Title: "which?", Options: append(plain.Options, fsm.Option{ID: "blue", Kind: fsm.AllowOnce})}
+	plain := fsm.Ask{Title: "which?", Input: []byte(`1`), Options: []fsm.Option{{ID: "red", Kind: fsm.AllowOnce}}}
+	question := fsm.Ask{Title: "which?", Input: []byte(`1`), Options: append(plain.Options, fsm.Option{ID: "blue", Kind: fsm.AllowOnce})}
 	s := given(t, attached("ask"), plain, remember(allow("p1")), auto(), fsm.Report{Mode: "yolo"})
 	equal(t, "by a grant or the level", s.outcome(question), fsm.Pending)
 	s.env.Rule = func(fsm.State, fsm.Ask) fsm.Verdict { return fsm.VerdictAllow }
@@ -129,6 +139,7 @@ func TestATitleThatMayBeCutIsNoGroundForAGrant(t *testing.T) {
 		s := given(t, attached("ask"), fsm.Ask{Title: title, Kind: fsm.KindExecute, Options: toolOptions}).when(remember(allow("p1")))
 		equal(t, title, errors.Is(s.err, fsm.ErrRefused), cut)
 	}
+	given(t, attached("ask"), fsm.Ask{Title: "run_sql (a server's tool)", Options: toolOptions}).when(remember(allow("p1"))).fails(fsm.ErrRefused)
 	given(t, attached("ask"), fsm.Ask{Title: "the page at...", Input: []byte(`{"url":"a"}`), Options: toolOptions}, remember(allow("p1")))
 }
 
@@ -157,6 +168,12 @@ func TestAFastClockHoldsUpNoDeadlineAndNoGrant(t *testing.T) {
 	s.after(time.Minute).when(deny("p3")).fails(fsm.ErrSettled, "expired")
 	equal(t, "an allow after its term", s.outcome(shell()), fsm.Pending)
 	equal(t, "a deny after its term", s.outcome(tool(fsm.KindFetch)), fsm.Pending)
+}
+
+func TestAFastClockForgetsNoDeny(t *testing.T) {
+	s := given(t, attached("ask"), shell(), fsm.Answer{Permission: "p1", Effect: fsm.Deny, Remember: true, RememberFor: time.Hour}, tool(fsm.KindRead, "/a")).
+		after(24 * time.Hour).and(remember(allow("p2"))).after(-24 * time.Hour)
+	equal(t, "outcome", s.outcome(shell()), fsm.Denied)
 }
 
 func TestARefusedPromptCancelsOnlyItsOwnRequests(t *testing.T) {

@@ -87,16 +87,17 @@ type ChangeFailed struct {
 }
 
 // Due returns the settings whose wishes the owner of the link should send now.
-// A restore goes one setting at a time.
+// A restore goes one setting at a time, unless the agent would answer none.
 func (s State) Due() []Setting {
 	if !slices.ContainsFunc(s.Settings, Setting.wanted) {
 		return nil
 	}
 	due := without(s.inOrder(), func(x Setting) bool { return !x.wanted() })
-	if s.restoring() {
+	if s.restoring() && !s.Link.SetsUnanswered {
 		due = due[:1]
 	}
-	return without(due, func(x Setting) bool { return x.Wish.Relayed })
+	// A host of an earlier release does not hold an option to the ceiling.
+	return without(due, func(x Setting) bool { return x.Wish.Relayed || x.guarded() && !s.Policy.covers(x.Wish.Level) })
 }
 
 func (s Setting) wanted() bool { return s.Wish.ID != "" }
@@ -114,7 +115,7 @@ func (c Set) decide(d *decision) error {
 	}
 	wish := Wish{Value: c.Value}
 	if setting.Name == SettingThought {
-		wish.Value = thoughtOf(c.Value, setting.Catalog).String()
+		wish.Value = setting.Catalog.Thought(c.Value).String()
 	}
 	if setting.guarded() {
 		wish.Level = d.levelled(setting.Name, c.Value, LevelUnknown).Level
@@ -127,18 +128,16 @@ func (c Set) decide(d *decision) error {
 		d.setAtOnce(setting, wish)
 	case setting.Wish.Value != wish.Value && !d.rests(setting, wish.Value):
 		d.wish(d.env.Actor, ChangeRequested{Setting: setting.Name, Wish: wish})
-		if d.narrowsTooLate(setting.Name, wish) {
-			d.cancelTurn(d.env.Actor, narrowedTooLate)
+		if d.InTurn && d.narrowsTooLate(setting.Name, wish) {
+			d.cancelTurn(d.env.Actor, "the agent applies a narrower mode only from its next turn")
 		}
 	}
 	return nil
 }
 
-const narrowedTooLate = "the agent applies a narrower mode only from its next turn"
-
-// narrowsTooLate reports whether the turn would go on in a wider mode than a wish's.
+// narrowsTooLate reports whether a turn would go on in a wider mode than a wish's.
 func (s State) narrowsTooLate(name string, wish Wish) bool {
-	return name == SettingMode && s.Link.ModeFromNextTurn && s.InTurn && !s.confirmedMode().Within(wish.mode())
+	return name == SettingMode && s.Link.ModeFromNextTurn && !s.confirmedMode().within(wish.mode())
 }
 
 func (d *decision) checkRequest(setting, value string) error {
@@ -175,7 +174,7 @@ func (d *decision) setAtOnce(setting Setting, wish Wish) {
 		d.recordModel(wish.Value)
 	case SettingThought:
 		if setting.Value != wish.Value {
-			d.recordThought(thoughtOf(wish.Value, setting.Catalog))
+			d.recordThought(setting.Catalog.Thought(wish.Value))
 		}
 	default:
 		d.recordOption(setting.Name, wish.Value)
@@ -207,6 +206,13 @@ func (c RelaySet) decide(d *decision) error {
 	return nil
 }
 
+// MayWiden reports whether a saved pick could widen the agent as it is in a state, for
+// an owner that has yet to learn what the log holds.
+func (c RelaySet) MayWiden(s State) bool {
+	setting := s.Setting(c.Setting)
+	return c.Saved && setting.guarded() && !s.levelled(setting.Name, c.Value, c.Level).within(s.confirmed(setting.Name))
+}
+
 func (c SetResult) decide(d *decision) error {
 	if d.Phase == Closed {
 		return d.wrongPhase()
@@ -224,11 +230,13 @@ func (c SetResult) decide(d *decision) error {
 }
 
 func (d *decision) wish(actor Actor, request ChangeRequested) {
-	request.ID = cmp.Or(request.ID, "w"+strconv.FormatUint(d.Version+1, 10))
+	request.ID = cmp.Or(request.ID, wishID(d.Version+1))
 	// A wish that replaces part of a restore takes over its hold on prompts.
 	request.Restore = request.Restore || d.Setting(request.Setting).Wish.Restore
 	d.emitAs(actor, request)
 }
+
+func wishID(version uint64) string { return "w" + strconv.FormatUint(version, 10) }
 
 // conclude settles a setting's wish, if it has one, by the value that stands.
 func (d *decision) conclude(name, refusal string) {
@@ -288,12 +296,16 @@ func (s State) agentJudges(setting Setting) bool {
 func (w Wish) mode() Mode { return Mode{ID: w.Value, Level: w.Level} }
 
 func (p ChangeRequested) apply(s *State, e Event) {
+	if s.Setting(p.Setting).Catalog.Permissions && p.Level == LevelUnknown {
+		p.Level = s.levelled(p.Setting, p.Value, LevelUnknown).Level // A writer of format 1 gives an option none.
+	}
 	s.change(p.Setting, func(x *Setting) { x.Wish, x.Failure = p.Wish, "" })
 	if p.Restore {
 		s.memory.Restores = keepLast(s.memory.Restores, p.Setting, MaxRemembered)
 	}
 	s.changeGuard(p.Setting, func(g *guard) {
-		g.Stage, g.Requested = restoreMachine.next(g.Stage, p.trigger()), e.Actor.Kind != ActorPolicy && !p.Relayed
+		g.Stage = restoreMachine.next(g.Stage, p.trigger())
+		g.Requested, g.Unlinked = e.Actor.Kind != ActorPolicy && !p.Relayed && p.ID == wishID(e.Version), !s.Link.Live
 		if e.Actor != byRestore() {
 			g.Held = Mode{}
 		}
