@@ -18,10 +18,7 @@ import (
 // [fsm.Resolution.Allowed]. If ctx ends first, the request is cancelled. Under
 // [InEpoch] it releases what it returns, so an owner that was replaced gets no allow.
 func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (fsm.Resolution, error) {
-	var call Call
-	for _, option := range options {
-		option(&call)
-	}
+	call := s.call(ask, options)
 	// The key finds the request even if ctx ends before its id is known.
 	ask.Key = cmp.Or(ask.Key, call.key, codec.NewID())
 

@@ -29,12 +29,21 @@ type Result struct {
 // recorded; sending it again with the same [Key] is safe. After any other error
 // it was not, except for those of [Wait].
 func (s *Session) Do(ctx context.Context, command fsm.Command, options ...CallOption) (Result, error) {
-	if command == nil {
-		return Result{}, fmt.Errorf("%w: there is no command", fsm.ErrInvalid)
-	}
+	return s.do(ctx, s.call(command, options))
+}
+
+func (s *Session) call(command fsm.Command, options []CallOption) Call {
 	call := Call{Session: s.id, Command: command, Actor: s.host.config.actor}
 	for _, option := range options {
 		option(&call)
+	}
+	return call
+}
+
+func (s *Session) do(ctx context.Context, call Call) (Result, error) {
+	command := call.Command
+	if command == nil {
+		return Result{}, fmt.Errorf("%w: there is no command", fsm.ErrInvalid)
 	}
 	result, err := s.host.intercept(ctx, call, s.host.config.interceptors)
 	if set, ok := command.(fsm.Set); ok && err == nil && call.wait > 0 {
@@ -65,13 +74,9 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 		command.Owner, command.Lease = h.id, h.config.lease
 		call.Command = command
 		h.leaseOnce.Do(func() { h.spawn(h.renewLease) })
-		if command.Parent != "" {
-			parent, err := h.Session(command.Parent).current(ctx)
-			if err != nil && !errors.Is(err, fsm.ErrNoSession) {
-				return Result{}, fmt.Errorf("its parent %.300q: %w", command.Parent, err)
-			}
-			call.parent = &parent.state
-		}
+		return h.commitWithParent(ctx, call, command.Parent)
+	case fsm.Inherit:
+		return h.commitWithParent(ctx, call, command.Parent)
 	case fsm.Detach:
 		command.Sender = h.id
 		call.Command = command
@@ -81,6 +86,18 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 	case fsm.Answer:
 		result, err := h.commit(ctx, call)
 		return result, h.explainLoss(ctx, call.Session, err)
+	}
+	return h.commit(ctx, call)
+}
+
+// commitWithParent commits a command that inherits from another session, if it names one.
+func (h *Host) commitWithParent(ctx context.Context, call Call, id string) (Result, error) {
+	if id != "" {
+		parent, err := h.Session(id).State(ctx)
+		if err != nil && !errors.Is(err, fsm.ErrNoSession) {
+			return Result{}, err
+		}
+		call.parent = &parent
 	}
 	return h.commit(ctx, call)
 }
@@ -143,7 +160,7 @@ func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
-		FollowLinks: followLinks, Parent: call.parent,
+		FollowLinks: followLinks, Parent: call.parent, Confined: call.confined,
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/link"
 )
 
 // Errors of a [Host].
@@ -56,6 +57,7 @@ type Host struct {
 	feed      feed
 	views     views
 	leaseOnce sync.Once
+	owner     *link.Owner
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -80,6 +82,10 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 	}
 	h.views.agenda.erased = h.states.forget
 	h.life, h.end = context.WithCancelCause(context.Background())
+	h.owner = &link.Owner{
+		Sessions: linkedSessions{h}, ID: h.id, Lease: h.config.lease, Actor: h.config.actor,
+		Forbidden: ErrForbidden, Life: h.life, Spawn: h.spawn,
+	}
 	h.spawn(h.states.writeSnapshots)
 	if h.config.sweep {
 		h.spawn(h.sweep)

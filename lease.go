@@ -43,7 +43,7 @@ func (h *Host) renewLease(life context.Context) {
 // would detach the session, since this host goes on renewing its lease.
 func (h *Host) detach(ctx context.Context, call Call) (Result, error) {
 	result, err := h.commit(ctx, call)
-	if !call.own && (eventlog.Transient(err) || errors.Is(err, context.Canceled)) {
+	if !call.own && !call.retried && (eventlog.Transient(err) || errors.Is(err, context.Canceled)) {
 		h.spawn(func(ctx context.Context) {
 			_ = retry(ctx, func() error { _, err := h.commit(ctx, call); return err })
 		})

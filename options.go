@@ -99,16 +99,22 @@ type Call struct {
 	Actor   fsm.Actor
 	Trace   string
 
-	key     string
-	version *uint64
-	epoch   uint64
-	wait    time.Duration
-	parent  *fsm.State
+	key      string
+	version  *uint64
+	epoch    uint64
+	wait     time.Duration
+	parent   *fsm.State
+	confined bool
 	// own marks what the host does of its own accord.
 	own bool
+	// retried marks a call whose sender tries it again by itself.
+	retried bool
 	// pruning marks an erasure that leaves the checkpoints to the end of its batch.
 	pruning bool
 }
+
+// Epoch returns the epoch that the command is sent in, or 0.
+func (c Call) Epoch() uint64 { return c.epoch }
 
 // CallOption qualifies one command.
 type CallOption func(*Call)
@@ -130,6 +136,11 @@ func Trace(trace string) CallOption { return func(c *Call) { c.Trace = trace } }
 // InEpoch sends a command as the owner of the link that [fsm.Attach] made. It is
 // refused with [fsm.ErrFenced] once that link has ended.
 func InEpoch(epoch uint64) CallOption { return func(c *Call) { c.epoch = epoch } }
+
+// Confined refuses a command with [fsm.ErrConfined] if the session's newest link was
+// attached by anyone but the same actor, under this option. It is for an agent that is
+// not trusted with the sessions of others.
+func Confined() CallOption { return func(c *Call) { c.confined = true } }
 
 // Wait makes a set wait for the agent, for at most this long. The error then
 // matches [ErrChangeFailed] or [ErrUnconfirmed] unless the value is confirmed.

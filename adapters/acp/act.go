@@ -1,8 +1,6 @@
 package acp
 
-import (
-	"github.com/turnstile/turnstile/fsm"
-)
+import "github.com/turnstile/turnstile/fsm"
 
 // maxAllowed bounds the allowed requests that a session's agent has yet to act on.
 const maxAllowed = 64
@@ -22,40 +20,57 @@ func readAct(m message) (fsm.Act, bool) {
 	return fsm.Act{}, false
 }
 
-// acted takes such a request. It reaches the editor unless the ceiling forbids it.
-func (b *broker) acted(ln *line, m message, act fsm.Act) func() string {
-	var l *link
-	if m.session() != "" {
-		f := fact{thread: b.tracker.thread(m.session())}
-		b.tracker.meet(&f)
-		if l = b.linkOf(f); l != nil {
-			ln.concerns(l)
-			l.record(ln, f)
+// editorAct is the gate of such a request. It reaches the editor unless the ceiling forbids it.
+type editorAct struct {
+	broker *broker
+	// session is nil if the request names none that is open.
+	session *session
+	message message
+	act     fsm.Act
+}
+
+func (b *broker) acted(ln *line, s *session, m message, f fact, act fsm.Act) gate {
+	if s != nil {
+		s.record(ln, f)
+	}
+	return editorAct{b, s, m, act}
+}
+
+func (editorAct) open() bool { return true }
+
+func (e editorAct) out(raw string) string {
+	var refusal error
+	if s := e.session; s != nil {
+		s.allowed, refusal = e.broker.policyOf(s).CheckAct(e.act, s.allowed)
+	} else if ceiling := e.broker.terms.Policy.Ceiling; ceiling != nil {
+		_, refusal = fsm.Policy{Ceiling: *ceiling}.CheckAct(e.act, nil)
+	}
+	if refusal == nil {
+		return raw
+	}
+	e.broker.logger.Warn("a request of the agent's was refused", "session", e.message.session(), "method", e.message.method, "error", refusal)
+	if e.message.isRequest() {
+		e.broker.tracker.forget(agentSide, idKey(e.message.id))
+		e.broker.courier.send(agentSide, errorLine(e.message.id.Raw, codeInvalidParams, refusal))
+	}
+	return ""
+}
+
+// policyOf returns a session's policy, or its parent's if that has come down to plan
+// since the sub-agent last asked.
+func (b *broker) policyOf(s *session) fsm.Policy {
+	if parent := b.sessions[s.thread.parent]; s.thread.subagent && parent != nil {
+		if policy := parent.link.State().Policy; policy.Ceiling == fsm.LevelPlan {
+			return policy
 		}
 	}
-	return func() string {
-		var refusal error
-		if l != nil {
-			l.allowed, refusal = l.forecast().Policy.CheckAct(act, l.allowed)
-		} else if ceiling := b.attach.Policy.Ceiling; ceiling != nil {
-			_, refusal = fsm.Policy{Ceiling: *ceiling}.CheckAct(act, nil)
-		}
-		if refusal == nil {
-			return m.raw
-		}
-		b.logger.Warn("a request of the agent's was refused", "session", m.session(), "method", m.method, "error", refusal)
-		if m.isRequest() {
-			b.tracker.forget(agentSide, idKey(m.id))
-			b.send(agentSide, errorLine(m.id.Raw, codeInvalidParams, refusal))
-		}
-		return ""
-	}
+	return s.link.State().Policy
 }
 
 // noteAllowed keeps a request for the act that may follow it.
-func (l *link) noteAllowed(ask fsm.Ask) {
-	if l.state.Policy.Ceiling == fsm.LevelPlan {
+func (s *session) noteAllowed(ask fsm.Ask) {
+	if s.link.State().Policy.Ceiling == fsm.LevelPlan {
 		ask.Content = nil
-		l.allowed = append(l.allowed[max(0, len(l.allowed)+1-maxAllowed):], ask)
+		s.allowed = append(s.allowed[max(0, len(s.allowed)+1-maxAllowed):], ask)
 	}
 }

@@ -1,248 +1,213 @@
 package acp
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// broker makes all of the proxy's decisions. It is single-threaded and does no
-// I/O: it is told of lines, of finished jobs, of states and of the time, and it
-// acts through its effects.
+var errEnded = errors.New("the agent has ended")
+
+// broker routes each message of a connection to its session. It is single-threaded and
+// waits for nothing: it is told of lines, and of links that have work.
 type broker struct {
-	effects
 	tracker *Tracker
+	courier *courier
+	links   linker
 	logger  *slog.Logger
-	// attach holds the policy and labels of every attachment.
-	attach fsm.Attach
+	// terms holds the policy and labels of every attachment.
+	terms  fsm.Attach
 	editor fsm.Actor
 
-	// prefix starts every id that the proxy makes up, and serial ends it.
-	prefix string
-	serial int
-
-	links   map[string]*link
-	dialogs map[string]*request
+	sessions map[string]*session
+	dialogs  dialogs
 	// mute is set once nothing more can be written to the agent.
 	mute bool
 }
 
-// effects is the broker's way to the world. None of it blocks.
-type effects interface {
-	send(to side, line string)
-	// wake has a link's jobs run and its session watched, until it is retired.
-	wake(*link)
-	now() time.Time
+// linker keeps the goroutines of the sessions' links. None of it blocks.
+type linker interface {
+	// start returns a session's link, and has the broker woken whenever that has work.
+	start(*session) *turnstile.Link
+	// detach ends the link in the background.
+	detach(*session)
 }
 
-// line is a line on its way through. It passes when its jobs are done, or when it
-// has waited long enough.
-type line struct {
-	from  side
-	raw   string
-	batch bool
-	parts []part
-	// links are the sessions that the line concerns, and jobs counts its jobs
-	// that are not done.
-	links []*link
-	jobs  int
-	// afterwards is what must follow the line at once.
-	afterwards []func()
-	passed     chan struct{}
-	gone       bool
-}
-
-// part is one message of a line.
-type part struct {
-	raw string
-	// verdict, if set, returns what passes in its place: nothing, to drop it.
-	verdict func() string
-}
-
-func drop() string { return "" }
-
-// receive takes a line, and the valid JSON in it.
+// receive takes a line, and the valid JSON in it. It returns the line if that has to wait.
 func (b *broker) receive(from side, raw, content string) *line {
 	ln := &line{from: from, raw: raw, passed: make(chan struct{})}
+	b.courier.waiting[from] = ln
 	var messages []message
 	messages, ln.batch = parseMessages(content)
 	for _, m := range messages {
-		ln.parts = append(ln.parts, part{raw: m.raw, verdict: b.route(ln, m)})
+		ln.parts = append(ln.parts, part{raw: m.raw, gate: b.route(ln, m)})
 	}
-	if ln.jobs == 0 {
-		b.pass(ln)
+	if !ln.ready() {
+		b.serve(ln.sessions...)
 	}
-	return ln
+	if !ln.ready() {
+		return ln
+	}
+	b.pass(ln)
+	return nil
 }
 
-// route starts what a message needs, and returns its verdict.
-func (b *broker) route(ln *line, m message) func() string {
+// route records what a message means, and returns its gate.
+func (b *broker) route(ln *line, m message) gate {
 	if ln.from == editorSide {
-		if verdict := b.intercept(ln, m); verdict != nil {
-			return verdict
+		if g := b.intercept(ln, m); g != nil {
+			return g
 		}
 	}
 	f := b.tracker.observe(ln.from, m)
-	l := b.linkOf(f)
-	if l != nil {
-		ln.concerns(l)
-		if m.isReply() {
-			l.landed(f.call.set)
-		}
+	act, acts := readAct(m)
+	acts = acts && ln.from == agentSide
+	if acts && m.session() != "" {
+		f.thread = b.tracker.thread(m.session())
+		b.tracker.meet(&f)
 	}
-	switch act, acts := readAct(m); {
-	case ln.from == agentSide && acts:
-		return b.acted(ln, m, act)
+	b.involveOthers(ln, m, f)
+	s := b.sessionOf(f)
+	if s != nil && (len(f.commands) > 0 || ln.from == editorSide || m.isReply()) {
+		ln.concerns(s)
+	}
+	switch {
 	case ln.from == agentSide && m.method == methodPermission && m.isRequest():
-		return b.asked(ln, l, m, f)
+		return b.asked(ln, s, m, f)
 	case ln.from == editorSide && prompts(m.method) && f.thread != nil:
-		return b.prompted(ln, l, m, f)
-	case ln.from == agentSide && m.isReply() && b.owns(m):
-		return b.setAnswered(ln, l, f)
-	case l == nil:
+		return b.prompted(ln, s, m, f)
+	case ln.from == agentSide && m.isReply() && b.courier.owns(m):
+		return b.setAnswered(ln, s, f)
+	case acts:
+		return b.acted(ln, s, m, f, act)
+	case s == nil:
 		return nil
-	case ln.from == agentSide && m.method == methodCancelRequest:
-		return l.withdrawn(ln, f)
 	case f.set != nil:
-		return l.relaySet(ln, m, f)
+		return s.relaySet(ln, m, f)
 	case ln.from == editorSide && (m.method == methodCancel || closes(m.method)):
-		l.dropPrompts(func(*prompt) bool { return true })
+		s.dropPrompts(nil)
 	}
-	l.record(ln, f)
+	s.record(ln, f)
+	if ln.from == agentSide && m.method == methodCancelRequest && len(f.commands) > 0 {
+		return dropped{} // The editor knows a permission request by another id, and is told under that.
+	}
 	return nil
 }
 
 // intercept takes the editor's messages that are for the proxy itself.
-func (b *broker) intercept(ln *line, m message) func() string {
+func (b *broker) intercept(ln *line, m message) gate {
 	switch {
-	case m.isReply() && b.owns(m):
+	case m.isReply() && b.courier.owns(m):
 		if r := b.dialogs[m.id.Str]; r != nil {
-			ln.concerns(r.link)
-			r.answered(ln, m)
+			ln.concerns(r.session)
+			return r.answered(m)
 		}
-		return drop
+		return dropped{}
 	case m.isReply():
 		// The editor never saw this id, and the reply would be an unrecorded answer.
 		if c := b.tracker.calls[agentSide][idKey(m.id)]; c != nil && c.method == methodPermission {
-			return drop
+			return dropped{}
 		}
 	case m.method == methodCancelRequest:
 		c := b.tracker.calls[editorSide][idKey(m.params.Get("requestId"))]
-		if c != nil && c.thread != nil && b.links[c.thread.id] != nil &&
-			b.links[c.thread.id].dropPrompts(func(p *prompt) bool { return p.call == c }) {
-			return drop
+		if c != nil && c.thread != nil && b.sessions[c.thread.id] != nil && b.sessions[c.thread.id].dropPrompts(c) {
+			return dropped{}
 		}
 	}
 	return nil
 }
 
-func (b *broker) owns(m message) bool { return strings.HasPrefix(m.id.Str, b.prefix) }
-
-func (b *broker) newID() string {
-	b.serial++
-	return b.prefix + strconv.Itoa(b.serial)
-}
-
-func (b *broker) actor(from side) fsm.Actor {
-	if from == editorSide {
-		return cmp.Or(b.editor, b.tracker.actor(from))
+// involveOthers finds the sessions that a message concerns besides its own.
+func (b *broker) involveOthers(ln *line, m message, f fact) {
+	for _, th := range f.closedWith {
+		if s := b.sessions[th.id]; s != nil {
+			ln.concerns(s)
+			s.record(ln, fact{commands: []fsm.Command{fsm.Close{}}})
+		}
 	}
-	return b.tracker.actor(from)
+	if m.isReply() && f.call != nil && f.call.creates() {
+		for _, s := range b.sessions {
+			if s.thread.unseen {
+				ln.concerns(s) // It is now known whether it is the new session.
+			}
+		}
+	}
 }
 
-// linkOf returns the link that a fact concerns, and makes it if there is work for it.
-func (b *broker) linkOf(f fact) *link {
+// sessionOf returns the session that a fact concerns, and makes it if there is work for it.
+func (b *broker) sessionOf(f fact) *session {
 	if f.thread == nil {
 		return nil
 	}
 	prompt := f.call != nil && prompts(f.call.method) && !f.thread.shut()
-	if b.links[f.thread.id] == nil && (len(f.commands) > 0 || prompt) {
-		b.links[f.thread.id] = &link{broker: b, thread: f.thread, id: f.thread.id, sent: map[string]string{}, told: map[string]string{}}
+	if b.sessions[f.thread.id] == nil && (len(f.commands) > 0 || prompt) {
+		s := &session{
+			thread: f.thread, tracker: b.tracker, courier: b.courier, dialogs: b.dialogs, logger: b.logger,
+			terms: b.terms, editor: b.editor, mute: b.mute, shownAhead: map[string]bool{},
+		}
+		s.link, b.sessions[f.thread.id] = b.links.start(s), s
 	}
-	return b.links[f.thread.id]
+	s := b.sessions[f.thread.id]
+	if s != nil {
+		s.thread = f.thread // The tracker may have forgotten a closed session that still had facts to record.
+	}
+	return s
 }
 
-func (ln *line) concerns(l *link) {
-	if !slices.Contains(ln.links, l) {
-		ln.links = append(ln.links, l)
-		if ln.from == editorSide {
-			l.editorWaits = true
+// wake takes the work of a session's link, and passes the lines that waited for it.
+func (b *broker) wake(s *session) {
+	b.serve(s)
+	for _, ln := range b.courier.waiting {
+		if ln != nil && ln.ready() {
+			b.pass(ln)
 		}
 	}
 }
 
-// pass lets a line go on, whether or not its jobs are done.
+func (b *broker) serve(sessions ...*session) {
+	for _, s := range sessions {
+		if b.sessions[s.thread.id] != s {
+			continue
+		}
+		s.serve()
+		if s.finished() {
+			delete(b.sessions, s.thread.id)
+			b.links.detach(s)
+		}
+	}
+}
+
+// pass lets a line go on, whether or not it is ready.
 func (b *broker) pass(ln *line) {
-	if ln.gone {
+	if ln == nil || b.courier.waiting[ln.from] != ln {
 		return
 	}
-	ln.gone = true
-	defer close(ln.passed)
-	var kept []string
-	changed := false
-	for _, p := range ln.parts {
-		out := p.raw
-		if p.verdict != nil {
-			out = p.verdict()
-		}
-		if changed = changed || out != p.raw; out != "" {
-			kept = append(kept, out)
-		}
-	}
-	switch {
-	case !changed:
-		b.send(ln.from.other(), ln.raw)
-	case len(kept) == 0:
-	case ln.batch:
-		b.send(ln.from.other(), "["+strings.Join(kept, ",")+"]\n")
-	default:
-		b.send(ln.from.other(), kept[0])
-	}
-	for _, act := range ln.afterwards {
-		act()
-	}
-	for _, l := range ln.links {
-		l.editorWaits = l.editorWaits && ln.from != editorSide
-		l.actAhead(ln)
-		l.reconcile()
-	}
-	ln.raw, ln.parts, ln.afterwards = "", nil, nil // Queued jobs still point here.
-}
-
-// tick ends the waits that have lasted too long.
-func (b *broker) tick() {
-	for _, l := range b.links {
-		if len(l.prompts) > 0 || len(l.inFlight) > 0 {
-			l.expireSets()
-			l.reconcile()
-		}
-	}
+	b.serve(ln.sessions...)
+	b.courier.send(ln.from.Other(), ln.out())
+	b.courier.flush(ln.from)
+	b.courier.waiting[ln.from] = nil
+	close(ln.passed)
 }
 
 // hangUp answers the agent's open requests before its input ends with the editor.
 func (b *broker) hangUp() {
-	for _, l := range b.links {
-		l.abandonRequests()
-	}
+	b.pass(b.courier.waiting[editorSide])
 	b.mute = true
+	for _, s := range b.sessions {
+		s.hangUp()
+	}
 }
 
-var errEnded = errors.New("the agent has ended")
-
-// end answers all that is open, and queues the detachment of every session.
+// end answers all that is open, and detaches every session.
 func (b *broker) end() {
+	b.pass(b.courier.waiting[agentSide])
 	b.hangUp()
-	for _, l := range b.links {
-		for _, p := range slices.Clone(l.prompts) {
-			l.refusePrompt(p, errEnded)
-		}
-		l.ended = true
-		l.enqueue(&job{command: fsm.Detach{Reason: errEnded.Error()}, actor: b.actor(agentSide)})
+	for id, s := range b.sessions {
+		s.refusePrompts(errEnded)
+		s.link.Record(fsm.Detach{Reason: errEnded.Error()}, s.as(agentSide))
+		delete(b.sessions, id)
+		b.links.detach(s)
 	}
 }

@@ -1,181 +1,172 @@
 package acp
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"regexp"
-	"slices"
-	"strings"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
-	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/stdio"
 )
 
-const (
-	readBufferBytes = 256 << 10
-	// maxUpdateStart bounds what is kept of an update, to know the next one by.
-	maxUpdateStart = 1 << 10
-)
+// flushPatience is for the log or the editor to take what is left at the end.
+const flushPatience = 5 * time.Second
 
 var errLineTooLong = fmt.Errorf("the message is over the limit of %d MiB", MaxLineBytes>>20)
 
-// pump carries one peer's lines until they end. It reads no further while the
-// other peer is behind, so a slow reader slows the writer and memory stays bounded.
-func (c *connection) pump(from side, r io.Reader) error {
-	reader, out := bufio.NewReaderSize(r, readBufferBytes), c.outboxes[from.other()]
-	var updates updateKinds
-	for {
-		data, tooLong, err := readLine(reader, MaxLineBytes)
-		switch {
-		case len(data) == 0:
-		case tooLong:
-			c.refuseLine(from, string(data))
-		case from == agentSide && c.isChatter(data, &updates), !c.carry(from, string(data)):
-			put(out, data)
-		}
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, os.ErrClosed) {
-			return nil
-		}
-		if err != nil || !out.room() {
-			return err
-		}
+// connection is the goroutines around a broker: one for each peer's lines, and one for
+// each session's link.
+type connection struct {
+	host   *turnstile.Host
+	peers  *stdio.Conn
+	logger *slog.Logger
+	// updates and announcement, which is the agent's ModeAnnouncement, pick out the
+	// agent's chatter without the lock.
+	updates      updateKinds
+	announcement atomic.Pointer[string]
+
+	// life outlasts the caller's context, since the sessions must still be detached.
+	life    context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	broker *broker
+	// detaching holds what ends the goroutine of each session that the broker has.
+	detaching map[*session]chan struct{}
+	// unrecorded holds the errors of the links that could not record all their facts.
+	unrecorded []error
+	closed     bool
+}
+
+func (p *Proxy) connect(ctx context.Context, editor, agent Peer) *connection {
+	c := &connection{
+		host: p.Host, peers: stdio.Open(editor, agent), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
+		detaching: map[*session]chan struct{}{},
+	}
+	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.announcement.Store(new(""))
+	c.broker = &broker{
+		tracker: NewTracker(p.Profiles...), courier: &courier{peers: c.peers, prefix: "turnstile-" + codec.NewID() + "-"},
+		links: c, logger: c.logger, terms: fsm.Attach{Policy: p.Policy, Labels: p.Labels}, editor: p.Editor,
+		sessions: map[string]*session{}, dialogs: dialogs{},
+	}
+	return c
+}
+
+func (c *connection) locked(act func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.closed {
+		act()
 	}
 }
 
-// readLine returns a line with its newline, which is valid until the next read.
-// Of a line that is too long it returns only the start.
-func readLine(r *bufio.Reader, limit int) (data []byte, tooLong bool, err error) {
-	var chunks [][]byte
-	size := 0
-	for data, err = r.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull); data, err = r.ReadSlice('\n') {
-		if size += len(data); size <= limit || len(chunks) == 0 {
-			chunks = append(chunks, bytes.Clone(data))
-		} else {
-			chunks = slices.Delete(chunks, 1, len(chunks))
-		}
+// Line implements [stdio.Handler].
+func (c *connection) Line(from side, data []byte) {
+	if from == agentSide && c.updates.isChatter(data, *c.announcement.Load()) {
+		c.peers.Pass(from, data)
+		return
 	}
-	switch tooLong = size+len(bytes.TrimSuffix(data, []byte("\n"))) > limit; {
-	case len(chunks) == 0:
-		return data, tooLong, err
-	case tooLong:
-		return chunks[0], true, err
+	raw := string(data)
+	if content, isJSON := stdio.AsRead(raw); isJSON {
+		c.carry(from, raw, content)
+	} else {
+		c.peers.Pass(from, data)
 	}
-	return slices.Concat(append(chunks, data)...), false, err
 }
 
-// terminalEscape matches a string such as a window's title, a control sequence, or a
-// shorter escape. No JSON holds one.
-var terminalEscape = regexp.MustCompile(`\x1b(?:[\]PX^_][^\x07\x1b]*(?:\x07|\x1b\\)|\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
-
-// asRead returns the JSON that a peer may find in a line. Editors strip what a
-// terminal or a text editor would not show.
-func asRead(line string) (string, bool) {
-	if isJSON([]byte(line)) {
-		return line, true
-	}
-	unseen := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r == '\uFEFF' }
-	line = strings.TrimFunc(terminalEscape.ReplaceAllString(line, ""), unseen) + "\n"
-	return line, isJSON([]byte(line))
-}
-
-// isJSON also takes a line that is nested more deeply than package json will go. A
-// peer may well read it, so a request in it must not pass unrecorded.
-func isJSON(data []byte) bool {
-	if json.Valid(data) {
-		return true
-	}
-	err := json.Unmarshal(data, new(json.RawMessage))
-	return err != nil && strings.Contains(err.Error(), "max depth")
-}
-
-// isChatter picks out the updates that make up most of the traffic and mean
-// nothing for the state, without reading the rest of them.
-func (c *connection) isChatter(data []byte, updates *updateKinds) bool {
-	kind, isUpdate := updates.of(data)
-	if !isUpdate {
-		return false
-	}
-	if announcement := *c.announcement.Load(); kind == updateChat && announcement != "" {
-		return !strings.HasPrefix(gjson.GetBytes(data, "params.update.content.text").Str, announcement)
-	}
-	return !matters(kind)
-}
-
-// updateKinds tells the kind of each update. The chunks of a stream all begin
-// alike, so it keeps the bytes that decided the last one, and compares those.
-type updateKinds struct {
-	start []byte
-	kind  string
-}
-
-func (u *updateKinds) of(data []byte) (kind string, isUpdate bool) {
-	if u.kind != "" && bytes.HasPrefix(data, u.start) {
-		return u.kind, true
-	}
-	if data[0] != '{' {
-		return "", false
-	}
-	method := gjson.GetBytes(data, "method")
-	if method.Str != methodUpdate {
-		return "", false
-	}
-	update := gjson.GetBytes(data, "params.update.sessionUpdate")
-	if end := max(method.Index+len(method.Raw), update.Index+len(update.Raw)); update.Index > 0 && end <= maxUpdateStart {
-		u.start, u.kind = append(u.start[:0], data[:end]...), update.Str
-	}
-	return update.Str, true
-}
-
-// carry gives a line to the broker, and waits until it has passed. It reports
-// false for one that holds no JSON.
-func (c *connection) carry(from side, raw string) bool {
-	content, ok := asRead(raw)
-	if !ok {
-		return false
-	}
-	var ln *line
+// carry gives a line to the broker, and waits until it has passed.
+func (c *connection) carry(from side, raw, content string) {
+	var waiting *line
 	c.locked(func() {
-		if !c.closed {
-			ln = c.broker.receive(from, raw, content)
-			if announcement := c.broker.tracker.profile.ModeAnnouncement; announcement != *c.announcement.Load() {
-				c.announcement.Store(new(announcement))
-			}
-		}
-		if ln != nil && ln.gone {
-			ln = nil
+		waiting = c.broker.receive(from, raw, content)
+		if announcement := c.broker.tracker.profile.ModeAnnouncement; announcement != *c.announcement.Load() {
+			c.announcement.Store(new(announcement))
 		}
 	})
-	if ln == nil {
-		return true
+	if waiting == nil {
+		return
 	}
-	timer := time.NewTimer(logPatience)
+	timer := time.NewTimer(turnstile.LinkPatience)
 	defer timer.Stop()
 	select {
-	case <-ln.passed:
+	case <-waiting.passed:
 	case <-timer.C:
-		c.locked(func() { c.broker.pass(ln) })
+		c.locked(func() { c.broker.pass(waiting) })
 	}
-	return true
 }
 
-// refuseLine drops a line that is too long. If its start shows an id, whoever
-// waits on that is answered.
-func (c *connection) refuseLine(from side, start string) {
-	c.broker.logger.Warn("a line was dropped", "error", errLineTooLong)
+// TooLong drops a line. If its start shows an id, whoever waits on that is answered.
+func (c *connection) TooLong(from side, data []byte) {
+	c.logger.Warn("a line was dropped", "error", errLineTooLong)
+	start := string(data)
 	m := message{id: gjson.Get(start, "id"), method: gjson.Get(start, "method").Str}
 	switch {
 	case m.id.Type != gjson.Number && m.id.Type != gjson.String || !json.Valid([]byte(m.id.Raw)):
 	case m.isReply() && !gjson.Get(start, "params").Exists(): // A request's method may come last.
-		c.carry(from, errorLine(m.id.Raw, codeInternal, errLineTooLong))
+		reply := errorLine(m.id.Raw, codeInternal, errLineTooLong)
+		c.carry(from, reply, reply)
 	case m.method == methodPermission:
-		c.send(from, outcomeLine(m.id.Raw, ""))
+		c.peers.Send(from, outcomeLine(m.id.Raw, ""))
 	default:
-		c.send(from, errorLine(m.id.Raw, codeInvalidParams, errLineTooLong))
+		c.peers.Send(from, errorLine(m.id.Raw, codeInvalidParams, errLineTooLong))
 	}
+}
+
+// EditorEnded implements [stdio.Handler].
+func (c *connection) EditorEnded() { c.locked(c.broker.hangUp) }
+
+func (c *connection) start(s *session) *turnstile.Link {
+	link, detaching := c.host.Session(s.thread.id).Link(c.logger), make(chan struct{})
+	c.detaching[s] = detaching
+	c.running.Go(func() {
+		for {
+			select {
+			case <-link.Ready():
+				c.locked(func() { c.broker.wake(s) })
+			case <-detaching:
+				c.noteUnrecorded(link.Detach(c.life))
+				return
+			}
+		}
+	})
+	return link
+}
+
+func (c *connection) detach(s *session) {
+	close(c.detaching[s])
+	delete(c.detaching, s)
+}
+
+func (c *connection) noteUnrecorded(err error) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, turnstile.ErrClosed) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.unrecorded = append(c.unrecorded, err)
+	}
+}
+
+func (c *connection) close() error {
+	c.locked(func() {
+		c.broker.end()
+		c.closed = true
+	})
+	c.peers.End()
+	timeout := time.AfterFunc(flushPatience, c.stop)
+	c.running.Wait()
+	timeout.Stop()
+	c.stop()
+	c.peers.Close(flushPatience)
+	return errors.Join(c.unrecorded...)
 }

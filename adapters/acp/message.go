@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/internal/stdio"
 )
 
 // The methods that concern a session's state.
@@ -39,14 +41,12 @@ func closes(method string) bool {
 func prompts(method string) bool { return method == methodPrompt || method == methodSteer }
 
 // side is one end of a connection.
-type side int
+type side = stdio.Side
 
 const (
-	editorSide side = iota
-	agentSide
+	editorSide = stdio.Editor
+	agentSide  = stdio.Agent
 )
-
-func (s side) other() side { return 1 - s }
 
 // message is one JSON-RPC message. It is read leniently, as agents write it: a
 // field of the wrong type is a missing field.

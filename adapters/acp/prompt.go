@@ -4,176 +4,122 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// maxHeldPrompts bounds the prompts that wait in one session.
-const maxHeldPrompts = 64
+var errClosed = errors.New("the session is closed; load it to go on")
 
-var (
-	errNotLoaded   = errors.New("the session's state cannot be loaded from the log, so its permissions are unknown; try again")
-	errTooManyHeld = errors.New("too many prompts are waiting for the session")
-	errClosed      = errors.New("the session is closed; load it to go on")
-)
-
-// prompt is a prompt that the agent has not seen yet.
+// prompt is a prompt that the agent has not seen yet, and its own gate.
 type prompt struct {
+	session      *session
 	call         *call
 	rpcID, idKey string
-	raw, trace   string
 	// steering marks a message for the turn under way, which starts one if there is none.
 	steering bool
-	// held is set once its own line has passed without it.
-	held bool
-	// since is when it began to wait for the session's state.
-	since time.Time
-	// check is the job that asks the log whether it may pass, and verdict the answer.
-	check   *job
-	checked bool
-	verdict error
+	fact     turnstile.Fact
+	// held is the prompt's message, if its line has passed without it.
+	held            string
+	decided, passes bool
 }
 
 // prompted takes the editor's prompt.
-func (b *broker) prompted(ln *line, l *link, m message, f fact) func() string {
-	p := &prompt{call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), raw: m.raw, trace: f.trace, steering: m.method == methodSteer, since: b.now()}
-	var refusal error
-	switch {
-	case l == nil || f.thread.shut():
-		refusal = errClosed
-	case l.ended:
-		refusal = errEnded
-	case l.full():
-		refusal = errQueueFull
-	case len(l.prompts) >= maxHeldPrompts:
-		refusal = errTooManyHeld
+func (b *broker) prompted(ln *line, s *session, m message, f fact) gate {
+	p := &prompt{session: s, call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), steering: m.method == methodSteer}
+	if s == nil || f.thread.shut() {
+		p.answer(b.tracker, b.courier, errorLine(p.rpcID, codeInternal, errClosed))
+		return dropped{}
 	}
-	if l != nil {
-		l.record(ln, f)
+	if b.tracker.version >= 2 || p.steering {
+		f.add(fsm.CheckPrompt{}) // The agent will say whether a turn starts.
+	} else {
+		f.add(fsm.StartTurn{})
 	}
-	if refusal != nil {
-		b.answerPrompt(p, errorLine(p.rpcID, codeInternal, refusal))
-		return drop
-	}
-	if l.prompts = append(l.prompts, p); len(l.prompts) == 1 && l.thread.loading == 0 {
-		l.checkPrompt(p, ln)
-	}
-	return func() string {
-		if len(l.prompts) > 0 && l.prompts[0] == p && l.judge(p, true) {
-			return p.raw
-		}
-		p.held = true
-		return ""
-	}
+	p.fact = s.recordLast(ln, f)
+	s.prompts = append(s.prompts, p)
+	s.holding = false // Until the link has been asked.
+	return p
 }
 
-func (l *link) checkPrompt(p *prompt, ln *line) {
-	var command fsm.Command = fsm.StartTurn{}
-	if l.tracker.version >= 2 || p.steering {
-		command = fsm.CheckPrompt{} // The agent will say when its turn starts.
+func (p *prompt) open() bool { return p.decided || p.session.holding || p.session.prompts[0] != p }
+
+func (p *prompt) out(raw string) string {
+	if p.passes {
+		return raw
 	}
-	p.checked = false
-	p.check = &job{command: command, actor: l.actor(editorSide), trace: p.trace, line: ln}
-	p.check.done = func(_ fsm.Decision, err error) { p.checked, p.verdict = true, err }
-	l.enqueue(p.check)
+	p.held = raw
+	return ""
 }
 
-// admitPrompts moves the held prompts on, in order.
-func (l *link) admitPrompts() {
-	for len(l.prompts) > 0 && l.prompts[0].held {
-		p := l.prompts[0]
-		if l.thread.loading > 0 {
-			p.since = l.now()
-			return
+// movePrompts passes or refuses the prompts that the link has judged.
+func (s *session) movePrompts() {
+	for _, p := range slices.Clone(s.prompts) {
+		if !isDone(p.fact) {
+			continue
 		}
-		if f := (fact{thread: l.thread}); !l.thread.opened && !l.thread.closed {
-			l.tracker.meet(&f) // Its load was refused.
-			l.record(&line{from: editorSide, gone: true}, f)
+		if err := verdict(p.fact); err != nil {
+			s.endPrompt(p, errorLine(p.rpcID, codeInternal, err))
+			continue
 		}
-		if p.check == nil && l.lost == nil && (!l.holds() || !errors.Is(l.state.CheckPrompt(), fsm.ErrHeld)) {
-			l.checkPrompt(p, nil)
+		s.removePrompt(p)
+		if !p.steering {
+			s.tracker.prompted(s.thread, p.call)
 		}
-		if l.judge(p, p.check != nil && l.now().Sub(p.check.queuedAt) >= logPatience) {
-			l.send(agentSide, asLine(p.raw))
-		}
-		if len(l.prompts) > 0 && l.prompts[0] == p {
-			return
+		s.courier.flush(editorSide) // Its sets were asked for first.
+		p.passes = true
+		if p.held != "" {
+			s.courier.send(agentSide, asLine(p.held))
 		}
 	}
 }
 
-// judge refuses the first prompt, leaves it waiting, or reports that it passes
-// now. If the log's answer is late, it goes by what this proxy knows.
-func (l *link) judge(p *prompt, late bool) (passes bool) {
-	var verdict error
-	switch {
-	case l.lost != nil && l.thread.loading == 0:
-		verdict = l.lost
-	case p.check == nil:
-		return false
-	case p.checked:
-		verdict = p.verdict
-	case l.attaching > 0 && l.now().Sub(p.since) >= loadPatience:
-		verdict = errNotLoaded
-	case l.attaching > 0 || !late:
-		return false
-	default:
-		verdict = l.forecastWithout(p.check).CheckPrompt()
-	}
-	switch {
-	case errors.Is(verdict, fsm.ErrHeld):
-		if p.checked {
-			p.check, p.checked = nil, false
-		}
-	case verdict != nil:
-		l.refusePrompt(p, verdict)
-	default:
-		l.admit(p)
-	}
-	return verdict == nil
-}
-
-func (l *link) admit(p *prompt) {
-	l.prompts = l.prompts[1:]
-	l.discard(p.check)
-	if l.holds() {
-		l.sendWishes() // They were asked for first.
-	}
-	if !p.steering && l.tracker.prompted(l.thread, p.call) && (!p.checked || !l.forecast().InTurn) {
-		l.enqueue(&job{command: fsm.StartTurn{Observed: true}, actor: l.actor(editorSide), trace: p.trace})
+// afterRefusedLoad deals with the prompts that waited for a load which has failed.
+func (s *session) afterRefusedLoad() {
+	switch th := s.thread; {
+	case len(s.prompts) == 0 || th.loading > 0:
+	case th.closed:
+		s.refusePrompts(errClosed)
+	case !th.opened:
+		f := fact{thread: th}
+		s.tracker.meet(&f)
+		s.record(&line{from: editorSide}, f)
 	}
 }
 
-func (l *link) refusePrompt(p *prompt, cause error) {
-	l.removePrompt(p, errorLine(p.rpcID, codeInternal, cause))
-}
-
-// dropPrompts answers and discards the held prompts that a cancel is for, and
-// reports whether there were any.
-func (l *link) dropPrompts(match func(*prompt) bool) (dropped bool) {
-	for _, p := range slices.Clone(l.prompts) {
-		if match(p) {
-			l.removePrompt(p, cancelledPromptLine(p.rpcID, l.tracker.version < 2 && !p.steering))
-			dropped = true
+// dropPrompts answers the held prompts that a cancel is for: one call's, or if that is
+// nil all. It reports whether there were any.
+func (s *session) dropPrompts(of *call) (found bool) {
+	for _, p := range slices.Clone(s.prompts) {
+		if of == nil || p.call == of {
+			s.endPrompt(p, cancelledPromptLine(p.rpcID, s.tracker.version < 2 && !p.steering))
+			found = true
 		}
 	}
-	return dropped
+	return found
 }
 
-func (l *link) removePrompt(p *prompt, reply string) {
-	l.prompts = slices.DeleteFunc(l.prompts, func(other *prompt) bool { return other == p })
-	l.answerPrompt(p, reply)
-	if p.check != nil && (!p.checked || p.verdict == nil) && !l.thread.inTurn() {
-		// Its turn may be on record, or about to be.
-		l.discard(p.check)
-		l.enqueue(&job{command: fsm.EndTurn{Reason: "cancelled", Refused: true}, actor: l.actor(editorSide)})
+func (s *session) refusePrompts(cause error) {
+	for _, p := range slices.Clone(s.prompts) {
+		s.endPrompt(p, errorLine(p.rpcID, codeInternal, cause))
 	}
 }
 
-func (b *broker) answerPrompt(p *prompt, reply string) {
+// endPrompt answers a prompt in the agent's place.
+func (s *session) endPrompt(p *prompt, reply string) {
+	p.fact.Withdraw()
+	s.removePrompt(p)
+	p.answer(s.tracker, s.courier, reply)
+}
+
+func (s *session) removePrompt(p *prompt) {
+	p.decided = true
+	s.prompts = slices.DeleteFunc(s.prompts, func(other *prompt) bool { return other == p })
+}
+
+func (p *prompt) answer(tracker *Tracker, courier *courier, reply string) {
 	if p.call != nil {
-		b.tracker.forget(editorSide, p.idKey)
-		b.send(editorSide, reply)
+		tracker.forget(editorSide, p.idKey)
+		courier.send(editorSide, reply)
 	}
 }

@@ -27,7 +27,7 @@ func (d directions) learn(from side, labels []label) {
 		}
 		switch v := d[l.field]; {
 		case v == nil || v.words[from] == l.word:
-		case v.words[from] == "" && v.words[from.other()] != l.word:
+		case v.words[from] == "" && v.words[from.Other()] != l.word:
 			v.words[from] = strings.Clone(l.word)
 		default:
 			v.mixed = true

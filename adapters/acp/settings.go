@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // readSettings reads the modes, models and configOptions of a result or an
@@ -22,7 +23,7 @@ func (t *Tracker) readSettings(th *thread, body gjson.Result) fsm.Report {
 		t.addSetting(&report, legacyCatalog(fsm.SettingModel, models.Get("availableModels"), "modelId"), text(models.Get("currentModelId")))
 	}
 	if options := body.Get("configOptions"); options.IsArray() {
-		report = overlay(report, t.readOptions(th, options))
+		report = report.Then(t.readOptions(th, options))
 	}
 	return report
 }
@@ -116,9 +117,9 @@ func nameSettings(options []gjson.Result) map[string]string {
 func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value string) {
 	for i, choice := range catalog.Choices {
 		if catalog.Setting == fsm.SettingMode {
-			catalog.Choices[i].Level = t.profile.level(choice.ID)
+			catalog.Choices[i].Level = profile.Level(t.profile, choice.ID)
 		} else if catalog.Permissions {
-			catalog.Choices[i].Level = cmp.Or(t.profile.Permissions[catalog.OptionID][choice.ID], t.profile.level(choice.ID))
+			catalog.Choices[i].Level = cmp.Or(t.profile.Permissions[catalog.OptionID][choice.ID], profile.Level(t.profile, choice.ID))
 		}
 	}
 	if catalog.OptionID != "" || len(catalog.Choices) > 0 {
@@ -130,7 +131,7 @@ func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value stri
 func (t *Tracker) addValue(report *fsm.Report, setting, value string) {
 	switch {
 	case setting == fsm.SettingMode:
-		report.Mode, report.Level = value, t.profile.level(value)
+		report.Mode, report.Level = value, profile.Level(t.profile, value)
 	case setting == fsm.SettingModel:
 		report.Model = value
 	case setting != fsm.SettingThought:
@@ -157,27 +158,6 @@ func valuesOf(report fsm.Report) []fsm.OptionValue {
 
 func isEmpty(report fsm.Report) bool {
 	return !report.Complete && report.Mode == "" && len(report.Catalogs) == 0 && len(valuesOf(report)) == 0
-}
-
-// overlay returns one report that says what two say, one after the other.
-func overlay(older, newer fsm.Report) fsm.Report {
-	merged := newer
-	merged.Complete, merged.Catalogs = older.Complete || newer.Complete, nil
-	for _, catalog := range older.Catalogs {
-		replaced := slices.ContainsFunc(newer.Catalogs, func(c fsm.Catalog) bool { return c.Setting == catalog.Setting })
-		if !replaced && (!newer.Complete || catalog.OptionID == "") {
-			merged.Catalogs = append(merged.Catalogs, catalog)
-		}
-	}
-	merged.Catalogs = append(merged.Catalogs, newer.Catalogs...)
-	if newer.Mode == "" {
-		merged.Mode, merged.Level, merged.Inferred = older.Mode, older.Level, older.Inferred
-	}
-	merged.Model = cmp.Or(newer.Model, older.Model)
-	if !newer.Complete {
-		merged.Thought, merged.Options = cmp.Or(newer.Thought, older.Thought), slices.Concat(older.Options, newer.Options)
-	}
-	return merged
 }
 
 // setCall is a request to change a setting that has had no reply yet.

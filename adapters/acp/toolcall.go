@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // A connection remembers this much of its newest tool calls.
@@ -182,7 +183,7 @@ func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
 		kind = fsm.KindSwitchMode
 	}
 	for i, option := range ask.Options {
-		ask.Options[i] = t.profile.rate(option, kind)
+		ask.Options[i] = profile.Rate(t.profile, option, kind)
 	}
 	return ask
 }

@@ -9,11 +9,16 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // maxIdleCalls bounds the unanswered requests that are remembered only so that
 // their replies are not mistaken for another's.
 const maxIdleCalls = 10_000
+
+// maxClosed bounds the closed sessions that are remembered, so that their late messages
+// do not open them again.
+const maxClosed = 256
 
 // Tracker follows one connection between an editor and an agent, and tells what
 // its messages mean for their sessions. It is not safe for concurrent use.
@@ -26,6 +31,8 @@ type Tracker struct {
 	threads  map[string]*thread
 	calls    [2]map[string]*call // unanswered requests, by sender and id
 	arrivals int
+	// closed holds the sessions that were closed last, oldest first.
+	closed []*thread
 	// notices counts the sets that came as notifications.
 	notices int
 	// creating counts the unanswered requests for a new session.
@@ -92,12 +99,14 @@ type fact struct {
 	call *call
 	// set is what the editor asks for with the message.
 	set *setCall
+	// closedWith holds the sessions of sub-agents that a close has ended too.
+	closedWith []*thread
 }
 
 // NewTracker returns a tracker that tries the given profiles before the built-in ones.
 func NewTracker(profiles ...Profile) *Tracker {
 	return &Tracker{
-		profiles: profiles, profile: profileFor("", profiles), version: 1,
+		profiles: profiles, profile: profile.For("", profiles), version: 1,
 		threads: map[string]*thread{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls(),
 	}
 }
@@ -126,7 +135,7 @@ func (c *call) key() string { return strconv.Itoa(c.arrival) }
 // observe takes the next message.
 func (t *Tracker) observe(from side, m message) fact {
 	if m.isReply() {
-		c := t.forget(from.other(), idKey(m.id))
+		c := t.forget(from.Other(), idKey(m.id))
 		if c == nil {
 			return fact{}
 		}
@@ -241,7 +250,7 @@ func (t *Tracker) editorSet(f *fact, m message) {
 	}
 	f.set = set
 	f.add(fsm.RelaySet{
-		Setting: set.setting, Value: set.value, Level: t.profile.level(set.value), Wish: set.wish,
+		Setting: set.setting, Value: set.value, Level: profile.Level(t.profile, set.value), Wish: set.wish,
 		Unanswered: f.call == nil, Saved: th.declined != nil && !th.declined[set.setting],
 	})
 }
@@ -311,10 +320,28 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 	case c.set != nil:
 		f.add(t.setResult(f.thread, c.set, m))
 	case closes(c.method) && !m.isError():
-		th := f.thread
-		*th = thread{id: th.id, closed: true, loading: th.loading, turn: th.turn + 1, values: map[string]string{}}
+		f.closedWith = t.close(f.thread)[1:]
 		f.add(fsm.Close{})
 	}
+}
+
+// close clears a session and those of its sub-agents, and returns them. Of the closed
+// ones only the newest are remembered.
+func (t *Tracker) close(th *thread) []*thread {
+	closed, subagents := []*thread{th}, th.subagents
+	*th = thread{id: th.id, closed: true, loading: th.loading, turn: th.turn + 1, values: map[string]string{}}
+	t.closed = append(t.closed, th)
+	for _, id := range subagents {
+		if child := t.threads[id]; child != nil && child.subagent && child.parent == th.id {
+			closed = append(closed, t.close(child)...)
+		}
+	}
+	for ; len(t.closed) > maxClosed; t.closed = t.closed[1:] {
+		if oldest := t.closed[0]; oldest.shut() && t.threads[oldest.id] == oldest {
+			delete(t.threads, oldest.id)
+		}
+	}
+	return closed
 }
 
 // loadReplied counts the options that were announced during the load, if its result
@@ -326,7 +353,7 @@ func (t *Tracker) loadReplied(f *fact, m message) {
 		return
 	}
 	if announced != "" && len(items(m.result.Get("configOptions"))) == 0 {
-		th.early = overlay(th.early, t.readOptions(th, gjson.Parse(announced)))
+		th.early = th.early.Then(t.readOptions(th, gjson.Parse(announced)))
 		m.result = gjson.Parse(replaceField(m.result.Raw, "configOptions", "null"))
 	}
 	th.parent, th.subagent = "", false
@@ -348,7 +375,7 @@ func (t *Tracker) steeringReplied(f *fact, m message) {
 func (t *Tracker) initialized(result gjson.Result) {
 	t.version = max(1, result.Get("protocolVersion").Int())
 	t.names[agentSide] = name(first(result, "agentInfo.name", "info.name"))
-	t.profile = profileFor(t.names[agentSide], t.profiles)
+	t.profile = profile.For(t.names[agentSide], t.profiles)
 }
 
 func name(value gjson.Result) string {
@@ -358,7 +385,7 @@ func name(value gjson.Result) string {
 
 func (t *Tracker) opened(f *fact, how fsm.Opening, result gjson.Result) {
 	th := f.thread
-	report := overlay(th.early, t.readSettings(th, result))
+	report := th.early.Then(t.readSettings(th, result))
 	th.remember(report)
 	if !th.unseen {
 		th.prompts, th.running, th.cancelled = 0, false, false

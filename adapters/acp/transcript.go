@@ -134,7 +134,7 @@ func (t *Tracker) guessSender(m message) side {
 	case m.method == methodCancelRequest:
 		return t.newestSender(m.params.Get("requestId"))
 	case m.method == "":
-		return t.newestSender(m.id).other()
+		return t.newestSender(m.id).Other()
 	}
 	// An extension could be either's. Taking it for the editor's must not displace
 	// a request of the editor's that is open under the same id.

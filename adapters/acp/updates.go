@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // The kinds of session/update that concern a session's state.
@@ -105,7 +106,7 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 	th.reported(report)
 	if !th.opened {
 		// It is recorded with the opening: the result of session/new, if one is on its way.
-		th.early = overlay(th.early, report)
+		th.early = th.early.Then(report)
 		if t.creating == 0 {
 			t.meet(f)
 		}
@@ -122,7 +123,7 @@ func (t *Tracker) announcement(th *thread, chunk string) fsm.Report {
 	if !ok || t.profile.ModeAnnouncement == "" || echo || !th.opened || len(mode) > fsm.MaxNameBytes {
 		return fsm.Report{}
 	}
-	return fsm.Report{Mode: strings.ToValidUTF8(strings.Clone(mode), ""), Level: t.profile.level(mode), Inferred: true}
+	return fsm.Report{Mode: strings.ToValidUTF8(strings.Clone(mode), ""), Level: profile.Level(t.profile, mode), Inferred: true}
 }
 
 func (t *Tracker) stateUpdated(f *fact, update gjson.Result) {

@@ -172,6 +172,34 @@ func TestAnOptionThatHoldsPermissionsIsGuarded(t *testing.T) {
 	})
 }
 
+func TestAProfileCanAddToABuiltInOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		own := acp.Profile{Names: []string{"codex-acp"}, Extends: true, Modes: map[string]fsm.Level{"audit": fsm.LevelPlan}}
+		w.proxy(setup{name: "codex-acp", profiles: []acp.Profile{own}}).create(selects("mode mode audit agent"))
+		state := w.state()
+		equal(t, []fsm.Level{state.Level, state.Setting("mode").Catalog.Choices[1].Level}, []fsm.Level{fsm.LevelPlan, fsm.LevelDefault})
+		equal(t, state.Link.ModeFromNextTurn, true)
+	})
+}
+
+func TestClosingASessionClosesItsSubagentsAndOldOnesAreForgotten(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.agent.say(update("subagent_update", `"sessionId":"child"`), inSession("child", permission("1")))
+		r.editor.hears("session/update subagent_update", "session/request_permission")
+		r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+		r.agent.hears("reply 1 cancelled")
+		equal(t, w.stateOf("child").Phase, fsm.Closed)
+		r.editor.say(prompt("2"))
+		r.editor.hears("$/cancel_request", "error 2")
+		for i := range 300 {
+			r.call("session/close", fmt.Sprintf(`{"sessionId":"other%d"}`, i), `{}`)
+		}
+		r.editor.say(prompt("3"))
+		r.agent.hears("session/set_mode ask") // It is met as any session that the proxy has not seen.
+	})
+}
+
 func TestAProviderIsNotTheModel(t *testing.T) {
 	for _, rows := range [][]string{{"vendor model near", "model model large"}, {"llm_provider model near", "llm model large"}} {
 		equal(t, track(t, "other", created(selects(rows...))...).Model, "large")
@@ -192,7 +220,8 @@ func TestTheCeilingKnowsOnlyTheWaysOutOfPlanThatAProfileLists(t *testing.T) {
 		permitted     bool
 	}{
 		{claude, "exit-plan-clear-accept-edits", true}, {claude, "exit-plan-clear-auto", false}, {claude, "brand-new", false},
-		{claude, "default", true}, {"codex-acp", "implement_plan", true}, {"gemini-cli", "proceed_once", true},
+		{claude, "default", true}, {claude, "bypassPermissions", false},
+		{"codex-acp", "implement_plan", true}, {"gemini-cli", "proceed_once", true},
 		{"qwen-code", "proceed_always", true}, {"qwen-code", "restore_previous", false}, {"other", "brand-new", true},
 	} {
 		inWorld(t, func(w *world) {

@@ -47,7 +47,7 @@ type Bridge struct {
 
 	mu     sync.Mutex
 	reader Reader
-	links  map[string]*link
+	tasks  map[string]*liveTask
 	closed bool
 }
 
@@ -60,7 +60,7 @@ func NewBridge(host *turnstile.Host, toAgent io.Writer, config BridgeConfig) *Br
 	}
 	return &Bridge{
 		host: host, config: config, out: output{writer: toAgent},
-		reader: Reader{platform: config.Platform, live: true}, links: map[string]*link{},
+		reader: Reader{platform: config.Platform, live: true}, tasks: map[string]*liveTask{},
 	}
 }
 
@@ -71,15 +71,15 @@ func NewBridge(host *turnstile.Host, toAgent io.Writer, config BridgeConfig) *Br
 // The bridge goes on after an error. A request that failed is denied, if it names
 // its task and its requestId. Any other line that failed may be fed again.
 func (b *Bridge) Feed(ctx context.Context, line []byte) error {
-	l, calls, err := b.route(line)
-	if l == nil || err != nil {
+	t, calls, err := b.route(line)
+	if t == nil || err != nil {
 		return err
 	}
-	return l.feed(ctx, calls)
+	return t.feed(ctx, calls)
 }
 
-// route finds the link of an agent's line, or nil for one that is skipped.
-func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
+// route finds the task of an agent's line, or nil for one that is skipped.
+func (b *Bridge) route(line []byte) (*liveTask, []turnstile.Call, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
@@ -92,7 +92,7 @@ func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
 	if len(calls) == 0 || isResponse(calls) {
 		return nil, nil, err
 	}
-	return b.linkOf(calls[0].Session), calls, nil
+	return b.task(calls[0].Session), calls, nil
 }
 
 // Answer records a permission_response from the host's own UI, which competes with
@@ -101,9 +101,9 @@ func (b *Bridge) route(line []byte) (*link, []turnstile.Call, error) {
 func (b *Bridge) Answer(ctx context.Context, line []byte, options ...turnstile.CallOption) error {
 	b.mu.Lock()
 	calls, err := b.reader.Read(line)
-	var l *link
+	var t *liveTask
 	if isResponse(calls) {
-		l = b.links[calls[0].Session]
+		t = b.tasks[calls[0].Session]
 	}
 	b.mu.Unlock()
 	switch {
@@ -111,10 +111,10 @@ func (b *Bridge) Answer(ctx context.Context, line []byte, options ...turnstile.C
 		return err
 	case !isResponse(calls):
 		return fmt.Errorf("%w: an answer must be a %s", ErrMalformed, typeResponse)
-	case l == nil || len(calls) == 1: // The task has ended, or the decision is to escalate.
+	case t == nil || len(calls) == 1: // The task has ended, or the decision is to escalate.
 		return nil
 	}
-	return l.feed(ctx, calls, options...)
+	return t.feed(ctx, calls, options...)
 }
 
 // isResponse reports whether calls come from a permission_response, which is the
@@ -131,31 +131,31 @@ func (b *Bridge) denyMalformed(message []byte) {
 	}
 	key := strings.Clone(line.Get("requestId").Str)
 	if head, err := b.reader.headerOf(line); err == nil && key != "" {
-		b.linkOf(head.Task).refuse(key, head.Trace)
+		b.task(head.Task).refuse(key, head.Trace)
 	}
 }
 
-func (b *Bridge) linkOf(task string) *link {
-	if b.links[task] == nil {
-		b.links[task] = newLink(b, task)
+func (b *Bridge) task(id string) *liveTask {
+	if b.tasks[id] == nil {
+		b.tasks[id] = newLiveTask(b.host.Session(id), b.config, &b.out)
 	}
-	return b.links[task]
+	return b.tasks[id]
 }
 
 // End lets go of a task whose agent is gone: its session is detached, and its open
 // requests are abandoned and denied. A later line attaches it again.
 func (b *Bridge) End(task string) error {
 	b.mu.Lock()
-	l := b.links[task]
+	t := b.tasks[task]
 	b.mu.Unlock()
-	if l == nil {
+	if t == nil {
 		return nil
 	}
-	err := l.close()
+	err := t.close()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.links[task] == l {
-		delete(b.links, task)
+	if b.tasks[task] == t {
+		delete(b.tasks, task)
 	}
 	return err
 }
@@ -165,13 +165,13 @@ func (b *Bridge) End(task string) error {
 func (b *Bridge) Close() error {
 	b.mu.Lock()
 	b.closed = true
-	links := slices.Collect(maps.Values(b.links))
+	tasks := slices.Collect(maps.Values(b.tasks))
 	b.mu.Unlock()
 
-	errs := make([]error, len(links))
+	errs := make([]error, len(tasks))
 	var closing sync.WaitGroup
-	for i, l := range links {
-		closing.Go(func() { errs[i] = l.close() })
+	for i, t := range tasks {
+		closing.Go(func() { errs[i] = t.close() })
 	}
 	closing.Wait()
 	return errors.Join(append(errs, b.out.failure())...)

@@ -1,11 +1,11 @@
-package acp
+package profile
 
 import "github.com/turnstile/turnstile/fsm"
 
 type levels = map[string]fsm.Level
 
 // Those of goose, Kimi and Copilot come from public reports. The others were run.
-func builtInProfiles() []Profile {
+func builtIn() []Profile {
 	const copilotMode = "https://agentclientprotocol.com/protocol/session-modes#"
 	profiles := []Profile{claude("@agentclientprotocol/claude-agent-acp"), claude("@zed-industries/claude-code-acp"), {
 		Names: []string{"@agentclientprotocol/codex-acp", "codex-acp"},

@@ -1,4 +1,5 @@
-package acp
+// Package profile holds what Turnstile knows of each agent, as data that users can add to.
+package profile
 
 import (
 	"bytes"
@@ -16,17 +17,20 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// MaxProfileBytes limits a file of profiles.
-const MaxProfileBytes = 1 << 20
+// MaxBytes limits a file of profiles.
+const MaxBytes = 1 << 20
 
-// ErrProfile means that a file of profiles is malformed.
-var ErrProfile = errors.New("invalid profile")
+// ErrInvalid means that a file of profiles is malformed.
+var ErrInvalid = errors.New("invalid profile")
 
 // Profile is what Turnstile knows of one agent. A user's profile replaces a
 // built-in one for the same name.
 type Profile struct {
 	// Names are the values of agentInfo.name that the profile is for.
 	Names []string `json:"names"`
+	// Extends adds its levels to the built-in profile of the same name, instead of
+	// replacing it. Only Modes, Options, PlanExits and Permissions then count.
+	Extends bool `json:"extends,omitempty"`
 	// Modes gives the level of each mode id. Others go to [fsm.LevelOf], except
 	// for "build", which is unknown.
 	Modes map[string]fsm.Level `json:"modes,omitempty"`
@@ -60,16 +64,36 @@ type Profile struct {
 	ModelWithEffort bool `json:"modelWithEffort,omitempty"`
 }
 
-func profileFor(agent string, own []Profile) Profile {
-	for _, profile := range slices.Concat(own, builtInProfiles()) {
-		if slices.Contains(profile.Names, agent) {
-			return profile
-		}
+// For returns the profile of an agent, trying the user's own before the built-in ones.
+func For(agent string, own []Profile) Profile {
+	names := func(p Profile) bool { return slices.Contains(p.Names, agent) }
+	base := Profile{Modes: levels{"ask": fsm.LevelAsk, "architect": fsm.LevelPlan, "code": fsm.LevelBypass}}
+	known := builtIn()
+	if i := slices.IndexFunc(known, names); i >= 0 {
+		base = known[i]
 	}
-	return Profile{Modes: levels{"ask": fsm.LevelAsk, "architect": fsm.LevelPlan, "code": fsm.LevelBypass}}
+	i := slices.IndexFunc(own, names)
+	switch {
+	case i < 0:
+		return base
+	case !own[i].Extends:
+		return own[i]
+	}
+	base.Modes, base.Options = joined(base.Modes, own[i].Modes), joined(base.Options, own[i].Options)
+	base.PlanExits, base.Permissions = joined(base.PlanExits, own[i].PlanExits), joined(base.Permissions, own[i].Permissions)
+	return base
 }
 
-func (p Profile) level(mode string) fsm.Level {
+func joined[V any](base, more map[string]V) map[string]V {
+	all := map[string]V{}
+	maps.Copy(all, base)
+	maps.Copy(all, more)
+	return all
+}
+
+// Level returns the level of a mode. Like Rate it is no method, since package acp
+// exports the type.
+func Level(p Profile, mode string) fsm.Level {
 	if level, ok := p.Modes[mode]; ok {
 		return level
 	}
@@ -79,13 +103,12 @@ func (p Profile) level(mode string) fsm.Level {
 	return fsm.LevelOf(mode, "")
 }
 
-// rate says where an option of a request leads, and whether the agent would save it.
-func (p Profile) rate(option fsm.Option, tool fsm.ToolKind) fsm.Option {
+// Rate says where an option of a request leads, and whether the agent would save it.
+func Rate(p Profile, option fsm.Option, tool fsm.ToolKind) fsm.Option {
 	option.LeadsTo = p.Options[option.ID]
-	_, isMode := p.Modes[option.ID]
 	switch {
-	case tool == fsm.KindSwitchMode && option.Kind.Effect() == fsm.Allow && len(p.Names) > 0 && !isMode:
-		option.LeadsTo = cmp.Or(option.LeadsTo, p.PlanExits[option.ID], fsm.LevelUnrated)
+	case tool == fsm.KindSwitchMode && option.Kind.Effect() == fsm.Allow && len(p.Names) > 0:
+		option.LeadsTo = cmp.Or(option.LeadsTo, p.PlanExits[option.ID], p.Modes[option.ID], fsm.LevelUnrated)
 	case tool == fsm.KindEdit && option.Kind == fsm.AllowAlways:
 		option.LeadsTo = cmp.Or(option.LeadsTo, p.AlwaysEdit)
 	}
@@ -95,17 +118,17 @@ func (p Profile) rate(option fsm.Option, tool fsm.ToolKind) fsm.Option {
 	return option
 }
 
-// ReadProfiles reads JSON: a profile, an array of profiles, or several of either.
+// Read reads JSON: a profile, an array of profiles, or several of either.
 // Levels may go by their other names. A field that it does not know is an error,
 // since a misspelt one would quietly leave an agent unguarded.
-func ReadProfiles(r io.Reader) ([]Profile, error) {
+func Read(r io.Reader) ([]Profile, error) {
 	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(decoded, MaxProfileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(decoded, MaxBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > MaxProfileBytes {
-		return nil, fmt.Errorf("%w: the file is over the limit of %d bytes", ErrProfile, MaxProfileBytes)
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("%w: the file is over the limit of %d bytes", ErrInvalid, MaxBytes)
 	}
 	var profiles []Profile
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -125,17 +148,17 @@ func ReadProfiles(r io.Reader) ([]Profile, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				start = min(int(syntax.Offset), len(data))
 			}
-			return nil, fmt.Errorf("%w: line %d: %w", ErrProfile, 1+bytes.Count(data[:start], []byte("\n")), err)
+			return nil, fmt.Errorf("%w: line %d: %w", ErrInvalid, 1+bytes.Count(data[:start], []byte("\n")), err)
 		}
 		profiles = append(profiles, more...)
 	}
 	for i := range profiles {
 		if err := profiles[i].normalize(); err != nil {
-			return nil, fmt.Errorf("%w: number %d: %w", ErrProfile, i+1, err)
+			return nil, fmt.Errorf("%w: number %d: %w", ErrInvalid, i+1, err)
 		}
 	}
 	if len(profiles) == 0 {
-		return nil, fmt.Errorf("%w: the file holds none", ErrProfile)
+		return nil, fmt.Errorf("%w: the file holds none", ErrInvalid)
 	}
 	return profiles, nil
 }

@@ -1,8 +1,7 @@
-package acp
+package stdio
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,14 +22,10 @@ const (
 	quietFor = 200 * time.Millisecond
 )
 
-// Exec starts an agent and runs the proxy on its standard input and output, which
-// cmd must leave unset. When either peer or ctx ends, it ends the agent with all
-// its child processes, and returns the agent's exit status: 128 plus the signal
-// if one killed it.
-func (p *Proxy) Exec(ctx context.Context, editor Peer, cmd *exec.Cmd) (status int, err error) {
-	if err := p.check(); err != nil {
-		return -1, err
-	}
+// Exec starts an agent, and calls run with its standard input and output, which cmd
+// must leave unset. It then ends the agent with all its child processes, and returns
+// the agent's exit status: 128 plus the signal if one killed it.
+func Exec(cmd *exec.Cmd, run func(agent Peer) error) (status int, err error) {
 	agent, tree, err := startAgent(cmd)
 	if err != nil {
 		return -1, fmt.Errorf("start the agent: %w", err)
@@ -44,7 +39,7 @@ func (p *Proxy) Exec(ctx context.Context, editor Peer, cmd *exec.Cmd) (status in
 		agent.output.expire()
 		end()
 	})
-	err = p.Run(ctx, editor, Peer{Reader: agent.output, Writer: agent.input})
+	err = run(Peer{Reader: agent.output, Writer: agent.input})
 	select {
 	case <-tree.Exited():
 	case <-time.After(quietFor): // One that has closed its output is usually about to exit.

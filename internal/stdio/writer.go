@@ -1,4 +1,4 @@
-package acp
+package stdio
 
 import (
 	"io"
@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// outboxBytes is how much may wait for a peer before the other is read no further.
-	outboxBytes = 1 << 20
+	// backlogBytes is how much may wait for a peer before the other is read no further.
+	backlogBytes = 1 << 20
 	// writeBytes is the most of one write, so that progress on a long line shows.
 	writeBytes = 256 << 10
 )
 
-// outbox writes lines to a peer, in order and in the background, so that nobody
+// lineWriter writes lines to a peer, in order and in the background, so that nobody
 // who holds a lock waits for a peer. Lines that pile up go out in one write.
-type outbox struct {
+type lineWriter struct {
 	writes atomic.Int64
 	// broken is closed when a write fails, and done when the writer has ended.
 	broken, done chan struct{}
@@ -29,84 +29,84 @@ type outbox struct {
 	torn, ended bool
 }
 
-func newOutbox(w io.Writer) *outbox {
-	o := &outbox{broken: make(chan struct{}), done: make(chan struct{})}
-	o.changed = sync.NewCond(&o.mu)
-	go o.run(w)
-	return o
+func newLineWriter(w io.Writer) *lineWriter {
+	l := &lineWriter{broken: make(chan struct{}), done: make(chan struct{})}
+	l.changed = sync.NewCond(&l.mu)
+	go l.run(w)
+	return l
 }
 
 // put never blocks. After the end it drops the line.
-func put[Line string | []byte](o *outbox, line Line) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.ended {
+func put[Line string | []byte](l *lineWriter, line Line) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
 		return
 	}
-	if o.torn {
-		o.pending = append(o.pending, '\n')
+	if l.torn {
+		l.pending = append(l.pending, '\n')
 	}
-	o.pending, o.torn = append(o.pending, line...), line[len(line)-1] != '\n'
-	o.changed.Broadcast()
+	l.pending, l.torn = append(l.pending, line...), line[len(line)-1] != '\n'
+	l.changed.Broadcast()
 }
 
 // room waits until the peer has caught up, and reports false after the end.
-func (o *outbox) room() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.pending) > outboxBytes && !o.ended {
-		o.changed.Wait()
+func (l *lineWriter) room() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.pending) > backlogBytes && !l.ended {
+		l.changed.Wait()
 	}
-	return !o.ended
+	return !l.ended
 }
 
 // end has the rest written, and then the writer closed.
-func (o *outbox) end() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.ended = true
-	o.changed.Broadcast()
+func (l *lineWriter) end() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = true
+	l.changed.Broadcast()
 }
 
 // drain waits for the end, for as long as the peer keeps reading.
-func (o *outbox) drain(patience time.Duration) {
-	for before := int64(-1); before != o.writes.Load(); {
-		before = o.writes.Load()
+func (l *lineWriter) drain(patience time.Duration) {
+	for before := int64(-1); before != l.writes.Load(); {
+		before = l.writes.Load()
 		select {
-		case <-o.done:
+		case <-l.done:
 			return
 		case <-time.After(patience):
 		}
 	}
 }
 
-func (o *outbox) run(w io.Writer) {
-	defer close(o.done)
+func (l *lineWriter) run(w io.Writer) {
+	defer close(l.done)
 	defer closeIfCloser(w)
-	for batch := o.take(nil); len(batch) > 0; batch = o.take(batch) {
+	for batch := l.take(nil); len(batch) > 0; batch = l.take(batch) {
 		for chunk := range slices.Chunk(batch, writeBytes) {
 			if _, err := w.Write(chunk); err != nil {
-				close(o.broken)
-				o.end()
+				close(l.broken)
+				l.end()
 				return
 			}
-			o.writes.Add(1)
+			l.writes.Add(1)
 		}
 	}
 }
 
 // take swaps a written buffer for what is pending, and returns nothing at the end.
-func (o *outbox) take(spare []byte) []byte {
-	if cap(spare) > 4*outboxBytes {
+func (l *lineWriter) take(spare []byte) []byte {
+	if cap(spare) > 4*backlogBytes {
 		spare = nil
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.pending) == 0 && !o.ended {
-		o.changed.Wait()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.pending) == 0 && !l.ended {
+		l.changed.Wait()
 	}
-	batch := o.pending
-	o.pending = spare[:0]
-	o.changed.Broadcast()
+	batch := l.pending
+	l.pending = spare[:0]
+	l.changed.Broadcast()
 	return batch
 }

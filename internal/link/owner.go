@@ -1,0 +1,88 @@
+// Package link does the duties of whoever holds a live agent, whatever its protocol.
+// The root package's Link is its face, and states the contract.
+//
+// A [Link] has one lock. Its recorder goroutine takes facts from the queue to the log,
+// and its watch brings states back; neither calls the adapter. All that is due to the
+// agent is worked out when the adapter polls, from [fsm.State.Duties] of the newest
+// state or, while the log is late, of the state that the queue should lead to.
+package link
+
+import (
+	"context"
+	"iter"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// Call is a command with its terms.
+type Call struct {
+	Command    fsm.Command
+	Actor      fsm.Actor
+	Trace, Key string
+	Epoch      uint64
+	Version    *uint64
+	Confined   bool
+}
+
+// Sessions is how a link reaches the log.
+type Sessions interface {
+	Do(ctx context.Context, session string, call Call) (fsm.Decision, error)
+	State(ctx context.Context, session string) (fsm.State, error)
+	States(ctx context.Context, session string) iter.Seq2[fsm.State, error]
+}
+
+// Owner is a host as its links see it.
+type Owner struct {
+	Sessions Sessions
+	// ID and Lease are those that the host puts in an attachment.
+	ID    string
+	Lease time.Duration
+	// Actor is the author of what a link records of its own accord.
+	Actor fsm.Actor
+	// Forbidden is the error of the host's authorizer.
+	Forbidden error
+	// Life ends when the host closes, and Spawn runs a task that the host waits for.
+	Life  context.Context
+	Spawn func(func(context.Context))
+
+	mu sync.Mutex
+	// links holds the newest link of each session, for its forks and sub-agents to find.
+	links map[string]*Link
+}
+
+// Link starts a link that has yet to attach.
+func (o *Owner) Link(session string, logger *slog.Logger) *Link {
+	l := &Link{
+		owner: o, session: session, logger: logger,
+		ready: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	var life context.Context
+	life, l.stop = context.WithCancel(o.Life)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.links == nil {
+		o.links = map[string]*Link{}
+	}
+	o.links[session] = l
+	// On a host that has closed, the link still runs, to fail what it is given.
+	o.Spawn(func(context.Context) { <-l.stopped })
+	go l.run(life)
+	return l
+}
+
+func (o *Owner) find(session string) *Link {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.links[session]
+}
+
+func (o *Owner) forget(l *Link) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.links[l.session] == l {
+		delete(o.links, l.session)
+	}
+}
