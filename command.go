@@ -160,7 +160,7 @@ func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
-		FollowLinks: followLinks, Parent: call.parent, Confined: call.confined,
+		FollowLinks: followSymlinks, Parent: call.parent, Confined: call.confined,
 	}
 }
 

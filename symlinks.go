@@ -8,20 +8,20 @@ import (
 	"strings"
 )
 
-// followLinks returns where a path leads on this machine, or nothing if that cannot
+// followSymlinks returns where a path leads on this machine, or nothing if that cannot
 // be told. A file that does not exist yet lies where its directory leads.
-func followLinks(path string) string {
+func followSymlinks(path string) string {
 	if real, err := filepath.EvalSymlinks(path); err == nil {
 		return real
 	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-		return "" // A link that dangles or loops, or a directory that cannot be read.
+		return "" // A symlink that dangles or loops, or a directory that cannot be read.
 	}
 	dir, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
 	if dir == "" || name == "" {
 		return path
 	}
-	if dir = followLinks(dir); dir == "" {
+	if dir = followSymlinks(dir); dir == "" {
 		return ""
 	}
 	return filepath.Join(dir, name)

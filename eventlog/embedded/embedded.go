@@ -59,8 +59,8 @@ func WhenAbsent(absent func(context.Context) error) Option {
 // Log is an [eventlog.Log] in a directory. Make one with [Open].
 type Log struct {
 	*remote
-	nc   *nats.Conn
-	link *link
+	nc        *nats.Conn
+	connector *connector
 }
 
 // remote gives Log the methods of natslog's without exporting a field.
@@ -103,28 +103,28 @@ func open(ctx context.Context, dir string, cfg config) (*Log, error) {
 		return nil, fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
 	}
 
-	link := newLink(dir, cfg.logger)
-	nc, err := link.connect(ctx, cfg.timeout)
+	connector := newConnector(dir, cfg.logger)
+	nc, err := connector.connect(ctx, cfg.timeout)
 	if err != nil {
-		return nil, errors.Join(err, link.close())
+		return nil, errors.Join(err, connector.close())
 	}
 	log, err := natslog.Open(ctx, nc, natslog.WithNamespace(cfg.namespace), natslog.WithTimeout(cfg.timeout),
-		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(link.diagnose), natslog.WhenAbsent(cfg.absent))
+		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(connector.diagnose), natslog.WhenAbsent(cfg.absent))
 	if err != nil {
-		err = errors.Join(err, link.close())
+		err = errors.Join(err, connector.close())
 		nc.Close()
 		return nil, err
 	}
-	return &Log{remote: log, nc: nc, link: link}, nil
+	return &Log{remote: log, nc: nc, connector: connector}, nil
 }
 
 // Close implements [eventlog.Log]. If this log runs the server, it stops it and
 // leaves the directory to the next process. If the server is stuck, Close fails
 // after ten seconds, and the directory stays locked until this process ends.
 func (l *Log) Close() error {
-	// Cutting the link first frees any call that is stuck writing to a frozen holder.
-	l.link.cut()
-	err := errors.Join(l.remote.Close(), l.link.close())
+	// Cutting the connection first frees any call that is stuck writing to a frozen holder.
+	l.connector.cut()
+	err := errors.Join(l.remote.Close(), l.connector.close())
 	l.nc.Close()
 	return err
 }

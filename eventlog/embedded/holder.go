@@ -27,12 +27,12 @@ const stopTimeout = 10 * time.Second
 // holder is the directory's lock and the server that runs under it. The server
 // does not lock its files, and two on one directory would lose commits unseen.
 type holder struct {
-	dir     string
-	logger  *slog.Logger
-	lock    *flock.Flock
-	address address
-	server  *server.Server
-	audit   *audit
+	dir        string
+	logger     *slog.Logger
+	lock       *flock.Flock
+	address    address
+	server     *server.Server
+	inspection *inspection
 
 	report   func(error)
 	failing  sync.Once
@@ -63,7 +63,7 @@ func hold(dir string, logger *slog.Logger, report func(error)) (*holder, error) 
 	if err := h.start(); err != nil {
 		h.stopServer()
 		if errors.Is(err, errDamageNoted) && lock.Unlock() == nil {
-			return hold(dir, logger, report) // the audit now knows, and decides
+			return hold(dir, logger, report) // the inspection now knows, and decides
 		}
 		if !errors.Is(err, eventlog.ErrCorrupt) {
 			err = fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
@@ -76,13 +76,13 @@ func hold(dir string, logger *slog.Logger, report func(error)) (*holder, error) 
 }
 
 func (h *holder) start() (err error) {
-	// Until the audit passes, the store stays as closed as it was found.
+	// Until the inspection passes, the store stays as closed as it was found.
 	closed := readAddress(h.dir).Closed
 	h.address = address{PID: os.Getpid(), Closed: closed}
 	if err := h.address.write(h.dir, false); err != nil {
 		return err
 	}
-	if h.audit, err = inspect(h.dir, closed, server.VERSION, h.logger); err != nil {
+	if h.inspection, err = inspect(h.dir, closed, server.VERSION, h.logger); err != nil {
 		return err
 	}
 	h.address.Closed, h.address.Secret = false, rand.Text()
@@ -95,7 +95,7 @@ func (h *holder) start() (err error) {
 		if err := h.startServer(); err != nil {
 			return err
 		}
-		if again, err = h.audit.confirm(h.lastSequences()); err != nil {
+		if again, err = h.inspection.confirm(h.lastSequences()); err != nil {
 			return err
 		}
 	}
@@ -161,7 +161,7 @@ func (h *holder) run() {
 	last := h.lastSequences()
 	h.stopServer()
 	if !h.failed() {
-		err := h.audit.record(last)
+		err := h.inspection.record(last)
 		if err == nil {
 			err = address{Closed: true}.write(h.dir, false)
 		}

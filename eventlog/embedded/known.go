@@ -10,7 +10,7 @@ import (
 	"regexp"
 )
 
-// knownServers matches the releases of nats-server whose files the audit can read.
+// knownServers matches the releases of nats-server whose files the inspection can read.
 // They are private to the server, and the program's go.mod chooses its version. Add a
 // series only once this package's tests pass with it.
 var knownServers = regexp.MustCompile(`^2\.15\.\d+$`)
@@ -19,28 +19,28 @@ var knownServers = regexp.MustCompile(`^2\.15\.\d+$`)
 // stay when compression is turned off again.
 const compressedMagic = "cmp\x01"
 
-// whyUnknown says why the audit cannot read a stream's files, or nothing if it can.
-func (a *audit) whyUnknown(stream string) (string, error) {
-	if !knownServers.MatchString(a.server) {
-		return fmt.Sprintf("this release does not know the files of nats-server %s", a.server), nil
+// whyUnknown says why the inspection cannot read a stream's files, or nothing if it can.
+func (in *inspection) whyUnknown(stream string) (string, error) {
+	if !knownServers.MatchString(in.server) {
+		return fmt.Sprintf("this release does not know the files of nats-server %s", in.server), nil
 	}
-	if _, err := os.Stat(a.path(stream, "meta.key")); err == nil {
+	if _, err := os.Stat(in.path(stream, "meta.key")); err == nil {
 		return "it is encrypted", nil
 	}
 	var settings struct {
 		Compression string `json:"compression"`
 	}
 	// Settings that cannot be read are damage, which shows when the server starts.
-	data, _ := os.ReadFile(a.path(stream, "meta.inf"))
+	data, _ := os.ReadFile(in.path(stream, "meta.inf"))
 	if json.Unmarshal(data, &settings) == nil && settings.Compression != "" && settings.Compression != "none" {
 		return "it is compressed", nil
 	}
-	blocks, err := a.blocks(stream)
+	blocks, err := in.blocks(stream)
 	if err != nil {
 		return "", err
 	}
 	for _, block := range blocks {
-		compressed, err := startsWith(a.blockPath(stream, block.Index), compressedMagic)
+		compressed, err := startsWith(in.blockPath(stream, block.Index), compressedMagic)
 		if compressed || err != nil {
 			return "it has compressed blocks", err
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-func TestTheAuditKnowsTheServerThatThisModuleRequires(t *testing.T) {
+func TestTheInspectionKnowsTheServerThatThisModuleRequires(t *testing.T) {
 	if !knownServers.MatchString(server.VERSION) {
-		t.Fatalf("nats-server %s would go unaudited", server.VERSION)
+		t.Fatalf("nats-server %s would go uninspected", server.VERSION)
 	}
 }
 

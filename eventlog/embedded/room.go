@@ -19,9 +19,9 @@ const (
 // nothing and the error matches [eventlog.ErrUnavailable].
 func (l Log) Purge(ctx context.Context, session string, before eventlog.Position) error {
 	// No session has more commits than the log has positions, which spares counting.
-	err := checkRoom(l.link.dir, uint64(before))
+	err := checkRoom(l.connector.dir, uint64(before))
 	if err != nil {
-		err = checkRoom(l.link.dir, l.countBefore(ctx, session, before))
+		err = checkRoom(l.connector.dir, l.countBefore(ctx, session, before))
 	}
 	if err != nil {
 		return fmt.Errorf("purge %q: %w", session, err)
@@ -47,7 +47,7 @@ func (l Log) countBefore(ctx context.Context, session string, before eventlog.Po
 
 // Bucket implements [eventlog.Log].
 func (l Log) Bucket(name eventlog.BucketName) eventlog.Bucket {
-	return bucket{Bucket: l.remote.Bucket(name), dir: l.link.dir}
+	return bucket{Bucket: l.remote.Bucket(name), dir: l.connector.dir}
 }
 
 // bucket guards deletes, which are purges too.

@@ -29,7 +29,7 @@ func roomInFiles(dir string) uint64 {
 	if syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit) != nil || limit.Cur >= math.MaxInt32 {
 		return math.MaxUint64
 	}
-	files, largest := audit{dir: dir}, int64(0)
+	files, largest := inspection{dir: dir}, int64(0)
 	streams, _ := files.streams() // What cannot be listed leaves only the limit itself.
 	for _, stream := range streams {
 		if blocks, _ := files.blocks(stream); len(blocks) > 0 {

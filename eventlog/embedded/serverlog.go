@@ -44,7 +44,7 @@ func (s serverLog) pass(text string) {
 		s.fail(fmt.Errorf("the store could not be written; check the disk's free space and permissions: %s", text))
 	}
 	if match := recordBroken.FindStringSubmatch(text); match != nil && !s.failed() {
-		// Once it is cut short the block looks sound, so the next audit needs a note.
+		// Once it is cut short the block looks sound, so the next inspection needs a note.
 		if err := replaceFile(filepath.Join(s.dir, streamsDir, match[1], damageNote), []byte(text)); err != nil {
 			s.fail(fmt.Errorf("%w: %s: %w", eventlog.ErrCorrupt, text, err))
 		} else {

@@ -85,7 +85,7 @@ func TestACompressedStoreIsNeitherRefusedNorSalvaged(t *testing.T) {
 	}
 }
 
-func TestALogThatIsNotAuditedStillMayNotShrink(t *testing.T) {
+func TestALogThatIsNotInspectedStillMayNotShrink(t *testing.T) {
 	dir, _ := closedStore(t)
 	compress(t, dir, jetstream.S2Compression)
 	ok(t, os.RemoveAll(filepath.Join(dir, logDir, "msgs")))

@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	headPrefix = "h/"
-	partPrefix = "p/"
-	partBytes  = eventlog.MaxValueBytes - 4<<10
-	attempts   = 4
+	headerPrefix = "h/"
+	partPrefix   = "p/"
+	partBytes    = eventlog.MaxValueBytes - 4<<10
+	attempts     = 4
 	// saveTimeout bounds a write in parts, so that others can tell when it is over.
 	saveTimeout = 2 * time.Minute
 	// cleanupTimeout is how long the parts of a write may take to delete after it.
@@ -67,7 +67,7 @@ type stored struct {
 }
 
 func (s Store) get(ctx context.Context, name string) (stored, error) {
-	value, revision, err := s.Log.Bucket(s.Bucket).Get(ctx, headPrefix+name)
+	value, revision, err := s.Log.Bucket(s.Bucket).Get(ctx, headerPrefix+name)
 	c := stored{revision: revision}
 	line, first, _ := bytes.Cut(value, []byte("\n"))
 	if json.Unmarshal(line, &c.header) != nil || c.Parts < 0 || c.Parts > 1<<16 {
@@ -166,7 +166,7 @@ func (s Store) swap(ctx context.Context, name string, h header, first []byte) (h
 				return h, err
 			}
 		}
-		_, err = s.Log.Bucket(s.Bucket).Put(ctx, headPrefix+name, value, old.revision)
+		_, err = s.Log.Bucket(s.Bucket).Put(ctx, headerPrefix+name, value, old.revision)
 		switch {
 		case err == nil:
 			return old.header, nil
@@ -218,7 +218,7 @@ func (s Store) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.Log.Bucket(s.Bucket).Delete(ctx, headPrefix+name), s.deleteParts(ctx, c.header))
+	return errors.Join(s.Log.Bucket(s.Bucket).Delete(ctx, headerPrefix+name), s.deleteParts(ctx, c.header))
 }
 
 // Drop deletes the checkpoints that hold data from before a position, whatever
@@ -232,7 +232,7 @@ func (s Store) Drop(ctx context.Context, before eventlog.Position) error {
 	for _, name := range names {
 		stale, err := s.HoldsDataBefore(ctx, name, before)
 		if stale && err == nil {
-			err = s.Log.Bucket(s.Bucket).Delete(ctx, headPrefix+name)
+			err = s.Log.Bucket(s.Bucket).Delete(ctx, headerPrefix+name)
 		}
 		if err != nil {
 			return err

@@ -8,9 +8,9 @@ import (
 
 // Names lists the checkpoints in the bucket, whether or not they are good.
 func (s Store) Names(ctx context.Context) ([]string, error) {
-	keys, err := s.Log.Bucket(s.Bucket).Keys(ctx, headPrefix)
+	keys, err := s.Log.Bucket(s.Bucket).Keys(ctx, headerPrefix)
 	for i, key := range keys {
-		keys[i] = strings.TrimPrefix(key, headPrefix)
+		keys[i] = strings.TrimPrefix(key, headerPrefix)
 	}
 	return keys, err
 }

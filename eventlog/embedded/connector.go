@@ -21,7 +21,7 @@ const (
 	firstPause   = 2 * time.Millisecond
 	lastPause    = 50 * time.Millisecond
 	failurePause = 500 * time.Millisecond
-	// stallTimeout is how long a holder may be silent before the link is made anew.
+	// stallTimeout is how long a holder may be silent before the connection is made anew.
 	stallTimeout = 2 * time.Second
 )
 
@@ -29,20 +29,20 @@ const (
 // That is normal while it starts or stops.
 var errHolderAway = errors.New("does not answer")
 
-// link keeps a NATS connection joined to whichever process holds the directory,
+// connector keeps a NATS connection joined to whichever process holds the directory,
 // and makes this one the holder when there is none.
 //
 // The connection dials with its mutex locked, which would stall every call past
 // its deadline. So the slow part is done beforehand, as the delay before a
 // reconnect, and Dial only hands over what that has prepared.
-type link struct {
+type connector struct {
 	dir    string
 	logger *slog.Logger
 	life   context.Context
 	end    context.CancelFunc
 
 	preparing sync.Mutex
-	holder    *holder // nil unless this link has run the server
+	holder    *holder // nil unless this connector has run the server
 
 	mu       sync.Mutex
 	conn     net.Conn // the newest
@@ -50,24 +50,24 @@ type link struct {
 	secret   string
 	pid      int   // of the holder, if that is another
 	obstacle error // why the last attempt failed
-	failure  error // why this link's server last had to stop
+	failure  error // why this connector's server last had to stop
 }
 
-func newLink(dir string, logger *slog.Logger) *link {
+func newConnector(dir string, logger *slog.Logger) *connector {
 	life, end := context.WithCancel(context.Background())
-	return &link{dir: dir, logger: logger, life: life, end: end}
+	return &connector{dir: dir, logger: logger, life: life, end: end}
 }
 
-// connect makes the first connection, which from then on restores itself.
-func (l *link) connect(ctx context.Context, timeout time.Duration) (*nats.Conn, error) {
+// connect makes the first connection, which from then on reconnects by itself.
+func (c *connector) connect(ctx context.Context, timeout time.Duration) (*nats.Conn, error) {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
-		if err := l.prepare(ctx); err == nil {
-			if nc, err := nats.Connect("nats://127.0.0.1", l.options()...); err == nil {
+		if err := c.prepare(ctx); err == nil {
+			if nc, err := nats.Connect("nats://127.0.0.1", c.options()...); err == nil {
 				return nc, nil
 			}
 		} else if !errors.Is(err, errHolderAway) {
@@ -75,17 +75,17 @@ func (l *link) connect(ctx context.Context, timeout time.Duration) (*nats.Conn, 
 		}
 		sleep(ctx, pause)
 	}
-	if cause := l.diagnose(); cause != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if cause := c.diagnose(); cause != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return nil, fmt.Errorf("%w: %w (%w)", eventlog.ErrUnavailable, cause, ctx.Err())
 	}
 	return nil, ctx.Err()
 }
 
-func (l *link) options() []nats.Option {
+func (c *connector) options() []nats.Option {
 	return []nats.Option{
-		nats.SetCustomDialer(l),
+		nats.SetCustomDialer(c),
 		nats.SkipHostLookup(),
-		nats.CustomReconnectDelay(l.restore),
+		nats.CustomReconnectDelay(c.awaitHolder),
 		nats.MaxReconnects(-1),
 		nats.ReconnectBufSize(-1),
 		nats.Timeout(stallTimeout),
@@ -94,88 +94,88 @@ func (l *link) options() []nats.Option {
 		// Each holder has a new secret, so a refusal only means that we read too early.
 		nats.IgnoreAuthErrorAbort(),
 		nats.TokenHandler(func() string {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			return l.secret
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			return c.secret
 		}),
 		// The default handler prints to stderr.
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			l.logger.Debug("the link to the store's server failed", "error", err)
+			c.logger.Debug("the connection to the store's server failed", "error", err)
 		}),
 	}
 }
 
-// restore returns when a connection is ready for Dial, or the link is cut.
-func (l *link) restore(attempts int) time.Duration {
+// awaitHolder returns when a connection is ready for Dial, or the connector is cut.
+func (c *connector) awaitHolder(attempts int) time.Duration {
 	if attempts > 1 {
-		sleep(l.life, lastPause)
+		sleep(c.life, lastPause)
 	}
-	for pause := firstPause; l.life.Err() == nil; pause = min(2*pause, lastPause) {
-		switch err := l.prepare(l.life); {
+	for pause := firstPause; c.life.Err() == nil; pause = min(2*pause, lastPause) {
+		switch err := c.prepare(c.life); {
 		case err == nil:
 			return 0
 		case errors.Is(err, errHolderAway):
-			sleep(l.life, pause)
+			sleep(c.life, pause)
 		default:
-			sleep(l.life, failurePause)
+			sleep(c.life, failurePause)
 		}
 	}
 	return time.Hour // closing the connection ends the wait
 }
 
 // Dial implements [nats.CustomDialer].
-func (l *link) Dial(_, _ string) (net.Conn, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.unused {
+func (c *connector) Dial(_, _ string) (net.Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.unused {
 		return nil, errHolderAway
 	}
-	l.unused = false
-	return l.conn, nil
+	c.unused = false
+	return c.conn, nil
 }
 
 // prepare makes one attempt to have a connection ready for Dial.
-func (l *link) prepare(ctx context.Context) error {
-	l.preparing.Lock()
-	defer l.preparing.Unlock()
-	if l.life.Err() != nil {
+func (c *connector) prepare(ctx context.Context) error {
+	c.preparing.Lock()
+	defer c.preparing.Unlock()
+	if c.life.Err() != nil {
 		return eventlog.ErrClosed
 	}
-	conn, at, err := l.reach(ctx)
+	conn, at, err := c.reach(ctx)
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.obstacle = err; err != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.obstacle = err; err != nil {
 		return err
 	}
-	if l.conn != nil {
-		_ = l.conn.Close() // it has failed already
+	if c.conn != nil {
+		_ = c.conn.Close() // it has failed already
 	}
-	l.conn, l.unused, l.secret, l.pid = conn, true, at.Secret, at.PID
+	c.conn, c.unused, c.secret, c.pid = conn, true, at.Secret, at.PID
 	return nil
 }
 
 // reach connects to the holder, and first becomes that if nobody is.
-func (l *link) reach(ctx context.Context) (net.Conn, address, error) {
-	if l.holder != nil && l.holder.failed() {
-		_ = l.holder.close() // fail has reported why
-		l.holder = nil
+func (c *connector) reach(ctx context.Context) (net.Conn, address, error) {
+	if c.holder != nil && c.holder.failed() {
+		_ = c.holder.close() // fail has reported why
+		c.holder = nil
 	}
-	if l.holder == nil {
+	if c.holder == nil {
 		var err error
-		if l.holder, err = hold(l.dir, l.logger, l.fail); err != nil {
+		if c.holder, err = hold(c.dir, c.logger, c.fail); err != nil {
 			return nil, address{}, err
 		}
 	}
-	if l.holder != nil {
-		conn, err := l.holder.server.InProcessConn()
+	if c.holder != nil {
+		conn, err := c.holder.server.InProcessConn()
 		if err != nil {
 			err = fmt.Errorf("this process's own server %w: %w", errHolderAway, err)
 		}
-		return conn, address{Secret: l.holder.address.Secret}, err
+		return conn, address{Secret: c.holder.address.Secret}, err
 	}
 
-	at := readAddress(l.dir)
+	at := readAddress(c.dir)
 	conn, err := dial(ctx, at)
 	if err != nil {
 		return nil, at, holderAway(at.PID)
@@ -183,25 +183,25 @@ func (l *link) reach(ctx context.Context) (net.Conn, address, error) {
 	return conn, at, nil
 }
 
-func (l *link) fail(err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.failure = err
+func (c *connector) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failure = err
 }
 
 // diagnose returns the likely cause of an outage.
-func (l *link) diagnose() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (c *connector) diagnose() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	switch {
-	case l.obstacle != nil:
-		return l.obstacle
-	case l.pid != 0 && l.failure != nil:
-		return fmt.Errorf("%w; earlier, %w", holderAway(l.pid), l.failure)
-	case l.pid != 0:
-		return holderAway(l.pid)
+	case c.obstacle != nil:
+		return c.obstacle
+	case c.pid != 0 && c.failure != nil:
+		return fmt.Errorf("%w; earlier, %w", holderAway(c.pid), c.failure)
+	case c.pid != 0:
+		return holderAway(c.pid)
 	}
-	return l.failure
+	return c.failure
 }
 
 func holderAway(pid int) error {
@@ -212,25 +212,25 @@ func holderAway(pid int) error {
 }
 
 // cut ends the connection for good.
-func (l *link) cut() {
-	l.end()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn != nil {
-		_ = l.conn.Close() // nothing is owed on it
+func (c *connector) cut() {
+	c.end()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil {
+		_ = c.conn.Close() // nothing is owed on it
 	}
 }
 
-// close cuts the link, and stops the server if the link runs it.
-func (l *link) close() error {
-	l.end()
-	l.preparing.Lock()
-	defer l.preparing.Unlock()
-	l.cut()
-	if l.holder == nil {
+// close cuts the connection, and stops the server if this connector runs it.
+func (c *connector) close() error {
+	c.end()
+	c.preparing.Lock()
+	defer c.preparing.Unlock()
+	c.cut()
+	if c.holder == nil {
 		return nil
 	}
-	return l.holder.close()
+	return c.holder.close()
 }
 
 // dial connects to a holder and waits for its greeting, because the kernel
