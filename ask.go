@@ -10,7 +10,9 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/feed"
 	"github.com/turnstile/turnstile/internal/pause"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // Ask raises a permission request and waits until any host answers it, or it
@@ -27,11 +29,11 @@ func (s *Session) Ask(ctx context.Context, ask fsm.Ask, options ...CallOption) (
 	if err != nil {
 		return fsm.Resolution{}, s.failed("ask", err)
 	}
-	defer watcher.stop()
+	defer watcher.Stop()
 	var resolution fsm.Resolution
 	result, err := s.Do(ctx, ask, options...)
 	if err == nil {
-		resolution, err = s.await(ctx, watcher, result.head(), result.Permission)
+		resolution, err = s.await(ctx, watcher, result.folded(), result.Permission)
 		if err == nil {
 			err = s.release(ctx, resolution, call.epoch)
 		}
@@ -70,7 +72,7 @@ func (s *Session) Await(ctx context.Context, permission string) (fsm.Resolution,
 	if err != nil {
 		return fsm.Resolution{}, s.failed("await", err)
 	}
-	defer watcher.stop()
+	defer watcher.Stop()
 	at, err := s.current(ctx)
 	if err != nil {
 		return fsm.Resolution{}, s.failed("await", err)
@@ -79,8 +81,8 @@ func (s *Session) Await(ctx context.Context, permission string) (fsm.Resolution,
 	return resolution, s.failed("await", err)
 }
 
-func (s *Session) await(ctx context.Context, watcher *watcher, at *head, permission string) (fsm.Resolution, error) {
-	request, err := at.state.Request(permission)
+func (s *Session) await(ctx context.Context, watcher *feed.Watcher, at *states.Folded, permission string) (fsm.Resolution, error) {
+	request, err := at.State.Request(permission)
 	if err != nil {
 		return s.resolutionIn(ctx, err)
 	}

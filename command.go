@@ -8,8 +8,8 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/pause"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // maxAttempts bounds how often a command is decided again after a conflict.
@@ -21,6 +21,10 @@ type Result struct {
 	fsm.Decision
 	// Position is that of the session's newest commit, for a projection to wait for.
 	Position eventlog.Position
+}
+
+func (r Result) folded() *states.Folded {
+	return &states.Folded{State: r.State, Position: r.Position}
 }
 
 // Do runs any command. The other methods of a session are short forms of it.
@@ -113,7 +117,7 @@ func (h *Host) admit(ctx context.Context, call Call) error {
 }
 
 func (h *Host) check(session string) error {
-	if h.life.Err() != nil {
+	if h.life.Ended() {
 		return ErrClosed
 	}
 	return eventlog.CheckSession(session)
@@ -122,23 +126,23 @@ func (h *Host) check(session string) error {
 // commit is the load, decide, append loop.
 func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 	// The log would keep this host's own commands apart too, but by conflicts.
-	unlock, err := h.locks.lock(ctx, call.Session)
+	unlock, err := h.locks.Lock(ctx, call.Session)
 	if err != nil {
 		return Result{}, err
 	}
 	defer unlock()
 
-	at, cached := h.states.cached(call.Session)
+	at, cached := h.states.Cached(call.Session)
 	// A session that is being created is most likely absent, which the append proves.
 	_, creating := call.Command.(fsm.Init)
 	fresh := !cached && !creating
 	for attempt := range maxAttempts {
 		if fresh {
-			if at, err = h.states.current(ctx, call.Session); err != nil {
+			if at, err = h.states.Current(ctx, call.Session); err != nil {
 				return Result{}, err
 			}
 		}
-		decision, err := fsm.Decide(at.state, call.Command, h.env(call))
+		decision, err := fsm.Decide(at.State, call.Command, h.env(call))
 		if err == nil && len(decision.Events) > 0 {
 			result, err := h.append(ctx, at, call.Actor, decision)
 			if !errors.Is(err, eventlog.ErrConflict) {
@@ -149,7 +153,7 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 			}
 		} else if fresh {
 			// Only a state that was just read may refuse, or find nothing to do.
-			return Result{decision, at.position}, err
+			return Result{decision, at.Position}, err
 		}
 		fresh = true
 	}
@@ -164,19 +168,10 @@ func (h *Host) env(call Call) fsm.Env {
 	}
 }
 
-func (h *Host) append(ctx context.Context, at *head, actor fsm.Actor, decision fsm.Decision) (Result, error) {
-	if at.minWriter > eventlog.Format {
-		return Result{}, fmt.Errorf("%w: it needs format %d, and this release writes %d; upgrade this host",
-			ErrTooOld, at.minWriter, eventlog.Format)
-	}
-	commit, err := codec.Commit(actor, decision.Events)
+func (h *Host) append(ctx context.Context, at *states.Folded, actor fsm.Actor, decision fsm.Decision) (Result, error) {
+	next, err := h.states.Append(ctx, at, actor, decision)
 	if err != nil {
 		return Result{}, err
 	}
-	position, err := h.log.Append(ctx, commit, at.position)
-	if err != nil {
-		return Result{}, err
-	}
-	h.states.appended(at, &head{state: decision.State, position: position})
-	return Result{decision, position}, nil
+	return Result{decision, next.Position}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -47,7 +48,7 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 	err = h.log.Purge(ctx, call.Session, result.Position)
 	if err == nil {
 		// A snapshot never replaces a later one, so no slow host can bring back the text.
-		err = h.states.writeSnapshot(ctx, result.head())
+		err = h.states.WriteSnapshot(ctx, result.folded())
 	}
 	if err == nil && !call.pruning {
 		err = h.dropCheckpoints(ctx, result.Position)
@@ -60,68 +61,36 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 
 // eraseDamaged needs only the session's last position, and a version past all others.
 func (h *Host) eraseDamaged(ctx context.Context, call Call, damage error) (Result, error) {
-	end, err := findEnd(ctx, h.log, call.Session)
+	end, err := states.FindEnd(ctx, h.log, call.Session)
 	if err != nil {
 		return Result{}, err
 	}
-	if end.erased != nil {
+	if end.Erased != nil {
 		// The damage is a purge that was cut short, and its tombstone stands.
-		h.states.keep(end.erased)
+		h.states.Keep(end.Erased)
 		return h.commit(ctx, call)
 	}
 	if call.pruning {
 		// Nothing shows that the session has ended.
 		return Result{}, damage
 	}
-	at := &head{position: end.position}
-	at.state.Version = max(end.version, h.states.snapshot(ctx, call.Session).state.Version)
-	decision, err := fsm.Decide(at.state, call.Command, h.env(call))
+	at := &states.Folded{Position: end.Position}
+	at.State.Version = max(end.Version, h.states.Snapshot(ctx, call.Session).State.Version)
+	decision, err := fsm.Decide(at.State, call.Command, h.env(call))
 	if err != nil {
 		return Result{}, err
 	}
-	if err := h.states.snapshots.Delete(ctx, call.Session); err != nil {
+	if err := h.states.Snapshots().Delete(ctx, call.Session); err != nil {
 		return Result{}, err
 	}
-	h.states.forget(call.Session)
+	h.states.Forget(call.Session)
 	return h.append(ctx, at, call.Actor, decision)
-}
-
-// sessionEnd is where the history of a damaged session ends.
-type sessionEnd struct {
-	position eventlog.Position
-	// version is at or past that of every event.
-	version uint64
-	// erased is the session's head if its newest commit is a tombstone.
-	erased *head
-}
-
-// findEnd reads a session to its end, past any damage.
-func findEnd(ctx context.Context, log eventlog.Log, session string) (end sessionEnd, err error) {
-	for done := false; !done; {
-		done = true
-		for commit, err := range log.Read(ctx, session, end.position) {
-			end.erased = nil
-			if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok && damage.Position > end.position {
-				end.position, done = damage.Position, false
-				end.version += eventlog.MaxCommitBytes // More than one commit can hold.
-				break
-			} else if err != nil {
-				return end, err
-			}
-			end.position = commit.Position
-			end.version = max(end.version, commit.Version+uint64(len(commit.Records))-1)
-			if isTombstone(commit) {
-				end.erased, _, _ = new(head).follow(commit) // One that cannot be read counts as none.
-			}
-		}
-	}
-	return end, nil
 }
 
 // dropCheckpoints deletes every checkpoint that may hold what was erased before a
 // position. The host's own are brought up to date first, which spares a rebuild.
 func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) error {
-	views := []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &agenda{erased: h.states.forget}}
+	views := []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &agenda{erased: h.states.Forget}}
 	for _, view := range views {
 		if h.checkpoints().Has(ctx, view.Name()) {
 			// If this fails, the checkpoint is dropped with the others.
@@ -134,7 +103,7 @@ func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) er
 	if err := h.checkpoints().Drop(ctx, erased); err != nil {
 		return err
 	}
-	return h.states.snapshots.DropUnusedParts(ctx)
+	return h.states.Snapshots().DropUnusedParts(ctx)
 }
 
 // refresh brings the checkpoints of projections up to the head of the log, unless

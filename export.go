@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -101,7 +102,7 @@ func (e *exporter) copy(commits iter.Seq2[eventlog.Commit, error]) error {
 }
 
 func (e *exporter) write(commit eventlog.Commit) error {
-	if _, damaged := e.damaged[commit.Session]; damaged && !isTombstone(commit) {
+	if _, damaged := e.damaged[commit.Session]; damaged && !states.IsTombstone(commit) {
 		return nil
 	}
 	// What could not be restored should show now, not when the backup is needed.

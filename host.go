@@ -23,18 +23,22 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/feed"
+	"github.com/turnstile/turnstile/internal/lifetime"
 	"github.com/turnstile/turnstile/internal/link"
+	"github.com/turnstile/turnstile/internal/locks"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // Errors of a [Host].
 var (
 	// ErrClosed means that the host has been closed.
-	ErrClosed = errors.New("the host is closed")
+	ErrClosed = lifetime.ErrClosed
 	// ErrForbidden means that the authorizer refused a command.
 	ErrForbidden = errors.New("forbidden")
 	// ErrTooOld means that a session was written by a later release, which this
 	// one can read but must not append to.
-	ErrTooOld = errors.New("this release is too old to write to the session")
+	ErrTooOld = states.ErrTooOld
 	// ErrUnconfirmed means that a change is recorded and still wanted, but that
 	// the agent did not confirm it within [Wait].
 	ErrUnconfirmed = errors.New("recorded, but the agent has not confirmed it")
@@ -52,17 +56,13 @@ type Host struct {
 	config config
 	id     string
 
-	states    *states
-	locks     sessionLocks
-	feed      feed
+	life      *lifetime.Lifetime
+	states    *states.Cache
+	locks     locks.Table
+	feed      *feed.Feed
 	views     views
-	leaseOnce sync.Once
 	owner     *link.Owner
-
-	life    context.Context
-	end     context.CancelCauseFunc
-	mu      sync.Mutex // orders spawn and Close
-	running sync.WaitGroup
+	leaseOnce sync.Once
 }
 
 // New returns a host on a log, which stays the caller's to close. Unless told
@@ -72,21 +72,20 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 	if log == nil {
 		return nil, fmt.Errorf("%w: a host needs a log", eventlog.ErrInvalid)
 	}
-	h := &Host{log: log, id: codec.NewID()}
-	var err error
-	if h.config, err = newConfig(h.id, options); err != nil {
+	id := codec.NewID()
+	config, err := newConfig(id, options)
+	if err != nil {
 		return nil, err
 	}
-	if h.states, err = newStates(log, h.config); err != nil {
+	h := &Host{log: log, config: config, id: id, life: lifetime.New()}
+	h.states, err = states.NewCache(log, config.logger, config.cacheSize)
+	if err != nil {
 		return nil, err
 	}
-	h.views.agenda.erased = h.states.forget
-	h.life, h.end = context.WithCancelCause(context.Background())
-	h.owner = &link.Owner{
-		Sessions: linkedSessions{h}, ID: h.id, Lease: h.config.lease, Actor: h.config.actor,
-		Forbidden: ErrForbidden, Life: h.life, Spawn: h.spawn,
-	}
-	h.spawn(h.states.writeSnapshots)
+	h.feed = feed.New(log, h.life)
+	h.owner = &link.Owner{Sessions: linkedSessions{h}, ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life}
+	h.views.agenda.erased = h.states.Forget
+	h.spawn(func(life context.Context) { h.states.WriteSnapshots(life, closeTimeout) })
 	if h.config.sweep {
 		h.spawn(h.sweep)
 	}
@@ -102,10 +101,7 @@ func (h *Host) Log() eventlog.Log { return h.log }
 // Close ends the host's watches and stops all that it started. Sessions that are
 // still attached through it are detached by other hosts when its lease lapses.
 func (h *Host) Close() error {
-	h.mu.Lock()
-	h.end(ErrClosed)
-	h.mu.Unlock()
-	h.running.Wait()
+	h.life.End()
 	if err := h.views.close(); err != nil {
 		h.config.logger.Warn("a checkpoint was not written", "error", err)
 	}
@@ -113,30 +109,12 @@ func (h *Host) Close() error {
 }
 
 // spawn runs a task that lasts until the host closes, unless it has closed.
-func (h *Host) spawn(task func(context.Context)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.life.Err() == nil {
-		h.running.Go(func() { task(h.life) })
-	}
-}
+func (h *Host) spawn(task func(context.Context)) { h.life.Spawn(task) }
 
 // bind returns a context that also ends, with [ErrClosed], when the host closes.
 func (h *Host) bind(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	if h.life.Err() != nil {
-		cancel(ErrClosed)
-	}
-	stop := context.AfterFunc(h.life, func() { cancel(ErrClosed) })
-	return ctx, func() { stop(); cancel(nil) }
+	return h.life.Bind(ctx)
 }
 
 // self is the actor of what the host does of its own accord.
 func (h *Host) self() fsm.Actor { return fsm.Actor{Kind: fsm.ActorHost, ID: h.id} }
-
-// linger returns a context that ends a while after its parent.
-func linger(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
-	return ctx, func() { stop(); cancel() }
-}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/parallel"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -59,8 +61,8 @@ func (p *pruner) finishInterrupted(ctx context.Context) error {
 	sessions := slices.Sorted(maps.Keys(tombstones))
 	var mu sync.Mutex
 	unfinished := map[string]bool{}
-	err = inParallel(ctx, rebuildConcurrency, sessions, func(ctx context.Context, session string) error {
-		stale, err := p.host.states.snapshots.HoldsDataBefore(ctx, session, tombstones[session].position)
+	err = parallel.Each(ctx, states.SnapshotConcurrency, sessions, func(ctx context.Context, session string) error {
+		stale, err := p.host.states.Snapshots().HoldsDataBefore(ctx, session, tombstones[session].position)
 		mu.Lock()
 		defer mu.Unlock()
 		unfinished[session] = stale || tombstones[session].unpurged
@@ -92,7 +94,7 @@ func (p *pruner) findTombstones(ctx context.Context) (map[string]tombstone, erro
 			commit.Session = damage.Session
 		case err != nil:
 			return nil, err
-		case isTombstone(commit):
+		case states.IsTombstone(commit):
 			tombstones[strings.Clone(commit.Session)] = tombstone{commit.Position, seen[commit.Session]}
 		}
 		if !seen[commit.Session] {

@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -19,7 +20,7 @@ func (s *Session) State(ctx context.Context) (fsm.State, error) {
 	if err != nil {
 		return fsm.State{}, s.failed("read", err)
 	}
-	return at.state.Clone(), nil
+	return at.State.Clone(), nil
 }
 
 // StateAt returns the session as it was at a version. The error matches
@@ -47,13 +48,14 @@ func (s *Session) stateWhile(ctx context.Context, included func(uint64, time.Tim
 	if err != nil {
 		return fsm.State{}, err
 	}
-	if included(at.state.Version, at.state.Updated) {
-		return at.state.Clone(), nil
+	if included(at.State.Version, at.State.Updated) {
+		return at.State.Clone(), nil
 	}
-	if at = s.host.states.snapshot(ctx, s.id); !included(at.state.Version, at.state.Updated) {
-		at = &head{}
+	at = s.host.states.Snapshot(ctx, s.id)
+	if !included(at.State.Version, at.State.Updated) {
+		at = &states.Folded{}
 	}
-	state := at.state
+	state := at.State
 	for event, err := range s.eventsAfter(ctx, at) {
 		if err != nil {
 			return fsm.State{}, err
@@ -76,9 +78,10 @@ func (s *Session) Events(ctx context.Context, after uint64) iter.Seq2[fsm.Event,
 			yield(fsm.Event{}, s.failed("read", err))
 			return
 		}
-		exists := from.position > 0
+		exists := from.Position > 0
 		for event, err := range s.eventsAfter(ctx, from) {
-			if exists = true; (err != nil || event.Version > after) && !yield(event, s.failed("read", err)) {
+			exists = true
+			if (err != nil || event.Version > after) && !yield(event, s.failed("read", err)) {
 				return
 			}
 		}
@@ -105,36 +108,36 @@ func (s *Session) Audit(ctx context.Context) ([]projections.AuditEntry, error) {
 	return audit.Of(s.id), nil
 }
 
-// current returns the newest head of a session that exists.
-func (s *Session) current(ctx context.Context) (*head, error) {
+// current returns the newest state of a session that exists.
+func (s *Session) current(ctx context.Context) (*states.Folded, error) {
 	if err := s.host.check(s.id); err != nil {
 		return nil, err
 	}
-	at, err := s.host.states.current(ctx, s.id)
+	at, err := s.host.states.Current(ctx, s.id)
 	if err != nil {
 		return nil, err
 	}
-	return at, at.state.CheckExists()
+	return at, at.State.CheckExists()
 }
 
-// notAfter returns the latest head at hand that is not past a version.
-func (s *Session) notAfter(ctx context.Context, version uint64) (*head, error) {
+// notAfter returns the latest state at hand that is not past a version.
+func (s *Session) notAfter(ctx context.Context, version uint64) (*states.Folded, error) {
 	if err := s.host.check(s.id); err != nil || version == 0 {
-		return &head{}, err
+		return &states.Folded{}, err
 	}
-	if at, ok := s.host.states.cached(s.id); ok && at.state.Version <= version {
+	if at, ok := s.host.states.Cached(s.id); ok && at.State.Version <= version {
 		return at, nil
 	}
-	if at := s.host.states.snapshot(ctx, s.id); at.state.Version <= version {
+	if at := s.host.states.Snapshot(ctx, s.id); at.State.Version <= version {
 		return at, nil
 	}
-	return &head{}, nil
+	return &states.Folded{}, nil
 }
 
-func (s *Session) eventsAfter(ctx context.Context, from *head) iter.Seq2[fsm.Event, error] {
+func (s *Session) eventsAfter(ctx context.Context, from *states.Folded) iter.Seq2[fsm.Event, error] {
 	return func(yield func(fsm.Event, error) bool) {
-		version := from.state.Version
-		for commit, err := range s.host.log.Read(ctx, s.id, from.position) {
+		version := from.State.Version
+		for commit, err := range s.host.log.Read(ctx, s.id, from.Position) {
 			var events []fsm.Event
 			if err == nil {
 				events, err = codec.Events(commit, version)
@@ -144,7 +147,8 @@ func (s *Session) eventsAfter(ctx context.Context, from *head) iter.Seq2[fsm.Eve
 				return
 			}
 			for _, event := range events {
-				if version = event.Version; !yield(event, nil) {
+				version = event.Version
+				if !yield(event, nil) {
 					return
 				}
 			}

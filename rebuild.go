@@ -2,20 +2,13 @@ package turnstile
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
-
-// rebuildConcurrency is how many snapshots are deleted or made at a time.
-const rebuildConcurrency = 8
 
 // Rebuild deletes all snapshots and the checkpoints of the host's projections, and
 // makes them again from the log alone. It appends nothing, and leaves the
@@ -39,7 +32,7 @@ func (h *Host) Rebuild(ctx context.Context, options ...ScanOption) (Progress, er
 }
 
 func (h *Host) rebuild(ctx context.Context, count *census) ([]projections.Damage, error) {
-	if err := h.dropSnapshots(ctx); err != nil {
+	if err := h.states.Clear(ctx); err != nil {
 		return nil, err
 	}
 	if err := h.resetViews(ctx); err != nil {
@@ -58,24 +51,12 @@ func (h *Host) rebuild(ctx context.Context, count *census) ([]projections.Damage
 			sessions = append(sessions, session)
 		}
 	}
-	return damaged, h.takeSnapshots(ctx, sessions)
+	return damaged, h.states.TakeSnapshots(ctx, sessions)
 }
 
 // builtinViews returns empty copies of the projections that a host reads.
 func builtinViews() []projections.Projection {
 	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &agenda{erased: func(string) {}}}
-}
-
-func (h *Host) dropSnapshots(ctx context.Context) error {
-	bucket := h.log.Bucket(eventlog.Snapshots)
-	keys, err := bucket.Keys(ctx, "")
-	if err == nil {
-		err = inParallel(ctx, rebuildConcurrency, keys, bucket.Delete)
-	}
-	h.states.mu.Lock()
-	defer h.states.mu.Unlock()
-	h.states.cache.Purge()
-	return err
 }
 
 // resetViews deletes the host's checkpoints, so that its projections start from zero.
@@ -101,43 +82,6 @@ func (h *Host) resetViews(ctx context.Context) error {
 	return err
 }
 
-// takeSnapshots brings the snapshots of some sessions up to date.
-func (h *Host) takeSnapshots(ctx context.Context, sessions []string) error {
-	return inParallel(ctx, rebuildConcurrency, sessions, func(ctx context.Context, session string) error {
-		from := h.states.snapshot(ctx, session)
-		at, err := h.states.catchUp(ctx, session, from, math.MaxUint64)
-		if errors.Is(err, eventlog.ErrCorrupt) {
-			at, err = erasedHead(ctx, h.log, session, err)
-		}
-		if err != nil || at == from || at.minWriter > eventlog.Format {
-			return err
-		}
-		return h.states.writeSnapshot(ctx, at)
-	})
-}
-
-// erasedHead returns the head of a session whose damage is only a purge that was cut
-// short. For any other it returns the damage.
-func erasedHead(ctx context.Context, log eventlog.Log, session string, damage error) (*head, error) {
-	end, err := findEnd(ctx, log, session)
-	if err == nil && end.erased == nil {
-		err = damage
-	}
-	return end.erased, err
-}
-
-func inParallel(ctx context.Context, limit int, names []string, do func(context.Context, string) error) error {
-	if len(names) == 1 {
-		return do(ctx, names[0])
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for _, name := range names {
-		group.Go(func() error { return do(ctx, name) })
-	}
-	return group.Wait()
-}
-
 // census is the projection that counts what a rebuild reads, and finds the
 // sessions that are long or erased.
 type census struct {
@@ -151,7 +95,7 @@ func (*census) Name() string { return "census" }
 func (c *census) Apply(_ context.Context, event fsm.Event) error {
 	if c.uncounted++; event.Last {
 		_, erased := event.Data.(fsm.SessionErased)
-		c.needsSnapshot[strings.Clone(event.Session)] = erased || event.Version >= snapshotEvery
+		c.needsSnapshot[strings.Clone(event.Session)] = erased || event.Version >= states.SnapshotEvery
 		c.tally.commit(c.uncounted, len(c.needsSnapshot))
 		c.uncounted = 0
 	}

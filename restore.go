@@ -13,7 +13,8 @@ import (
 	"sync"
 
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/parallel"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -170,7 +171,7 @@ func (r *restorer) queue(commit eventlog.Commit, size int) error {
 func (r *restorer) flush(ctx context.Context) error {
 	defer clear(r.window)
 	r.windowCommits, r.windowBytes = 0, 0
-	return inParallel(ctx, restoreConcurrency, slices.Collect(maps.Keys(r.window)), func(ctx context.Context, session string) error {
+	return parallel.Each(ctx, restoreConcurrency, slices.Collect(maps.Keys(r.window)), func(ctx context.Context, session string) error {
 		target := r.targets[session]
 		if err := target.load(ctx, r.host.log, session); err != nil {
 			return err
@@ -211,15 +212,15 @@ func (t *restoreTarget) load(ctx context.Context, log eventlog.Log, session stri
 	}
 	for commit, err := range log.Read(ctx, session, 0) {
 		if errors.Is(err, eventlog.ErrCorrupt) {
-			end, err := findEnd(ctx, log, session)
-			t.known, t.damaged, t.erased = true, true, end.erased != nil
+			end, err := states.FindEnd(ctx, log, session)
+			t.known, t.damaged, t.erased = true, true, end.Erased != nil
 			return err
 		}
 		if err != nil {
 			return err
 		}
 		t.unmatched, t.position = append(t.unmatched, strings.Clone(commit.ID)), commit.Position
-		t.erased = isTombstone(commit)
+		t.erased = states.IsTombstone(commit)
 	}
 	t.known = true
 	return nil
@@ -234,7 +235,7 @@ func (r *restorer) append(ctx context.Context, target *restoreTarget, commit eve
 		return err
 	}
 	// An export that is taken during an erasure holds both the text and the tombstone.
-	if target.erased = isTombstone(commit); target.erased && target.position > 0 {
+	if target.erased = states.IsTombstone(commit); target.erased && target.position > 0 {
 		err = r.host.Session(commit.Session).Erase(ctx, r.host.ownAccord())
 	}
 	r.mu.Lock()
@@ -245,7 +246,7 @@ func (r *restorer) append(ctx context.Context, target *restoreTarget, commit eve
 
 func (r *restorer) diverge(target *restoreTarget, commit eventlog.Commit) {
 	how := fmt.Sprintf("from version %d", commit.Version)
-	if isTombstone(commit) {
+	if states.IsTombstone(commit) {
 		how = "erased in the export"
 	}
 	if target.damaged {
@@ -275,20 +276,16 @@ func (r *restorer) incompleteness() error {
 func (r *restorer) finish(ctx context.Context) error {
 	var long []string
 	for session, version := range r.seen {
-		if version >= snapshotEvery && !r.targets[session].diverged && !r.targets[session].damaged {
+		if version >= states.SnapshotEvery && !r.targets[session].diverged && !r.targets[session].damaged {
 			long = append(long, session)
 		}
 	}
-	if err := r.host.takeSnapshots(ctx, long); err != nil || r.tally.Events < checkpointAfter {
+	if err := r.host.states.TakeSnapshots(ctx, long); err != nil || r.tally.Events < checkpointAfter {
 		return err
 	}
 	// Damage elsewhere in the store is no failure of the restore, and every list names it.
 	_, err := refresh(ctx, r.host.log, projections.Config{}, builtinViews()...)
 	return err
-}
-
-func isTombstone(commit eventlog.Commit) bool {
-	return commit.Records[len(commit.Records)-1].Type == fsm.SessionErased{}.EventType()
 }
 
 // withoutKind returns the words that an error adds to the sentinel that it wraps.

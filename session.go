@@ -70,14 +70,14 @@ func (s *Session) awaitConfirmation(ctx context.Context, result *Result, name st
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, ErrUnconfirmed)
 	defer cancel()
-	for step, err := range s.steps(ctx, nil, result.head()) {
+	for step, err := range s.steps(ctx, nil, result.folded()) {
 		if errors.Is(err, ErrUnconfirmed) {
 			return fmt.Errorf("%s %q is %w within %s; it stays wanted", setting.Name, value, err, limit)
 		} else if err != nil {
 			return err
 		}
-		result.State, result.Position = step.state, step.position
-		switch now := step.state.Setting(setting.Name); {
+		result.State, result.Position = step.at.State, step.at.Position
+		switch now := step.at.State.Setting(setting.Name); {
 		case now.Wish.Value == value:
 		case now.Failure != "":
 			return fmt.Errorf("%w: %s %q: %s", ErrChangeFailed, setting.Name, value, now.Failure)
@@ -89,5 +89,3 @@ func (s *Session) awaitConfirmation(ctx context.Context, result *Result, name st
 	}
 	return nil
 }
-
-func (r Result) head() *head { return &head{state: r.State, position: r.Position} }

@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // Verification is what [Host.Verify] read, and what it found.
@@ -111,7 +112,7 @@ func (v *verifier) run(ctx context.Context) (err error) {
 }
 
 func (v *verifier) checkParts(ctx context.Context) error {
-	for _, store := range []checkpoint.Store{v.host.states.snapshots, v.host.checkpoints()} {
+	for _, store := range []checkpoint.Store{v.host.states.Snapshots(), v.host.checkpoints()} {
 		parts, err := store.Abandoned(ctx)
 		if err != nil {
 			return err
@@ -230,7 +231,7 @@ func (v *verifier) checkErasures(ctx context.Context) error {
 			if err != nil && !errors.Is(err, eventlog.ErrCorrupt) {
 				return err
 			}
-			past.unpurged = err != nil || !isTombstone(commit)
+			past.unpurged = err != nil || !states.IsTombstone(commit)
 			if past.unpurged {
 				v.problem(session, commit.Position, remedyErase, "its erasure was interrupted, and its events are still stored")
 			}
@@ -241,7 +242,7 @@ func (v *verifier) checkErasures(ctx context.Context) error {
 }
 
 func (v *verifier) checkSnapshots(ctx context.Context) error {
-	sessions, err := v.host.states.snapshots.Names(ctx)
+	sessions, err := v.host.states.Snapshots().Names(ctx)
 	for _, session := range sessions {
 		if past := v.histories[session]; err == nil && (past == nil || !past.holed && !past.unpurged) {
 			err = v.checkSnapshot(ctx, session)
@@ -253,21 +254,21 @@ func (v *verifier) checkSnapshots(ctx context.Context) error {
 // checkSnapshot compares a snapshot with a replay up to its own position. If they
 // agree there, the snapshot with any tail agrees with the full replay.
 func (v *verifier) checkSnapshot(ctx context.Context, session string) error {
-	snapshot, replay := v.host.states.snapshot(ctx, session), &head{}
-	if snapshot.position == 0 {
+	snapshot, replay := v.host.states.Snapshot(ctx, session), &states.Folded{}
+	if snapshot.Position == 0 {
 		return nil
 	}
 	v.found.Snapshots++
 	for commit, err := range v.host.log.Read(ctx, session, 0) {
-		if err == nil && commit.Position > snapshot.position {
-			if replay.position == 0 && isTombstone(commit) {
+		if err == nil && commit.Position > snapshot.Position {
+			if replay.Position == 0 && states.IsTombstone(commit) {
 				v.problem(session, 0, remedyErase, "its erasure was interrupted, and its snapshot is still stored")
 				return nil
 			}
 			break
 		}
 		if err == nil {
-			replay, _, err = replay.follow(commit)
+			replay, _, err = replay.Follow(commit)
 		}
 		if errors.Is(err, eventlog.ErrCorrupt) {
 			v.problem(session, 0, remedyHistory, "%v", err)
@@ -276,15 +277,15 @@ func (v *verifier) checkSnapshot(ctx context.Context, session string) error {
 			return err
 		}
 	}
-	stored, err := snapshot.state.Snapshot()
-	replayed, failure := replay.state.Snapshot()
+	stored, err := snapshot.State.Snapshot()
+	replayed, failure := replay.State.Snapshot()
 	switch {
 	case err != nil || failure != nil:
 		return errors.Join(err, failure)
-	case replay.position != snapshot.position:
-		v.problem(session, snapshot.position, remedyLoss, "its snapshot has seen version %d, which the log has lost", snapshot.state.Version)
+	case replay.Position != snapshot.Position:
+		v.problem(session, snapshot.Position, remedyLoss, "its snapshot has seen version %d, which the log has lost", snapshot.State.Version)
 	case !bytes.Equal(stored, replayed) && !sameJSON(stored, replayed):
-		v.problem(session, 0, remedyRebuild, "its snapshot differs from a replay of its first %d events", replay.state.Version)
+		v.problem(session, 0, remedyRebuild, "its snapshot differs from a replay of its first %d events", replay.State.Version)
 	}
 	return nil
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/feed"
 	"github.com/turnstile/turnstile/internal/pause"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // A watch reads the log again now and then, less and less often, in case its
@@ -47,10 +49,10 @@ func (s *Session) Watch(ctx context.Context, after uint64) iter.Seq2[fsm.Event, 
 // and ends as [Session.Watch] does, and its states must not be changed either.
 func (s *Session) States(ctx context.Context) iter.Seq2[fsm.State, error] {
 	return func(yield func(fsm.State, error) bool) {
-		var from *head
+		var from *states.Folded
 		err := retry(ctx, func() (err error) {
 			if err = s.host.check(s.id); err == nil {
-				from, err = s.host.states.current(ctx, s.id)
+				from, err = s.host.states.Current(ctx, s.id)
 			}
 			return err
 		})
@@ -58,35 +60,46 @@ func (s *Session) States(ctx context.Context) iter.Seq2[fsm.State, error] {
 			yield(fsm.State{}, s.failed("watch", err))
 			return
 		}
-		if from.state.CheckExists() == nil && !yield(from.state, nil) {
+		if from.State.CheckExists() == nil && !yield(from.State, nil) {
 			return
 		}
 		for step, err := range s.steps(ctx, nil, from) {
 			if err != nil {
 				yield(fsm.State{}, s.failed("watch", err))
-			} else if !step.state.Erased && !yield(step.state, nil) {
+			} else if !step.at.State.Erased && !yield(step.at.State, nil) {
 				return
 			}
 		}
 	}
 }
 
-// step is one commit: its events, and the head that they lead to.
+func (h *Host) watch(ctx context.Context, session string) (*feed.Watcher, error) {
+	if err := h.check(session); err != nil {
+		return nil, err
+	}
+	return h.feed.Watch(ctx, session)
+}
+
+// step is one commit: its events, and the state that they lead to.
 type step struct {
-	*head
+	at     *states.Folded
 	events []fsm.Event
 }
 
-// steps yields each commit after a head, and ends with an error. A caller that
-// has been watching since before it got the head passes its watcher.
-func (s *Session) steps(ctx context.Context, w *watcher, from *head) iter.Seq2[step, error] {
+// steps yields each commit after a state, and ends with an error. A caller that
+// has been watching since before it got the state passes its watcher.
+func (s *Session) steps(ctx context.Context, w *feed.Watcher, from *states.Folded) iter.Seq2[step, error] {
 	return func(yield func(step, error) bool) {
 		ctx, cancel := s.host.bind(ctx)
 		defer cancel()
 		f := follower{session: s, at: from, yield: yield}
 		if w == nil {
-			if f.err = retry(ctx, func() (err error) { w, err = s.host.watch(ctx, s.id); return err }); f.err == nil {
-				defer w.stop()
+			f.err = retry(ctx, func() (err error) {
+				w, err = s.host.watch(ctx, s.id)
+				return err
+			})
+			if f.err == nil {
+				defer w.Stop()
 				f.read(ctx)
 			}
 		}
@@ -104,25 +117,25 @@ func (s *Session) steps(ctx context.Context, w *watcher, from *head) iter.Seq2[s
 // the log whenever they do not.
 type follower struct {
 	session *Session
-	at      *head
+	at      *states.Folded
 	yield   func(step, error) bool
 	stopped bool // by the caller
 	err     error
 }
 
-func (f *follower) run(ctx context.Context, w *watcher) {
+func (f *follower) run(ctx context.Context, w *feed.Watcher) {
 	wait := firstRecheck + rand.N(firstRecheck)
 	recheck := time.NewTimer(wait)
 	defer recheck.Stop()
 	for f.going() {
 		select {
-		case commit := <-w.commits:
-			if commit.Version == f.at.state.Version+1 {
+		case commit := <-w.Commits():
+			if commit.Version == f.at.State.Version+1 {
 				f.take(*commit)
-			} else if commit.Position > f.at.position {
+			} else if commit.Position > f.at.Position {
 				f.read(ctx)
 			}
-		case <-w.missed:
+		case <-w.Missed():
 			f.read(ctx)
 		case <-recheck.C:
 			f.read(ctx)
@@ -135,7 +148,7 @@ func (f *follower) run(ctx context.Context, w *watcher) {
 }
 
 func (f *follower) going() bool {
-	if f.err == nil && f.at.state.Erased {
+	if f.err == nil && f.at.State.Erased {
 		f.err = fsm.ErrErased
 	}
 	return f.err == nil && !f.stopped
@@ -143,11 +156,12 @@ func (f *follower) going() bool {
 
 func (f *follower) read(ctx context.Context) {
 	err := retry(ctx, func() error {
-		for commit, err := range f.session.host.log.Read(ctx, f.session.id, f.at.position) {
+		for commit, err := range f.session.host.log.Read(ctx, f.session.id, f.at.Position) {
 			if err != nil {
 				return err
 			}
-			if f.take(commit); !f.going() {
+			f.take(commit)
+			if !f.going() {
 				break
 			}
 		}
@@ -159,12 +173,13 @@ func (f *follower) read(ctx context.Context) {
 }
 
 func (f *follower) take(commit eventlog.Commit) {
-	next, events, err := f.at.follow(commit)
-	if f.err = err; err != nil {
+	next, events, err := f.at.Follow(commit)
+	f.err = err
+	if err != nil {
 		return
 	}
 	// Whoever watches a session is likely to answer it next.
-	f.session.host.states.keep(next)
+	f.session.host.states.Keep(next)
 	f.at = next
 	f.stopped = !f.yield(step{next, events}, nil)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/lifetime"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -31,14 +32,15 @@ func (l *Link) giveUp() {
 	l.owner.forget(l)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	closing := context.Cause(l.owner.Life)
-	l.lost = cmp.Or(l.lost, closing)
+	cause := context.DeadlineExceeded
+	if l.owner.Life.Ended() {
+		cause, l.lost = lifetime.ErrClosed, cmp.Or(l.lost, lifetime.ErrClosed)
+	}
 	detach := l.end(Call{Command: fsm.Detach{}, Actor: l.owner.Actor})
 	if closed(detach.done) {
 		return
 	}
-	err := fmt.Errorf("the log did not take the last facts (%w), and lacks these of session %.300q: %s",
-		cmp.Or(closing, context.DeadlineExceeded), l.session, l.unrecorded())
+	err := fmt.Errorf("the log did not take the last facts (%w), and lacks these of session %.300q: %s", cause, l.session, l.unrecorded())
 	l.dropped = l.dropped || len(l.queue.facts) > 1
 	call, attachment := detach.call, l.terms().ID
 	call.Command = l.commandOf(detach, l.state)
@@ -46,7 +48,7 @@ func (l *Link) giveUp() {
 		f.finish(fsm.Decision{}, err)
 		l.queue.remove(f)
 	}
-	l.owner.Spawn(func(ctx context.Context) {
+	l.owner.Life.Spawn(func(ctx context.Context) {
 		for failures := 0; eventlog.Transient(l.detachAlone(ctx, call, attachment)); failures++ {
 			if !pause.Backoff(ctx, failures, 20*time.Millisecond, time.Second) {
 				return

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/lifetime"
 )
 
 // Call is a command with its terms.
@@ -44,9 +45,7 @@ type Owner struct {
 	Actor fsm.Actor
 	// Forbidden is the error of the host's authorizer.
 	Forbidden error
-	// Life ends when the host closes, and Spawn runs a task that the host waits for.
-	Life  context.Context
-	Spawn func(func(context.Context))
+	Life      *lifetime.Lifetime
 
 	mu sync.Mutex
 	// links holds the newest link of each session, for its forks and sub-agents to find.
@@ -60,7 +59,7 @@ func (o *Owner) Link(session string, logger *slog.Logger) *Link {
 		ready: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	var life context.Context
-	life, l.stop = context.WithCancel(o.Life)
+	life, l.stop = o.Life.Bind(context.Background())
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.links == nil {
@@ -68,7 +67,7 @@ func (o *Owner) Link(session string, logger *slog.Logger) *Link {
 	}
 	o.links[session] = l
 	// On a host that has closed, the link still runs, to fail what it is given.
-	o.Spawn(func(context.Context) { <-l.stopped })
+	o.Life.Spawn(func(context.Context) { <-l.stopped })
 	go l.run(life)
 	return l
 }

@@ -1,18 +1,23 @@
-package turnstile
+// Package locks has the callers of one process take turns at a session.
+//
+// Waiters are served in the order of their coming, and a context ends a wait. A
+// session that nobody holds takes up no memory.
+package locks
 
 import (
 	"context"
 	"sync"
 )
 
-// sessionLocks is a mutex for each session that is in use.
-type sessionLocks struct {
+// Table is a mutex for each session that is in use. Its zero value is ready.
+type Table struct {
 	mu sync.Mutex
 	// waiting has an entry while a session is locked: those who are next, in order.
 	waiting map[string][]chan struct{}
 }
 
-func (l *sessionLocks) lock(ctx context.Context, session string) (unlock func(), err error) {
+// Lock waits for the caller's turn, unless ctx ends first.
+func (l *Table) Lock(ctx context.Context, session string) (unlock func(), err error) {
 	unlock = func() { l.unlock(session) }
 	l.mu.Lock()
 	queue, locked := l.waiting[session]
@@ -39,7 +44,7 @@ func (l *sessionLocks) lock(ctx context.Context, session string) (unlock func(),
 }
 
 // leave takes a waiter out of the queue, and reports false if it has been given the lock.
-func (l *sessionLocks) leave(session string, turn chan struct{}) bool {
+func (l *Table) leave(session string, turn chan struct{}) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	queue := l.waiting[session]
@@ -52,7 +57,7 @@ func (l *sessionLocks) leave(session string, turn chan struct{}) bool {
 	return false
 }
 
-func (l *sessionLocks) unlock(session string) {
+func (l *Table) unlock(session string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if queue := l.waiting[session]; len(queue) > 0 {
