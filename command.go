@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 	"github.com/turnstile/turnstile/internal/states"
 )
@@ -59,6 +60,15 @@ func (s *Session) do(ctx context.Context, call Call) (Result, error) {
 	return result, nil
 }
 
+// ownSender is all that the sweep and the loading of an export may ask of the host.
+type ownSender struct{ host *Host }
+
+// Send runs a command of the host's own accord.
+func (o ownSender) Send(ctx context.Context, session string, command fsm.Command) error {
+	_, err := o.host.Session(session).Do(ctx, command, o.host.ownAccord())
+	return err
+}
+
 func (h *Host) intercept(ctx context.Context, call Call, chain []Interceptor) (Result, error) {
 	if len(chain) == 0 {
 		return h.run(ctx, call)
@@ -77,7 +87,7 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 	case fsm.Attach:
 		command.Owner, command.Lease = h.id, h.config.lease
 		call.Command = command
-		h.leaseOnce.Do(func() { h.spawn(h.renewLease) })
+		h.leaseOnce.Do(func() { h.spawn(h.holdLease) })
 		return h.commitWithParent(ctx, call, command.Parent)
 	case fsm.Inherit:
 		return h.commitWithParent(ctx, call, command.Parent)
@@ -104,6 +114,25 @@ func (h *Host) commitWithParent(ctx context.Context, call Call, id string) (Resu
 		call.parent = &parent
 	}
 	return h.commit(ctx, call)
+}
+
+func (h *Host) holdLease(life context.Context) {
+	leases.Store{Log: h.log}.Hold(life, h.id, h.config.lease, closeTimeout)
+}
+
+// detach keeps trying in the background if the log is unreachable. Nobody else
+// would detach the session, since this host goes on renewing its lease.
+func (h *Host) detach(ctx context.Context, call Call) (Result, error) {
+	result, err := h.commit(ctx, call)
+	if !call.own && !call.retried && (eventlog.Transient(err) || errors.Is(err, context.Canceled)) {
+		h.spawn(func(ctx context.Context) {
+			_ = retry(ctx, func() error {
+				_, err := h.commit(ctx, call)
+				return err
+			})
+		})
+	}
+	return result, err
 }
 
 func (h *Host) admit(ctx context.Context, call Call) error {
@@ -138,7 +167,8 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 	fresh := !cached && !creating
 	for attempt := range maxAttempts {
 		if fresh {
-			if at, err = h.states.Current(ctx, call.Session); err != nil {
+			at, err = h.states.Current(ctx, call.Session)
+			if err != nil {
 				return Result{}, err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -90,11 +91,11 @@ func (h *Host) eraseDamaged(ctx context.Context, call Call, damage error) (Resul
 // dropCheckpoints deletes every checkpoint that may hold what was erased before a
 // position. The host's own are brought up to date first, which spares a rebuild.
 func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) error {
-	views := []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &agenda{erased: h.states.Forget}}
+	views := readmodels.BuiltIn(h.states)
 	for _, view := range views {
 		if h.checkpoints().Has(ctx, view.Name()) {
 			// If this fails, the checkpoint is dropped with the others.
-			_, _ = refresh(ctx, h.log, projections.Config{}, view)
+			_, _ = readmodels.Refresh(ctx, h.log, projections.Config{}, view)
 		}
 	}
 	if err := h.checkpoints().DropRetired(ctx); err != nil {
@@ -104,18 +105,6 @@ func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) er
 		return err
 	}
 	return h.states.Snapshots().DropUnusedParts(ctx)
-}
-
-// refresh brings the checkpoints of projections up to the head of the log, unless
-// there are damaged sessions, which it returns.
-func refresh(ctx context.Context, log eventlog.Log, config projections.Config, views ...projections.Projection) ([]projections.Damage, error) {
-	config.IsolateDamaged = true
-	runner := projections.Start(log, config, views...)
-	damaged, err := syncPastErasures(ctx, runner)
-	if err == nil {
-		err = runner.Checkpoint(ctx)
-	}
-	return damaged, errors.Join(err, runner.Close())
 }
 
 func (h *Host) checkpoints() checkpoint.Store {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -51,7 +52,7 @@ func (h *Host) Export(ctx context.Context, w io.Writer, options ...ScanOption) (
 	if err != nil {
 		return e.tally.Progress, fmt.Errorf("export: %w", err)
 	}
-	return e.tally.Progress, damageError("export", damaged)
+	return e.tally.Progress, corruption.LeftOut("export", damaged)
 }
 
 // exporter is one call of Export.
@@ -107,7 +108,7 @@ func (e *exporter) write(commit eventlog.Commit) error {
 	}
 	// What could not be restored should show now, not when the backup is needed.
 	if err := e.seen.follow(commit); errors.Is(err, eventlog.ErrCorrupt) {
-		e.setAside(commit.Session, commit.Position, withoutKind(err, eventlog.ErrCorrupt))
+		e.setAside(commit.Session, commit.Position, corruption.Cause(err))
 		return nil
 	} else if err != nil {
 		return err

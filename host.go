@@ -24,10 +24,13 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/feed"
+	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/lifetime"
 	"github.com/turnstile/turnstile/internal/link"
 	"github.com/turnstile/turnstile/internal/locks"
+	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
+	"github.com/turnstile/turnstile/internal/sweep"
 )
 
 // Errors of a [Host].
@@ -60,8 +63,8 @@ type Host struct {
 	states    *states.Cache
 	locks     locks.Table
 	feed      *feed.Feed
-	views     views
 	owner     *link.Owner
+	models    *readmodels.Set
 	leaseOnce sync.Once
 }
 
@@ -84,10 +87,15 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 	}
 	h.feed = feed.New(log, h.life)
 	h.owner = &link.Owner{Sessions: linkedSessions{h}, ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life}
-	h.views.agenda.erased = h.states.Forget
+	watchlist := &sweep.Watchlist{Cache: h.states}
+	h.models = readmodels.New(log, config.logger, watchlist)
 	h.spawn(func(life context.Context) { h.states.WriteSnapshots(life, closeTimeout) })
 	if h.config.sweep {
-		h.spawn(h.sweep)
+		sweeper := &sweep.Sweeper{
+			Self: id, Watchlist: watchlist, Runner: h.models, Sender: ownSender{h},
+			Leases: leases.Store{Log: log}, Logger: config.logger,
+		}
+		sweeper.Start(h.life)
 	}
 	return h, nil
 }
@@ -102,7 +110,7 @@ func (h *Host) Log() eventlog.Log { return h.log }
 // still attached through it are detached by other hosts when its lease lapses.
 func (h *Host) Close() error {
 	h.life.End()
-	if err := h.views.close(); err != nil {
+	if err := h.models.Close(); err != nil {
 		h.config.logger.Warn("a checkpoint was not written", "error", err)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/parallel"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
@@ -109,7 +110,7 @@ func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
 	if err != nil && len(page.Damaged) == 0 {
 		return err
 	}
-	p.skipped = append(p.skipped, damageError("prune", page.Damaged))
+	p.skipped = append(p.skipped, corruption.LeftOut("prune", page.Damaged))
 	for _, session := range page.Items {
 		if session.Phase != fsm.Closed && session.Phase != fsm.Detached || time.Since(session.Updated) < age {
 			continue

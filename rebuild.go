@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -28,17 +30,17 @@ func (h *Host) Rebuild(ctx context.Context, options ...ScanOption) (Progress, er
 	if err != nil {
 		return count.tally.Progress, fmt.Errorf("rebuild: %w", err)
 	}
-	return count.tally.Progress, damageError("rebuild", damaged)
+	return count.tally.Progress, corruption.LeftOut("rebuild", damaged)
 }
 
 func (h *Host) rebuild(ctx context.Context, count *census) ([]projections.Damage, error) {
 	if err := h.states.Clear(ctx); err != nil {
 		return nil, err
 	}
-	if err := h.resetViews(ctx); err != nil {
+	if err := h.models.Reset(ctx); err != nil {
 		return nil, err
 	}
-	damaged, err := refresh(ctx, h.log, projections.Config{FromZero: true}, append(builtinViews(), count)...)
+	damaged, err := readmodels.Refresh(ctx, h.log, projections.Config{FromZero: true}, append(readmodels.BuiltIn(nil), count)...)
 	if err != nil {
 		return nil, err
 	}
@@ -52,34 +54,6 @@ func (h *Host) rebuild(ctx context.Context, count *census) ([]projections.Damage
 		}
 	}
 	return damaged, h.states.TakeSnapshots(ctx, sessions)
-}
-
-// builtinViews returns empty copies of the projections that a host reads.
-func builtinViews() []projections.Projection {
-	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &agenda{erased: func(string) {}}}
-}
-
-// resetViews deletes the host's checkpoints, so that its projections start from zero.
-// They stop first, or they could write again what they loaded.
-func (h *Host) resetViews(ctx context.Context) error {
-	store := h.checkpoints()
-	sweeping, err := h.views.reset(func() error {
-		for _, view := range builtinViews() {
-			if err := store.Delete(ctx, view.Name()); err != nil {
-				return err
-			}
-		}
-		if err := store.DropRetired(ctx); err != nil {
-			return err
-		}
-		return store.DropUnusedParts(ctx)
-	})
-	if sweeping {
-		if _, closed := h.runner(&h.views.agenda); closed != nil {
-			return closed
-		}
-	}
-	return err
 }
 
 // census is the projection that counts what a rebuild reads, and finds the

@@ -13,7 +13,9 @@ import (
 	"sync"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/parallel"
+	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -155,7 +157,7 @@ func (r *restorer) take(line []byte) error {
 func (r *restorer) queue(commit eventlog.Commit, size int) error {
 	if err := r.seen.follow(commit); errors.Is(err, eventlog.ErrCorrupt) {
 		// It is the file that is damaged, so this must not match ErrCorrupt.
-		return fmt.Errorf("%w: %s", ErrBadExport, withoutKind(err, eventlog.ErrCorrupt))
+		return fmt.Errorf("%w: %s", ErrBadExport, corruption.Cause(err))
 	} else if err != nil {
 		return err
 	}
@@ -261,7 +263,7 @@ func (r *restorer) divergence() error {
 	if len(r.diverged) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w of %s, left as found; an empty namespace takes the whole export", ErrDiverged, nameSome(r.diverged))
+	return fmt.Errorf("%w of %s, left as found; an empty namespace takes the whole export", ErrDiverged, corruption.NameSome(r.diverged))
 }
 
 func (r *restorer) incompleteness() error {
@@ -269,7 +271,7 @@ func (r *restorer) incompleteness() error {
 		return nil
 	}
 	return fmt.Errorf("%w: it was taken from a damaged store, and lacks the end of %s; all that it holds is restored, so erase those or accept their earlier state",
-		ErrBadExport, nameDamaged(r.incomplete))
+		ErrBadExport, corruption.Name(r.incomplete))
 }
 
 // finish leaves snapshots and checkpoints, so that the first reader is quick too.
@@ -280,13 +282,10 @@ func (r *restorer) finish(ctx context.Context) error {
 			long = append(long, session)
 		}
 	}
-	if err := r.host.states.TakeSnapshots(ctx, long); err != nil || r.tally.Events < checkpointAfter {
+	if err := r.host.states.TakeSnapshots(ctx, long); err != nil || r.tally.Events < readmodels.CheckpointAfter {
 		return err
 	}
 	// Damage elsewhere in the store is no failure of the restore, and every list names it.
-	_, err := refresh(ctx, r.host.log, projections.Config{}, builtinViews()...)
+	_, err := readmodels.Refresh(ctx, r.host.log, projections.Config{}, readmodels.BuiltIn(nil)...)
 	return err
 }
-
-// withoutKind returns the words that an error adds to the sentinel that it wraps.
-func withoutKind(err, kind error) string { return strings.TrimPrefix(err.Error(), kind.Error()+": ") }

@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/states"
 )
 
@@ -166,7 +167,7 @@ func (v *verifier) checkCommit(ctx context.Context, commit eventlog.Commit) {
 	for i := range commit.Records {
 		event, err := codec.Event(commit.Event(i))
 		if err != nil {
-			v.unreadable(commit.Session, commit.Position, withoutKind(err, eventlog.ErrCorrupt))
+			v.unreadable(commit.Session, commit.Position, corruption.Cause(err))
 			return
 		}
 		for _, fault := range v.history(event.Session).follow(event) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -27,8 +28,8 @@ type viewCheck struct {
 // checkpoint which a runner would resume from.
 func (h *Host) loadViewChecks(ctx context.Context) ([]*viewCheck, error) {
 	var checks []*viewCheck
-	rebuilt := builtinViews()
-	for i, view := range builtinViews() {
+	rebuilt := readmodels.BuiltIn(nil)
+	for i, view := range readmodels.BuiltIn(nil) {
 		cursor, data, err := h.checkpoints().Load(ctx, view.Name())
 		if err != nil {
 			return nil, err

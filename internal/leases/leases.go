@@ -1,5 +1,5 @@
-// Package leases tells when a lease has lapsed, without comparing two clocks: an
-// observer has read the same revision of it for a full term.
+// Package leases renews a lease, and tells when one has lapsed without comparing two
+// clocks: an observer has read the same revision of it for a full term.
 package leases
 
 import "time"

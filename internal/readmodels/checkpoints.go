@@ -1,0 +1,52 @@
+package readmodels
+
+import (
+	"context"
+	"errors"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/states"
+	"github.com/turnstile/turnstile/internal/sweep"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// BuiltIn returns empty copies of the projections that a host reads. If there is a
+// cache, it forgets the erased sessions that they come across.
+func BuiltIn(cache *states.Cache) []projections.Projection {
+	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &sweep.Watchlist{Cache: cache}}
+}
+
+// Refresh brings the checkpoints of projections up to the head of the log, unless
+// there are damaged sessions, which it returns.
+func Refresh(ctx context.Context, log eventlog.Log, config projections.Config, models ...projections.Projection) ([]projections.Damage, error) {
+	config.IsolateDamaged = true
+	runner := projections.Start(log, config, models...)
+	damaged, err := syncPastErasures(ctx, runner)
+	if err == nil {
+		err = runner.Checkpoint(ctx)
+	}
+	return damaged, errors.Join(err, runner.Close())
+}
+
+// syncPastErasures syncs a runner, and returns the sessions that it has set aside.
+func syncPastErasures(ctx context.Context, runner *projections.Runner) ([]projections.Damage, error) {
+	err := runner.Sync(ctx)
+	if err == nil && len(runner.Damaged()) > 0 {
+		// A purge that overtakes a reader looks like damage until its tombstone is read.
+		err = runner.Sync(ctx)
+	}
+	return runner.Damaged(), err
+}
+
+func deleteCheckpoints(ctx context.Context, store checkpoint.Store) error {
+	for _, model := range BuiltIn(nil) {
+		if err := store.Delete(ctx, model.Name()); err != nil {
+			return err
+		}
+	}
+	if err := store.DropRetired(ctx); err != nil {
+		return err
+	}
+	return store.DropUnusedParts(ctx)
+}

@@ -1,0 +1,90 @@
+package readmodels
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// synced returns the host's projection of a type once it has seen every write so
+// far, and the sessions that it has set aside. Each runner feeds a projection of its
+// own, so a rebuild never empties one under a reader.
+func synced[V projections.Projection](ctx context.Context, s *Set, empty V) (V, []projections.Damage, error) {
+	running, err := s.run(empty)
+	if err != nil {
+		return empty, nil, err
+	}
+	damaged, err := syncPastErasures(ctx, running.runner)
+	if slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == "" }) {
+		// No tombstone can clear this, so the next list has to look again.
+		_ = running.runner.Close() // It writes no checkpoint beside damage.
+	}
+	return running.model.(V), damaged, err
+}
+
+// retryStopped lists again if the list's runner was stopped under it, as a rebuild
+// does. On a closed host the next try fails with [lifetime.ErrClosed].
+func retryStopped[T any](list func() (projections.Page[T], error)) (projections.Page[T], error) {
+	for {
+		if page, err := list(); !errors.Is(err, projections.ErrStopped) {
+			return page, err
+		}
+	}
+}
+
+// Sessions lists sessions. If some are damaged, it returns the others beside an error.
+func (s *Set) Sessions(ctx context.Context, query projections.Query) (projections.Page[fsm.Summary], error) {
+	return retryStopped(func() (page projections.Page[fsm.Summary], err error) {
+		sessions, damaged, err := synced(ctx, s, &projections.Sessions{})
+		if err != nil {
+			return page, fmt.Errorf("list sessions: %w", err)
+		}
+		page, err = sessions.List(query)
+		if err != nil {
+			return page, err
+		}
+		page = withoutDamaged(page, query, damaged, func(summary fsm.Summary) string { return summary.ID })
+		return page, corruption.LeftOut("list sessions", page.Damaged)
+	})
+}
+
+// Pending lists pending requests, and treats damaged sessions as [Set.Sessions] does.
+func (s *Set) Pending(ctx context.Context, query projections.Query) (projections.Page[fsm.Request], error) {
+	return retryStopped(func() (page projections.Page[fsm.Request], err error) {
+		var sessions *projections.Sessions
+		inbox, damaged, err := synced(ctx, s, &projections.Inbox{})
+		if err == nil && (query.Phase != "" || len(query.Labels) > 0) {
+			var more []projections.Damage
+			sessions, more, err = synced(ctx, s, &projections.Sessions{})
+			damaged = append(damaged, more...)
+		}
+		if err != nil {
+			return page, fmt.Errorf("list pending requests: %w", err)
+		}
+		page, err = inbox.List(query, sessions)
+		if err != nil {
+			return page, err
+		}
+		page = withoutDamaged(page, query, damaged, func(r fsm.Request) string { return r.Session })
+		return page, corruption.LeftOut("list pending requests", page.Damaged)
+	})
+}
+
+// withoutDamaged moves damaged sessions from a page's items to its Damaged. Their
+// phases and labels are unknown, so only a query for another session rules them out.
+func withoutDamaged[T any](page projections.Page[T], query projections.Query, damaged []projections.Damage, session func(T) string) projections.Page[T] {
+	named := map[string]bool{}
+	for _, damage := range damaged {
+		if !named[damage.Session] && (query.Session == "" || damage.Session == "" || damage.Session == query.Session) {
+			named[damage.Session] = true
+			page.Damaged = append(page.Damaged, damage)
+		}
+	}
+	page.Items = slices.DeleteFunc(page.Items, func(item T) bool { return named[session(item)] })
+	return page
+}

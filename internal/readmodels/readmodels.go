@@ -1,0 +1,115 @@
+// Package readmodels runs a host's own projections, lists from them, and tends their
+// checkpoints.
+//
+// A projection starts when it is first needed, and has a runner of its own, so that
+// nobody loads what they do not read. A list has seen every write that finished before
+// it began, and names the damaged sessions that it leaves out. A [Set] is safe for
+// concurrent use.
+package readmodels
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/lifetime"
+	"github.com/turnstile/turnstile/internal/sweep"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// CheckpointAfter is how many events a host replays rather than write a checkpoint.
+const CheckpointAfter = 2000
+
+// Set is the projections of one host.
+type Set struct {
+	log       eventlog.Log
+	logger    *slog.Logger
+	watchlist *sweep.Watchlist
+
+	mu sync.Mutex
+	// running holds the models by name.
+	running map[string]runningModel
+	closed  bool
+}
+
+// runningModel is a projection and the runner that feeds it.
+type runningModel struct {
+	model  projections.Projection
+	runner *projections.Runner
+}
+
+// New returns a set in which nothing runs yet.
+func New(log eventlog.Log, logger *slog.Logger, watchlist *sweep.Watchlist) *Set {
+	return &Set{log: log, logger: logger, watchlist: watchlist, running: map[string]runningModel{}}
+}
+
+// RunWatchlist implements [sweep.Runner].
+func (s *Set) RunWatchlist() error {
+	_, err := s.run(s.watchlist)
+	return err
+}
+
+// run returns the running model of a name, and starts the given one if there is none.
+func (s *Set) run(model projections.Projection) (runningModel, error) {
+	name := model.Name()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return runningModel{}, lifetime.ErrClosed
+	}
+	if running, ok := s.running[name]; ok && running.runner.Err() == nil {
+		return running, nil
+	}
+	log := s.log
+	config := projections.Config{CheckpointAfter: CheckpointAfter, Logger: s.logger}
+	if model == s.watchlist {
+		log = sweep.Paced(log)
+		// One damaged session must not keep the requests of all others from expiring.
+		config.SkipDamaged = true
+	} else {
+		config.IsolateDamaged = true
+	}
+	s.running[name] = runningModel{model, projections.Start(log, config, model)}
+	return s.running[name], nil
+}
+
+// Reset deletes the models' checkpoints, so that they start from zero.
+func (s *Set) Reset(ctx context.Context) error {
+	sweeping, err := s.stopAndDelete(ctx)
+	if sweeping {
+		if closed := s.RunWatchlist(); closed != nil {
+			return closed
+		}
+	}
+	return err
+}
+
+// stopAndDelete keeps the models stopped until their checkpoints are gone, or they
+// could write again what they loaded. It reports whether the watchlist was running.
+func (s *Set) stopAndDelete(ctx context.Context) (sweeping bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, running := range s.running {
+		_ = running.runner.Close() // It fails only to write a checkpoint that is about to go.
+	}
+	_, sweeping = s.running[s.watchlist.Name()]
+	clear(s.running)
+	return sweeping, deleteCheckpoints(ctx, checkpoint.ForProjections(s.log))
+}
+
+// Close stops the models for good, and fails only if a checkpoint was not written.
+func (s *Set) Close() error {
+	s.mu.Lock()
+	all := s.running
+	s.running = nil
+	s.closed = true
+	s.mu.Unlock()
+	var failures []error
+	for _, running := range all {
+		failures = append(failures, running.runner.Close())
+	}
+	return errors.Join(failures...)
+}

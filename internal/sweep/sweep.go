@@ -1,0 +1,103 @@
+// Package sweep expires overdue requests, and detaches the sessions of dead hosts.
+//
+// Its [Watchlist] may be behind, and many hosts may sweep at once: it only sends
+// commands, which are decided on a session's real state, so each thing is recorded
+// once. A session that cannot be swept holds up no other.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/leases"
+	"github.com/turnstile/turnstile/internal/lifetime"
+	"github.com/turnstile/turnstile/internal/pause"
+)
+
+const (
+	interval    = 100 * time.Millisecond
+	concurrency = 32
+	// rest is how long a session is left alone after it could not be swept.
+	rest = 30 * time.Second
+)
+
+// Sender runs a command of the host's own accord.
+type Sender interface {
+	Send(ctx context.Context, session string, command fsm.Command) error
+}
+
+// Runner feeds the watchlist.
+type Runner interface {
+	// RunWatchlist starts to, unless it is doing so. It fails only for good.
+	RunWatchlist() error
+}
+
+// Sweeper is one host's sweep. Set all its fields, and call [Sweeper.Start].
+type Sweeper struct {
+	// Self is the host's id as an owner of links. Its own lease is not watched.
+	Self      string
+	Watchlist *Watchlist
+	Runner    Runner
+	Sender    Sender
+	Leases    leases.Store
+	Logger    *slog.Logger
+
+	// resting holds the sessions that failed for a lasting reason.
+	resting sync.Map
+}
+
+// Start sweeps in the background until a life ends.
+func (s *Sweeper) Start(life *lifetime.Lifetime) {
+	life.Spawn(s.keepWatchlist)
+	life.Spawn(s.watchDeadlines)
+	life.Spawn(s.watchLeases)
+}
+
+// keepWatchlist starts the watchlist's runner, and starts it again if it has stopped.
+func (s *Sweeper) keepWatchlist(ctx context.Context) {
+	for next := time.Duration(0); pause.For(ctx, next); next = rest {
+		if err := s.Runner.RunWatchlist(); err != nil {
+			return
+		}
+	}
+}
+
+func (s *Sweeper) watchDeadlines(ctx context.Context) {
+	for pause.For(ctx, interval) {
+		commands := map[string]fsm.Command{}
+		for _, session := range s.Watchlist.overdue(time.Now()) {
+			commands[session] = fsm.Expire{}
+		}
+		s.send(ctx, commands)
+	}
+}
+
+// send runs a command in each of some sessions, and reports whether all worked.
+func (s *Sweeper) send(ctx context.Context, commands map[string]fsm.Command) bool {
+	var group errgroup.Group
+	group.SetLimit(concurrency)
+	all := true
+	for session, command := range commands {
+		if _, resting := s.resting.Load(session); resting {
+			all = false
+			continue
+		}
+		group.Go(func() error {
+			err := s.Sender.Send(ctx, session, command)
+			if err != nil && ctx.Err() == nil && !eventlog.Transient(err) && !errors.Is(err, fsm.ErrErased) {
+				s.Logger.Error("a session cannot be swept", "error", err)
+				s.resting.Store(session, true)
+				time.AfterFunc(rest, func() { s.resting.Delete(session) })
+			}
+			return err
+		})
+	}
+	return group.Wait() == nil && all
+}

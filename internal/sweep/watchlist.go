@@ -1,0 +1,141 @@
+package sweep
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/states"
+)
+
+// Watchlist is the projection of what a sweep may have to end: the pending requests
+// that have a deadline, and the live links.
+type Watchlist struct {
+	// Cache, if there is one, is made to forget each session that is erased.
+	Cache *states.Cache
+
+	mu   sync.Mutex
+	open watched
+	// earliest is at or before every deadline.
+	earliest time.Time
+}
+
+// watched is what a checkpoint holds.
+type watched struct {
+	// Deadlines holds the deadline of each request, by session and permission.
+	Deadlines map[string]map[string]time.Time `json:"deadlines"`
+	Links     map[string]fsm.Link             `json:"links"`
+}
+
+// Name is that of the checkpoints that stores already hold.
+func (*Watchlist) Name() string { return checkpoint.BuiltIn + "agenda.2" }
+
+// Apply implements [projections.Projection].
+func (w *Watchlist) Apply(_ context.Context, event fsm.Event) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch data := event.Data.(type) {
+	case fsm.PermissionRequested:
+		w.addDeadline(event.Session, data.ID, data.Deadline)
+	case fsm.PermissionResolved:
+		delete(w.open.Deadlines[event.Session], data.Permission)
+		if len(w.open.Deadlines[event.Session]) == 0 {
+			delete(w.open.Deadlines, event.Session)
+		}
+	case fsm.AgentAttached:
+		w.open.Links[strings.Clone(event.Session)] = data.Link
+	case fsm.AgentDetached, fsm.SessionClosed:
+		delete(w.open.Links, event.Session)
+	case fsm.SessionErased:
+		delete(w.open.Links, event.Session)
+		delete(w.open.Deadlines, event.Session)
+		if w.Cache != nil {
+			w.Cache.Forget(event.Session)
+		}
+	}
+	return nil
+}
+
+func (w *Watchlist) addDeadline(session, permission string, deadline time.Time) {
+	if deadline.IsZero() {
+		return
+	}
+	if w.open.Deadlines[session] == nil {
+		w.open.Deadlines[strings.Clone(session)] = map[string]time.Time{}
+	}
+	w.open.Deadlines[session][strings.Clone(permission)] = deadline
+	if deadline.Before(w.earliest) {
+		w.earliest = deadline
+	}
+}
+
+// Checkpoint implements [projections.Checkpointer].
+func (w *Watchlist) Checkpoint() ([]byte, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return json.Marshal(w.open)
+}
+
+// Restore implements [projections.Checkpointer].
+func (w *Watchlist) Restore(data []byte) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.open = watched{Deadlines: map[string]map[string]time.Time{}, Links: map[string]fsm.Link{}}
+	w.earliest = time.Time{}
+	if data == nil {
+		return nil
+	}
+	return json.Unmarshal(data, &w.open)
+}
+
+// overdue returns the sessions that have a request past its deadline.
+func (w *Watchlist) overdue(now time.Time) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if now.Before(w.earliest) {
+		return nil
+	}
+	var sessions []string
+	w.earliest = now.Add(time.Hour)
+	for session, deadlines := range w.open.Deadlines {
+		due := false
+		for _, deadline := range deadlines {
+			due = due || !now.Before(deadline)
+			if deadline.Before(w.earliest) {
+				w.earliest = deadline
+			}
+		}
+		if due {
+			sessions = append(sessions, session)
+		}
+	}
+	return sessions
+}
+
+// owners returns the lease term of each host that holds a live link.
+func (w *Watchlist) owners() map[string]time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	terms := map[string]time.Duration{}
+	for _, link := range w.open.Links {
+		terms[link.Owner] = link.Lease
+	}
+	return terms
+}
+
+// ownedBy returns the epoch of each session that a host holds.
+func (w *Watchlist) ownedBy(owner string) map[string]uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	epochs := map[string]uint64{}
+	for session, link := range w.open.Links {
+		if link.Owner == owner {
+			epochs[session] = link.Epoch
+		}
+	}
+	return epochs
+}
