@@ -3,14 +3,12 @@ package turnstile
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/checkpoint"
-	"github.com/turnstile/turnstile/internal/readmodels"
+	"github.com/turnstile/turnstile/internal/erase"
 	"github.com/turnstile/turnstile/internal/states"
-	"github.com/turnstile/turnstile/projections"
 )
 
 // Erase deletes all that is stored of the session, and leaves a tombstone that
@@ -23,19 +21,28 @@ func (s *Session) Erase(ctx context.Context, options ...CallOption) error {
 	return s.send(ctx, fsm.Erase{}, options)
 }
 
-// unfinishedError is a failure that follows a tombstone.
-type unfinishedError struct{ cause error }
-
-func (e unfinishedError) Error() string {
-	return fmt.Sprintf("the erasure is recorded, but some of the data is still stored: %v; erase or prune again to finish", e.cause)
+// Prune erases the sessions that were closed or detached, and have not changed,
+// for longer than an age. It also finishes every erasure that was interrupted,
+// whatever its age, and reads the whole log to find those. It returns the ids of
+// both kinds, also beside an error.
+//
+// A session that is damaged, or that needs a later release, is left alone and named
+// in the error. The others are still pruned.
+func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOption) ([]string, error) {
+	return h.eraser().Prune(ctx, age, h.models, pruneSender{h, options})
 }
 
-// Is hides the kinds of the cause that say that nothing was written.
-func (e unfinishedError) Is(target error) bool {
-	if target == eventlog.ErrUnavailable || target == eventlog.ErrConflict {
-		return false
-	}
-	return target == eventlog.ErrUnknownOutcome || errors.Is(e.cause, target)
+// pruneSender sends the erasures of one prune, with its caller's options.
+type pruneSender struct {
+	host    *Host
+	options []CallOption
+}
+
+// Erase implements [erase.Sender].
+func (p pruneSender) Erase(ctx context.Context, session string, version *uint64) (eventlog.Position, error) {
+	pruning := func(c *Call) { c.pruning, c.version = true, version }
+	result, err := p.host.Session(session).Do(ctx, fsm.Erase{}, append([]CallOption{pruning}, p.options...)...)
+	return result.Position, err
 }
 
 func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
@@ -46,19 +53,14 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	err = h.log.Purge(ctx, call.Session, result.Position)
-	if err == nil {
-		// A snapshot never replaces a later one, so no slow host can bring back the text.
-		err = h.states.WriteSnapshot(ctx, result.folded())
-	}
+	err = h.eraser().Purge(ctx, call.Session, result.folded())
 	if err == nil && !call.pruning {
-		err = h.dropCheckpoints(ctx, result.Position)
+		err = h.eraser().DropCheckpoints(ctx, result.Position)
 	}
-	if err != nil {
-		return result, unfinishedError{err}
-	}
-	return result, nil
+	return result, err
 }
+
+func (h *Host) eraser() erase.Eraser { return erase.Eraser{Reader: h.reader(), States: h.states} }
 
 // eraseDamaged needs only the session's last position, and a version past all others.
 func (h *Host) eraseDamaged(ctx context.Context, call Call, damage error) (Result, error) {
@@ -86,27 +88,4 @@ func (h *Host) eraseDamaged(ctx context.Context, call Call, damage error) (Resul
 	}
 	h.states.Forget(call.Session)
 	return h.append(ctx, at, call.Actor, decision)
-}
-
-// dropCheckpoints deletes every checkpoint that may hold what was erased before a
-// position. The host's own are brought up to date first, which spares a rebuild.
-func (h *Host) dropCheckpoints(ctx context.Context, erased eventlog.Position) error {
-	views := readmodels.BuiltIn(h.states)
-	for _, view := range views {
-		if h.checkpoints().Has(ctx, view.Name()) {
-			// If this fails, the checkpoint is dropped with the others.
-			_, _ = readmodels.Refresh(ctx, h.log, projections.Config{}, view)
-		}
-	}
-	if err := h.checkpoints().DropRetired(ctx); err != nil {
-		return err
-	}
-	if err := h.checkpoints().Drop(ctx, erased); err != nil {
-		return err
-	}
-	return h.states.Snapshots().DropUnusedParts(ctx)
-}
-
-func (h *Host) checkpoints() checkpoint.Store {
-	return checkpoint.ForProjections(h.log)
 }

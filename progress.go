@@ -1,11 +1,7 @@
 package turnstile
 
 import (
-	"context"
-	"errors"
-	"iter"
-
-	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/pass"
 )
 
 // Progress is how much of a log [Host.Export], [Host.Restore], [Host.Verify] or
@@ -25,51 +21,18 @@ type ScanOption func(*scan)
 // work, so it should return at once.
 func OnProgress(report func(Progress)) ScanOption { return func(s *scan) { s.report = report } }
 
-// scan is the tally of one pass.
-type scan struct {
-	Progress
-	report func(Progress)
-}
+// scan is the options of one pass.
+type scan struct{ report func(Progress) }
 
-func newScan(options []ScanOption) *scan {
-	s := &scan{}
+func newTally(options []ScanOption) *pass.Tally {
+	var s scan
 	for _, option := range options {
-		option(s)
+		option(&s)
 	}
-	return s
+	if s.report == nil {
+		return &pass.Tally{}
+	}
+	return &pass.Tally{Report: func(count pass.Count) { s.report(Progress(count)) }}
 }
 
-func (s *scan) commit(events, sessions int) {
-	s.Commits, s.Events, s.Sessions = s.Commits+1, s.Events+events, sessions
-	if s.report != nil {
-		s.report(s.Progress)
-	}
-}
-
-// commits yields the log's commits past a position, through the newest one when
-// it began. If its caller goes on after an [*eventlog.CorruptError], so does it.
-func (h *Host) commits(ctx context.Context, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {
-	return func(yield func(eventlog.Commit, error) bool) {
-		ctx, cancel := h.bind(ctx)
-		defer cancel()
-		head, err := h.log.Head(ctx)
-		for err == nil && after < head {
-			for commit, failure := range h.log.Follow(ctx, after, nil) {
-				if damage, ok := errors.AsType[*eventlog.CorruptError](failure); ok && damage.Position > after {
-					commit.Position = damage.Position
-				} else if err = failure; err != nil {
-					break
-				}
-				if after = commit.Position; !yield(commit, failure) || after >= head {
-					return
-				}
-			}
-		}
-		if err != nil && errors.Is(context.Cause(ctx), ErrClosed) {
-			err = ErrClosed
-		}
-		if err != nil {
-			yield(eventlog.Commit{}, err)
-		}
-	}
-}
+func (h *Host) reader() pass.Reader { return pass.Reader{Log: h.log, Life: h.life} }

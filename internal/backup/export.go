@@ -1,4 +1,10 @@
-package turnstile
+// Package backup writes a log's commits as an export, and loads one into a log.
+//
+// An export is JSON objects: a first frame, the commits as they are stored, and a last
+// frame that counts them, so that one that is cut short cannot pass for a whole one.
+// Loading only ever adds to a session the rest of the same history. It can be repeated,
+// and what it has appended before an error is kept.
+package backup
 
 import (
 	"cmp"
@@ -7,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +20,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -36,48 +42,37 @@ type exportEnd struct {
 	Damaged []projections.Damage `json:"damaged,omitempty"`
 }
 
-// Export writes a backup of the log, which [Host.Restore] reads. It holds every
-// write that finished before the call, and other hosts may go on writing.
-//
-// The backup is lines of JSON, each in one call of Write: {"turnstileExport":1},
-// the commits as they are stored and in the log's order, and a last line that
-// counts them. After an error that line is missing. A commit of a later format
-// is refused with [ErrTooOld], since part of it could be lost.
-//
-// A damaged session is written up to its damage, and all others whole. The error then
-// matches [eventlog.ErrCorrupt], and it and another last line name those sessions.
-func (h *Host) Export(ctx context.Context, w io.Writer, options ...ScanOption) (Progress, error) {
-	e := exporter{out: w, tally: newScan(options), seen: versions{}, damaged: map[string]projections.Damage{}}
-	damaged, err := e.run(func(after eventlog.Position) iter.Seq2[eventlog.Commit, error] { return h.commits(ctx, after) })
-	if err != nil {
-		return e.tally.Progress, fmt.Errorf("export: %w", err)
-	}
-	return e.tally.Progress, corruption.LeftOut("export", damaged)
+// Export writes the commits of a pass. It returns the sessions that it could write only
+// up to their damage.
+func Export(ctx context.Context, log pass.Reader, out io.Writer, tally *pass.Tally) ([]projections.Damage, error) {
+	e := exporter{log: log, out: out, tally: tally, seen: versions{}, damaged: map[string]projections.Damage{}}
+	return e.run(ctx)
 }
 
 // exporter is one call of Export.
 type exporter struct {
+	log      pass.Reader
 	out      io.Writer
-	tally    *scan
+	tally    *pass.Tally
 	seen     versions
 	damaged  map[string]projections.Damage
 	position eventlog.Position
 }
 
-func (e *exporter) run(commits func(after eventlog.Position) iter.Seq2[eventlog.Commit, error]) ([]projections.Damage, error) {
+func (e *exporter) run(ctx context.Context) ([]projections.Damage, error) {
 	frames := json.NewEncoder(e.out)
 	if err := frames.Encode(exportFrame{Format: exportFormat}); err != nil {
 		return nil, err
 	}
-	err := e.copy(commits(0))
+	err := e.copy(ctx)
 	if err == nil && len(e.damaged) > 0 {
 		// A purge that overtakes a reader looks like damage until its tombstone is read.
-		err = e.copy(commits(e.position))
+		err = e.copy(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	end := &exportEnd{Commits: e.tally.Commits}
+	end := &exportEnd{Commits: e.tally.Count.Commits}
 	if len(e.damaged) == 0 {
 		return nil, frames.Encode(exportFrame{End: end})
 	}
@@ -85,8 +80,9 @@ func (e *exporter) run(commits func(after eventlog.Position) iter.Seq2[eventlog.
 	return end.Damaged, frames.Encode(exportFrame{Incomplete: end})
 }
 
-func (e *exporter) copy(commits iter.Seq2[eventlog.Commit, error]) error {
-	for commit, err := range commits {
+// copy goes on from where the last copy ended.
+func (e *exporter) copy(ctx context.Context) error {
+	for commit, err := range e.log.Commits(ctx, e.position) {
 		e.position = max(e.position, commit.Position)
 		if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok {
 			e.setAside(damage.Session, damage.Position, fmt.Sprint(damage.Cause))
@@ -106,8 +102,9 @@ func (e *exporter) write(commit eventlog.Commit) error {
 	if _, damaged := e.damaged[commit.Session]; damaged && !states.IsTombstone(commit) {
 		return nil
 	}
-	// What could not be restored should show now, not when the backup is needed.
-	if err := e.seen.follow(commit); errors.Is(err, eventlog.ErrCorrupt) {
+	// What could not be loaded should show now, not when the backup is needed.
+	err := e.seen.follow(commit)
+	if errors.Is(err, eventlog.ErrCorrupt) {
 		e.setAside(commit.Session, commit.Position, corruption.Cause(err))
 		return nil
 	} else if err != nil {
@@ -121,7 +118,7 @@ func (e *exporter) write(commit eventlog.Commit) error {
 	if _, err := e.out.Write(append(line, '\n')); err != nil {
 		return err
 	}
-	e.tally.commit(len(commit.Records), len(e.seen))
+	e.tally.Commit(len(commit.Records), len(e.seen))
 	return nil
 }
 
@@ -140,7 +137,7 @@ type versions map[string]uint64
 func (v versions) follow(commit eventlog.Commit) error {
 	if commit.Format > eventlog.Format {
 		return fmt.Errorf("%w: version %d of session %q is in format %d, and this release knows %d; upgrade it",
-			ErrTooOld, commit.Version, commit.Session, commit.Format, eventlog.Format)
+			states.ErrTooOld, commit.Version, commit.Session, commit.Format, eventlog.Format)
 	}
 	events, err := codec.Events(commit, v[commit.Session])
 	if err != nil {

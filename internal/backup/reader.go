@@ -1,4 +1,4 @@
-package turnstile
+package backup
 
 import (
 	"bufio"

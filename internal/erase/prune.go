@@ -1,4 +1,4 @@
-package turnstile
+package erase
 
 import (
 	"context"
@@ -12,32 +12,42 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/parallel"
+	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
 
-// Prune erases the sessions that were closed or detached, and have not changed,
-// for longer than an age. It also finishes every erasure that was interrupted,
-// whatever its age, and reads the whole log to find those. It returns the ids of
-// both kinds, also beside an error.
-//
-// A session that is damaged, or that needs a later release, is left alone and named
-// in the error. The others are still pruned.
-func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOption) ([]string, error) {
+// Lister lists sessions, and those that are damaged beside an error.
+type Lister interface {
+	Sessions(context.Context, projections.Query) (projections.Page[fsm.Summary], error)
+}
+
+// Sender sends the erasures of a prune.
+type Sender interface {
+	// Erase erases a session, at a version if one is given, and returns the position of
+	// its tombstone. It spares a damaged session, and leaves the checkpoints.
+	Erase(ctx context.Context, session string, version *uint64) (eventlog.Position, error)
+}
+
+// Prune finishes the erasures that were interrupted, and erases the sessions that ended
+// more than an age ago. It returns the ids of both kinds, also beside an error.
+func (e Eraser) Prune(ctx context.Context, age time.Duration, lister Lister, sender Sender) ([]string, error) {
 	if age < 0 {
 		return nil, fmt.Errorf("%w: the age %s is negative", eventlog.ErrInvalid, age)
 	}
-	p := pruner{host: h, options: options}
+	p := pruner{reader: e.Reader, snapshots: e.States.Snapshots(), lister: lister, sender: sender}
 	err := p.finishInterrupted(ctx)
 	if err == nil {
 		err = p.eraseEnded(ctx, age)
 	}
 	// An earlier prune may have stopped just here, so this is done with nothing erased too.
 	if p.newest > 0 && (err == nil || len(p.erased) > 0) {
-		if failure := h.dropCheckpoints(ctx, p.newest); failure != nil && err == nil {
-			err = unfinishedError{failure}
+		failure := e.DropCheckpoints(ctx, p.newest)
+		if failure != nil && err == nil {
+			err = failure
 		}
 	}
 	return p.erased, errors.Join(append(p.skipped, err)...)
@@ -45,9 +55,12 @@ func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOpti
 
 // pruner is one call of Prune.
 type pruner struct {
-	host    *Host
-	options []CallOption
-	erased  []string
+	reader    pass.Reader
+	snapshots checkpoint.Store
+	lister    Lister
+	sender    Sender
+
+	erased []string
 	// skipped holds the failures that concern only single sessions.
 	skipped []error
 	// newest is the position of the log's last tombstone.
@@ -61,18 +74,18 @@ func (p *pruner) finishInterrupted(ctx context.Context) error {
 	}
 	sessions := slices.Sorted(maps.Keys(tombstones))
 	var mu sync.Mutex
-	unfinished := map[string]bool{}
+	interrupted := map[string]bool{}
 	err = parallel.Each(ctx, states.SnapshotConcurrency, sessions, func(ctx context.Context, session string) error {
-		stale, err := p.host.states.Snapshots().HoldsDataBefore(ctx, session, tombstones[session].position)
+		stale, err := p.snapshots.HoldsDataBefore(ctx, session, tombstones[session].position)
 		mu.Lock()
 		defer mu.Unlock()
-		unfinished[session] = stale || tombstones[session].unpurged
+		interrupted[session] = stale || tombstones[session].unpurged
 		return err
 	})
 	for _, session := range sessions {
 		p.newest = max(p.newest, tombstones[session].position)
-		if err == nil && unfinished[session] {
-			err = p.erase(ctx, session)
+		if err == nil && interrupted[session] {
+			err = p.erase(ctx, session, nil)
 		}
 	}
 	return err
@@ -88,7 +101,7 @@ type tombstone struct {
 // findTombstones asks the log itself, since no projection keeps an erased session.
 func (p *pruner) findTombstones(ctx context.Context) (map[string]tombstone, error) {
 	tombstones, seen := map[string]tombstone{}, map[string]bool{}
-	for commit, err := range p.host.commits(ctx, 0) {
+	for commit, err := range p.reader.Commits(ctx, 0) {
 		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
 		switch {
 		case damaged:
@@ -106,7 +119,7 @@ func (p *pruner) findTombstones(ctx context.Context) (map[string]tombstone, erro
 }
 
 func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
-	page, err := p.host.Sessions(ctx, projections.Query{})
+	page, err := p.lister.Sessions(ctx, projections.Query{})
 	if err != nil && len(page.Damaged) == 0 {
 		return err
 	}
@@ -116,7 +129,7 @@ func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
 			continue
 		}
 		// The version spares a session that has been loaded again since the list.
-		if err := p.erase(ctx, session.ID, IfVersion(session.Version)); err != nil {
+		if err := p.erase(ctx, session.ID, &session.Version); err != nil {
 			return err
 		}
 	}
@@ -124,15 +137,14 @@ func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
 }
 
 // erase returns only an error that would stop the erasure of other sessions too.
-func (p *pruner) erase(ctx context.Context, session string, conditions ...CallOption) error {
-	pruning := []CallOption{func(c *Call) { c.pruning = true }}
-	result, err := p.host.Session(session).Do(ctx, fsm.Erase{}, slices.Concat(conditions, pruning, p.options)...)
+func (p *pruner) erase(ctx context.Context, session string, version *uint64) error {
+	position, err := p.sender.Erase(ctx, session, version)
 	switch {
 	case err == nil:
 		p.erased = append(p.erased, session)
-		p.newest = max(p.newest, result.Position)
+		p.newest = max(p.newest, position)
 	case errors.Is(err, fsm.ErrVersion):
-	case errors.Is(err, eventlog.ErrCorrupt), errors.Is(err, ErrTooOld):
+	case errors.Is(err, eventlog.ErrCorrupt), errors.Is(err, states.ErrTooOld):
 		p.skipped = append(p.skipped, err)
 	default:
 		return err

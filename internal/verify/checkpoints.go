@@ -1,7 +1,8 @@
-package turnstile
+package verify
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,8 +15,8 @@ import (
 	"github.com/turnstile/turnstile/projections"
 )
 
-// viewCheck feeds a projection twice: from its checkpoint on, and from zero.
-type viewCheck struct {
+// modelCheck feeds a projection twice: from its checkpoint on, and from zero.
+type modelCheck struct {
 	resumed, rebuilt projections.Checkpointer
 	// The checkpoint has seen all through position, and then this many events of
 	// the next commit.
@@ -24,21 +25,25 @@ type viewCheck struct {
 	err      error
 }
 
-// loadViewChecks returns a check for each of the host's projections that has a
+// loadModelChecks returns a check for each of the host's projections that has a
 // checkpoint which a runner would resume from.
-func (h *Host) loadViewChecks(ctx context.Context) ([]*viewCheck, error) {
-	var checks []*viewCheck
+func (v *verifier) loadModelChecks(ctx context.Context) ([]*modelCheck, error) {
+	var checks []*modelCheck
 	rebuilt := readmodels.BuiltIn(nil)
-	for i, view := range readmodels.BuiltIn(nil) {
-		cursor, data, err := h.checkpoints().Load(ctx, view.Name())
+	for i, model := range readmodels.BuiltIn(nil) {
+		cursor, data, err := v.checkpoints.Load(ctx, model.Name())
 		if err != nil {
 			return nil, err
 		}
-		c := &viewCheck{resumed: view.(projections.Checkpointer), rebuilt: rebuilt[i].(projections.Checkpointer), position: cursor.Position()}
-		if data == nil || c.resumed.Restore(data) != nil {
+		c := &modelCheck{resumed: model.(projections.Checkpointer), rebuilt: rebuilt[i].(projections.Checkpointer), position: cursor.Position()}
+		if data == nil {
 			continue
 		}
-		if c.partial, err = h.eventsInto(ctx, cursor); err != nil {
+		if err := c.resumed.Restore(data); err != nil {
+			continue
+		}
+		c.partial, err = v.eventsInto(ctx, cursor)
+		if err != nil {
 			return nil, err
 		}
 		c.err = c.rebuilt.Restore(nil)
@@ -48,24 +53,37 @@ func (h *Host) loadViewChecks(ctx context.Context) ([]*viewCheck, error) {
 }
 
 // eventsInto returns how many events of a commit lie before a cursor inside it.
-func (h *Host) eventsInto(ctx context.Context, cursor eventlog.Cursor) (int, error) {
-	start, events := eventlog.CursorAt(h.log, cursor.Position()), 0
+func (v *verifier) eventsInto(ctx context.Context, cursor eventlog.Cursor) (int, error) {
+	start := eventlog.CursorAt(v.log, cursor.Position())
 	if start == cursor {
 		return 0, nil
 	}
-	for entry, err := range h.Events(ctx, start) {
-		if err != nil && !errors.Is(err, eventlog.ErrCorrupt) {
-			return 0, err
-		}
-		if err != nil || cursor.Before(entry.Cursor) {
-			break
+	head, err := v.log.Head(ctx)
+	if err != nil || start.Position() >= head {
+		return 0, unlessCorrupt(ctx, err)
+	}
+	events := 0
+	for event, err := range eventlog.Follow(ctx, v.log, start) {
+		if err != nil || cursor.Before(event.Cursor) {
+			return events, unlessCorrupt(ctx, err)
 		}
 		events++
+		if event.Cursor.Position() >= head {
+			break
+		}
 	}
 	return events, nil
 }
 
-func (c *viewCheck) apply(ctx context.Context, event fsm.Event, position eventlog.Position) {
+// unlessCorrupt drops damage, which the pass over the log will report.
+func unlessCorrupt(ctx context.Context, err error) error {
+	if err == nil || errors.Is(err, eventlog.ErrCorrupt) {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (c *modelCheck) apply(ctx context.Context, event fsm.Event, position eventlog.Position) {
 	if c.err == nil {
 		c.err = c.rebuilt.Apply(ctx, event)
 	}
@@ -78,11 +96,11 @@ func (c *viewCheck) apply(ctx context.Context, event fsm.Event, position eventlo
 	}
 }
 
-func (v *verifier) checkViews() error {
+func (v *verifier) checkModels() error {
 	if v.damaged {
 		return nil
 	}
-	for _, c := range v.views {
+	for _, c := range v.models {
 		v.found.Checkpoints++
 		resumed, err := c.resumed.Checkpoint()
 		rebuilt, failure := c.rebuilt.Checkpoint()
