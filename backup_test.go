@@ -141,11 +141,22 @@ func TestAnExportIsReadInAnyLayout(t *testing.T) {
 	if err := json.Indent(&prettyArray, []byte(array), " ", "\t"); err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{pretty.String(), array, "\n" + prettyArray.String() + "\n", strings.ReplaceAll(export, "\n", "\r")} {
+	for _, text := range []string{pretty.String(), array, "\n" + prettyArray.String() + "\n", strings.TrimSuffix(array, "]"), strings.ReplaceAll(export, "\n", "\r")} {
 		s := newSite(t)
 		s.mustRestore(text)
 		s.holds(export)
 	}
+}
+
+func TestACommitThatIsNotUTF8IsRestoredAsItWasStored(t *testing.T) {
+	source := newSite(t).work("a", 0)
+	source.forge("a", forgedEvent("later", "{\"text\":\"\xff\"}"))
+	export, copied := source.export(), newSite(t)
+	if !strings.Contains(export, "\xff") {
+		t.Fatalf("the export has lost the byte:\n%s", export)
+	}
+	copied.mustRestore(export)
+	copied.holds(export)
 }
 
 func TestALargeRestoreKeepsEachSessionAndTheOrderOfItsStart(t *testing.T) {
@@ -204,7 +215,9 @@ func TestRestoreNamesTheBadLine(t *testing.T) {
 		"line 3: the export is damaged: in session \"a\", version": lines[0] + lines[1] + lines[3],
 		"line 3: the export is damaged: it should have 4 commits":  lines[0] + lines[1] + lines[5],
 		"line 2: the export is damaged: invalid input":             lines[0] + "{}\n",
-		"line 2: the export is damaged: the line is over":          lines[0] + `"` + strings.Repeat("x", 9*eventlog.MaxCommitBytes),
+		"line 2: the export is damaged: the line is over":          lines[0] + `{"` + strings.Repeat("x", 9*eventlog.MaxCommitBytes),
+		"line 2: the export is damaged: the line is cut short":     lines[0] + `"` + strings.Repeat("x", 9*eventlog.MaxCommitBytes),
+		"line 7: the export is damaged: the line is cut short":     export + "x",
 		"line 7: the export is damaged: there is more":             export + export,
 	} {
 		_, err := newSite(t).restore(text)

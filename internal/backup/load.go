@@ -15,6 +15,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/internal/jsonsplit"
 	"github.com/turnstile/turnstile/internal/parallel"
 	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/internal/readmodels"
@@ -63,7 +64,7 @@ func (t Target) Load(ctx context.Context, export io.Reader, tally *pass.Tally) e
 		target: t, tally: tally, wasEmpty: head == 0, seen: versions{},
 		stored: map[string]*storedSession{}, window: map[string][]eventlog.Commit{},
 	}
-	err = l.read(ctx, newExportReader(export))
+	err = l.read(ctx, jsonsplit.New(export, maxObjectBytes))
 	// What came before a bad line is kept.
 	err = cmp.Or(l.flush(ctx), err)
 	if err == nil {
@@ -107,9 +108,9 @@ type storedSession struct {
 	damaged   bool
 }
 
-func (l *loader) read(ctx context.Context, export *exportReader) error {
+func (l *loader) read(ctx context.Context, export *jsonsplit.Splitter) error {
 	for last := 0; ; {
-		value, line, err := export.next()
+		object, line, err := nextObject(export)
 		switch {
 		case errors.Is(err, io.EOF) && l.ended:
 			return nil
@@ -117,7 +118,9 @@ func (l *loader) read(ctx context.Context, export *exportReader) error {
 			return fmt.Errorf("%w: it is cut short after line %d; %s", ErrBadExport, last, remedyCut)
 		case err == nil:
 			last = line
-			err = l.take(value)
+			err = l.take(object)
+		case line == 0:
+			line = last + 1
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", line, err)
