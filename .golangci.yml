@@ -47,6 +47,14 @@ linters:
           files: ["**/projections/*.go", "!$test"]
           deny:
             - { pkg: github.com/turnstile/turnstile$, desc: the host imports projections }
+        the-hosts-parts-are-below-it:
+          list-mode: lax
+          files:
+            - "**/internal/{backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks}/*.go"
+            - "**/internal/{parallel,pass,readmodels,rebuild,states,sweep,verify}/*.go"
+            - "!$test"
+          deny:
+            - { pkg: github.com/turnstile/turnstile$, desc: "a part holds what it uses, never the host" }
         only-programs-import-adapters:
           list-mode: lax
           files: ["!**/adapters/**", "!**/cmd/**", "!**/examples/**", "!**/bench/**", "!**/browser/**", "!**/faults/**", "!$test"]
