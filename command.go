@@ -22,10 +22,13 @@ type Result struct {
 	fsm.Decision
 	// Position is that of the session's newest commit, for a projection to wait for.
 	Position eventlog.Position
+
+	// minWriter lets the host follow the session on from here, and cache what it finds.
+	minWriter int
 }
 
 func (r Result) folded() *states.Folded {
-	return &states.Folded{State: r.State, Position: r.Position}
+	return &states.Folded{State: r.State, Position: r.Position, MinWriter: r.minWriter}
 }
 
 // Do runs any command. The other methods of a session are short forms of it.
@@ -183,7 +186,7 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 			}
 		} else if fresh {
 			// Only a state that was just read may refuse, or find nothing to do.
-			return Result{decision, at.Position}, err
+			return Result{decision, at.Position, at.MinWriter}, err
 		}
 		fresh = true
 	}
@@ -203,5 +206,5 @@ func (h *Host) append(ctx context.Context, at *states.Folded, actor fsm.Actor, d
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{decision, next.Position}, nil
+	return Result{decision, next.Position, next.MinWriter}, nil
 }

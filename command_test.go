@@ -208,3 +208,18 @@ func TestAHostThatIsTooOldReadsButDoesNotAppend(t *testing.T) {
 		expect(w, "model", w.state(s).Model, "large")
 	})
 }
+
+func TestALaterCommitThatAsksForLessDoesNotLetAnOldHostAppend(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		s := w.session(w.host(), "s")
+		ask := fsm.Ask{Title: "make", Key: "k"}
+		asked := w.do(s, ask)
+		w.forge("s", asked, eventlog.Format+1, "from_the_future", `{}`)
+		// Asking again appends nothing, and follows the session on from its result.
+		answer := inBackground(func() (fsm.Resolution, error) { return s.Ask(w.ctx, ask) })
+		w.elapse(0)
+		w.forge("s", w.do(s, fsm.Expire{}), 1, "permission_resolved", `{"permission":"`+asked.Permission+`","outcome":"denied"}`)
+		w.ok(errorOf(answer()))
+		w.is(s.SetMode(w.ctx, "plan-mode"), turnstile.ErrTooOld)
+	})
+}

@@ -76,7 +76,7 @@ func (s *Session) awaitConfirmation(ctx context.Context, result *Result, name st
 		} else if err != nil {
 			return err
 		}
-		result.State, result.Position = step.at.State, step.at.Position
+		result.State, result.Position, result.minWriter = step.at.State, step.at.Position, step.at.MinWriter
 		switch now := step.at.State.Setting(setting.Name); {
 		case now.Wish.Value == value:
 		case now.Failure != "":

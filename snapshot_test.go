@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -77,5 +78,22 @@ func TestADamagedOrForeignSnapshotIsIgnored(t *testing.T) {
 			expect(w, name+": same state", reflect.DeepEqual(w.state(w.hostOn(line).Session("s")), want), true)
 			expect(w, name+": commits read", line.commits.Load(), 132)
 		}
+	})
+}
+
+func TestNoSnapshotHidesThatASessionNeedsALaterWriter(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		w.aged("s", "large", 130)
+		s := w.host().Session("s")
+		w.forge("s", w.do(s, fsm.Expire{}), eventlog.Format+1, "from_the_future", `{}`)
+		for range 300 {
+			w.forge("s", w.do(s, fsm.Expire{}), 1, "from_the_future", `{}`)
+		}
+		// A long tail and a rebuild would each leave a snapshot.
+		w.state(w.host().Session("s"))
+		w.elapse(0)
+		w.is(w.host().Session("s").SetMode(w.ctx, "plan-mode"), turnstile.ErrTooOld)
+		w.ok(errorOf(w.host().Rebuild(w.ctx)))
+		w.is(w.host().Session("s").SetMode(w.ctx, "plan-mode"), turnstile.ErrTooOld)
 	})
 }

@@ -27,6 +27,10 @@ type Event struct {
 func (e Event) Type() string { return e.Data.EventType() }
 
 // Payload is what an event says: one of this package's event structs, or [Unknown].
+//
+// A payload whose meaning an earlier release would defeat also has a method
+// MinWriter() int, which returns the oldest stored format whose writers may append
+// after it, and may depend on its fields. One without that method asks for format 1.
 type Payload interface {
 	EventType() string
 	apply(*State, Event)

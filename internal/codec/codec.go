@@ -16,7 +16,7 @@ import (
 func Commit(actor fsm.Actor, events []fsm.Event) (eventlog.Commit, error) {
 	first, last := &events[0], &events[len(events)-1]
 	commit := eventlog.Commit{
-		Format: eventlog.Format, MinWriter: eventlog.Format, ID: NewID(),
+		Format: eventlog.Format, MinWriter: minWriter(events), ID: NewID(),
 		Session: first.Session, Version: first.Version, Time: first.Time,
 		Actor: eventlog.Actor(actor), Trace: first.Trace, Records: make([]eventlog.Record, len(events)),
 	}
@@ -35,6 +35,24 @@ func Commit(actor fsm.Actor, events []fsm.Event) (eventlog.Commit, error) {
 		commit.Meta, err = json.Marshal(last.Note)
 	}
 	return commit, err
+}
+
+// firstFormat is that of the first release, whose writers may follow most events.
+const firstFormat = 1
+
+// restrictive is a payload that not every writer may follow. See [fsm.Payload].
+type restrictive interface{ MinWriter() int }
+
+// minWriter returns the highest format that events ask for. It is not simply the
+// current one, so that earlier releases can go on with sessions that use nothing new.
+func minWriter(events []fsm.Event) int {
+	format := firstFormat
+	for i := range events {
+		if payload, ok := events[i].Data.(restrictive); ok {
+			format = max(format, payload.MinWriter())
+		}
+	}
+	return format
 }
 
 // NewID returns 96 random bits as 16 characters that are safe anywhere.

@@ -93,6 +93,9 @@ func TestEveryEventKeepsItsStoredForm(t *testing.T) {
 		fill(full, "")
 		event := fsm.Event{Session: "s", Version: 1, Time: moment, Actor: operator, Last: true, Data: full.Interface().(fsm.Payload)}
 		_, commit := store(t, event)
+		if commit.MinWriter != 1 {
+			t.Errorf("%s asks for a writer of format %d, which shuts out the first release", name, commit.MinWriter)
+		}
 		fmt.Fprintf(&lines, "%s %s\n", name, commit.Records[0].Data)
 
 		var published fsm.Event
@@ -116,6 +119,30 @@ func TestACommitKeepsItsStoredForm(t *testing.T) {
 	mark := fsm.Import{Mark: fsm.Mark{Source: "source_1", Count: 2, Hash: "hash_1"}, Always: true}
 	imported, _ := store(t, must(fsm.Decide(state, mark, env)).Events...)
 	golden(t, "commit.golden", fmt.Sprintf("%s\n%s\n", asked, imported))
+}
+
+// demanding is an event of a later release, which asks for a writer by one of its fields.
+type demanding struct {
+	fsm.TurnStarted
+	Needs int
+}
+
+func (d demanding) MinWriter() int { return d.Needs }
+
+func TestACommitAsksForTheHighestWriterOfItsEvents(t *testing.T) {
+	for want, payloads := range map[int][]fsm.Payload{
+		1: {fsm.TurnStarted{}, demanding{}},
+		2: {fsm.TurnStarted{}, demanding{Needs: 2}},
+		3: {demanding{Needs: 2}, demanding{Needs: 3}, demanding{Needs: 1}, fsm.TurnStarted{}},
+	} {
+		var events []fsm.Event
+		for _, payload := range payloads {
+			events = append(events, fsm.Event{Data: payload})
+		}
+		if commit := must(codec.Commit(operator, events)); commit.MinWriter != want {
+			t.Errorf("%+v ask for format %d, want %d", payloads, commit.MinWriter, want)
+		}
+	}
 }
 
 func TestOnlyATombstoneMayFollowAGap(t *testing.T) {

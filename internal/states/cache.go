@@ -52,6 +52,7 @@ type Cache struct {
 func NewCache(log eventlog.Log, logger *slog.Logger, size int) (*Cache, error) {
 	recent, err := simplelru.NewLRU[string, *Folded](size, nil)
 	// A fold refuses a gap in a session's versions, so no snapshot has skipped a commit.
+	// With the format in the version, no snapshot that is read hides a later minWriter.
 	// Sharing the version also keeps an older host from replacing that of a tombstone.
 	version := fmt.Sprintf("format %d, fold %d", eventlog.Format, fsm.FoldVersion)
 	return &Cache{
@@ -149,7 +150,7 @@ func (c *Cache) Append(ctx context.Context, at *Folded, actor fsm.Actor, decisio
 	if err != nil {
 		return nil, err
 	}
-	next := &Folded{State: decision.State, Position: position}
+	next := &Folded{State: decision.State, Position: position, MinWriter: max(at.MinWriter, commit.MinWriter)}
 	c.Keep(next)
 	if at.State.Version/SnapshotEvery != next.State.Version/SnapshotEvery {
 		c.schedule(next)
