@@ -51,7 +51,8 @@ func (s *Session) States(ctx context.Context) iter.Seq2[fsm.State, error] {
 	return func(yield func(fsm.State, error) bool) {
 		var from *states.Folded
 		err := retry(ctx, func() (err error) {
-			if err = s.host.check(s.id); err == nil {
+			err = s.host.check(s.id)
+			if err == nil {
 				from, err = s.host.states.Current(ctx, s.id)
 			}
 			return err

@@ -6,7 +6,8 @@ import (
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
-// Folded is a session as of one commit, or with the zero value before its first. It never changes.
+// Folded is a session as of one commit, or with the zero value before its first.
+// It never changes.
 type Folded struct {
 	State    fsm.State
 	Position eventlog.Position
