@@ -11,6 +11,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestOneOfManyAnswersWinsAndTheLosersAreToldWhich(t *testing.T) {
@@ -73,9 +74,9 @@ func TestAskCancelsItsRequestWhenItsContextEnds(t *testing.T) {
 
 func TestAskWithdrawsARequestWhoseAcknowledgementWasLost(t *testing.T) {
 	onFakeClock(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		s := w.session(w.hostOn(line), "s")
-		line.mute.Store(true)
+		line.Mute.Store(true)
 		w.is(errorOf(s.Ask(w.ctx, fsm.Ask{})), eventlog.ErrUnknownOutcome)
 		expect(w, "outcome", w.outcome(s, "p1"), fsm.Cancelled)
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestBadOptionsAreRefused(t *testing.T) {
@@ -71,23 +72,23 @@ func TestAStaleCacheNeitherRefusesNorFindsNothingToDo(t *testing.T) {
 
 func TestAWarmCommandReadsNothingAndTheCacheIsBounded(t *testing.T) {
 	onFakeClock(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		host := w.hostOn(line, turnstile.WithCacheSize(2))
 		a, b, c := w.session(host, "a"), w.session(host, "b"), w.session(host, "c")
 		w.churn(b, 5)
 		w.churn(c, 5)
-		expect(w, "reads of cached sessions", line.reads.Load(), 0)
+		expect(w, "reads of cached sessions", line.Reads.Load(), 0)
 		w.churn(a, 5)
-		expect(w, "reads of the evicted one", line.reads.Load(), 1)
+		expect(w, "reads of the evicted one", line.Reads.Load(), 1)
 	})
 }
 
 func TestAKeyMakesARetrySafeOnAnyHost(t *testing.T) {
 	onEachLog(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		s := w.session(w.hostOn(line), "s")
 		w.do(s, fsm.Ask{})
-		line.mute.Store(true)
+		line.Mute.Store(true)
 		w.is(s.Allow(w.ctx, "p1", turnstile.Key("k")), eventlog.ErrUnknownOutcome)
 		w.ok(s.Allow(w.ctx, "p1", turnstile.Key("k")))
 		other := w.host().Session("s")

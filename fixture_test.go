@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -188,61 +186,4 @@ func inBackground[T any](call func() (T, error)) func() (T, error) {
 		err := <-done
 		return value, err
 	}
-}
-
-// tap stands between a host and its log. It counts reads, and can cut the line.
-type tap struct {
-	eventlog.Log
-	reads, commits atomic.Int64
-	down           atomic.Bool
-	// mute stores commits, and loses their acknowledgements.
-	mute atomic.Bool
-}
-
-func (l *tap) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
-	if l.down.Load() {
-		return 0, eventlog.ErrUnavailable
-	}
-	position, err := l.Log.Append(ctx, commit, after)
-	if err == nil && l.mute.Load() {
-		return 0, eventlog.ErrUnknownOutcome
-	}
-	return position, err
-}
-
-func (l *tap) Read(ctx context.Context, session string, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {
-	return func(yield func(eventlog.Commit, error) bool) {
-		if l.reads.Add(1); l.down.Load() {
-			yield(eventlog.Commit{}, eventlog.ErrUnavailable)
-			return
-		}
-		for commit, err := range l.Log.Read(ctx, session, after) {
-			if l.commits.Add(1); !yield(commit, err) {
-				return
-			}
-		}
-	}
-}
-
-func (l *tap) Bucket(name eventlog.BucketName) eventlog.Bucket {
-	return tappedBucket{l.Log.Bucket(name), l}
-}
-
-type tappedBucket struct {
-	eventlog.Bucket
-	tap *tap
-}
-
-func (b tappedBucket) Get(ctx context.Context, key string) ([]byte, uint64, error) {
-	if b.tap.down.Load() {
-		return nil, 0, eventlog.ErrUnavailable
-	}
-	return b.Bucket.Get(ctx, key)
-}
-
-func (b tappedBucket) Put(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
-	if b.tap.down.Load() {
-		return 0, eventlog.ErrUnavailable
-	}
-	return b.Bucket.Put(ctx, key, value, revision)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestADeadHostsSessionsAreDetached(t *testing.T) {
@@ -26,17 +27,17 @@ func TestADeadHostsSessionsAreDetached(t *testing.T) {
 
 func TestALeaseLapsesOnlyAfterAFullSilentTerm(t *testing.T) {
 	onFakeClock(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		owned, seen := w.hostOn(line).Session("s"), w.host().Session("s")
 		epoch := w.attach(owned, "a")
 		w.elapse(10 * turnstile.DefaultLease)
-		line.down.Store(true)
+		line.Cut.Store(true)
 		w.elapse(turnstile.DefaultLease * 7 / 10)
 		expect(w, "phase within the term", w.state(seen).Phase, fsm.Idle)
 		w.elapse(turnstile.DefaultLease)
 		expect(w, "phase after it", w.state(seen).Phase, fsm.Detached)
 
-		line.down.Store(false)
+		line.Cut.Store(false)
 		w.is(errorOf(owned.Do(w.ctx, fsm.Ask{}, epoch)), fsm.ErrFenced)
 		w.elapse(time.Second)
 		w.do(owned, fsm.Attach{ID: "b", Resume: 1})
@@ -47,13 +48,13 @@ func TestALeaseLapsesOnlyAfterAFullSilentTerm(t *testing.T) {
 
 func TestAnOutageOfTheLogDetachesNobody(t *testing.T) {
 	onFakeClock(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		seen := w.hostOn(line).Session("s")
 		w.attach(w.hostOn(line).Session("s"), "a")
 		w.elapse(turnstile.DefaultLease)
-		line.down.Store(true)
+		line.Cut.Store(true)
 		w.elapse(10 * turnstile.DefaultLease)
-		line.down.Store(false)
+		line.Cut.Store(false)
 		w.elapse(10 * turnstile.DefaultLease)
 		expect(w, "phase", w.state(seen).Phase, fsm.Idle)
 	})
@@ -61,13 +62,13 @@ func TestAnOutageOfTheLogDetachesNobody(t *testing.T) {
 
 func TestADetachDuringAnOutageIsRecordedAfterIt(t *testing.T) {
 	onFakeClock(t, func(w *world) {
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		s := w.hostOn(line).Session("s")
 		w.attach(s, "a")
-		line.down.Store(true)
+		line.Cut.Store(true)
 		w.is(errorOf(s.Do(w.ctx, fsm.Detach{Epoch: 1})), eventlog.ErrUnavailable)
 		w.elapse(time.Minute)
-		line.down.Store(false)
+		line.Cut.Store(false)
 		w.elapse(2 * time.Second)
 		expect(w, "phase", w.state(s).Phase, fsm.Detached)
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -58,9 +59,9 @@ func TestStatesWaitsForTheSessionAndYieldsEachCommit(t *testing.T) {
 func TestWatchRidesOutAnOutageAndEndsWithItsContext(t *testing.T) {
 	onFakeClock(t, func(w *world) {
 		w.session(w.host(), "s")
-		line := &tap{Log: w.log}
-		line.down.Store(true)
-		time.AfterFunc(time.Minute, func() { line.down.Store(false) })
+		line := &testkit.Cable{Log: w.log}
+		line.Cut.Store(true)
+		time.AfterFunc(time.Minute, func() { line.Cut.Store(false) })
 		ctx, cancel := context.WithTimeout(w.ctx, 2*time.Minute)
 		defer cancel()
 		events, err := drain(w.hostOn(line).Session("s").Watch(ctx, 0))

@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 // aged returns the state of a new session with many commits, whose snapshots are written.
@@ -32,15 +33,15 @@ func (w *world) snapshotValue(session string) []byte {
 func TestLoadingReadsASnapshotAndABoundedTail(t *testing.T) {
 	onFakeClock(t, func(w *world) {
 		want := w.aged("s", "large", 1000)
-		line := &tap{Log: w.log}
+		line := &testkit.Cable{Log: w.log}
 		s := w.hostOn(line).Session("s")
 		expect(w, "same state", reflect.DeepEqual(w.state(s), want), true)
-		expect(w, "short tail", line.commits.Swap(0) < 128, true)
+		expect(w, "short tail", line.Commits.Swap(0) < 128, true)
 
 		w.churn(w.host().Session("s"), 2000)
 		w.elapse(0)
 		expect(w, "version", w.state(s).Version, want.Version+2000)
-		expect(w, "short tail from a stale cache", line.commits.Load() < 3*128, true)
+		expect(w, "short tail from a stale cache", line.Commits.Load() < 3*128, true)
 	})
 }
 
@@ -74,9 +75,9 @@ func TestADamagedOrForeignSnapshotIsIgnored(t *testing.T) {
 			_, revision, err := bucket.Get(w.ctx, "h/s")
 			w.ok(err)
 			w.ok(errorOf(bucket.Put(w.ctx, "h/s", value, revision)))
-			line := &tap{Log: w.log}
+			line := &testkit.Cable{Log: w.log}
 			expect(w, name+": same state", reflect.DeepEqual(w.state(w.hostOn(line).Session("s")), want), true)
-			expect(w, name+": commits read", line.commits.Load(), 132)
+			expect(w, name+": commits read", line.Commits.Load(), 132)
 		}
 	})
 }

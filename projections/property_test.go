@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/fsmtest"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -31,8 +32,8 @@ func TestProjectionsAgreeWithTheState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		log := memlog.New()
 		host, err := turnstile.New(log, turnstile.WithoutSweep())
-		must(t, err)
-		defer func() { must(t, host.Close()) }()
+		testkit.OK(t, err)
+		defer func() { testkit.OK(t, host.Close()) }()
 
 		states, activities := make([]fsm.State, 2), make([]int, 2)
 		for n := range 90 {
@@ -49,7 +50,7 @@ func TestProjectionsAgreeWithTheState(t *testing.T) {
 			}
 		}
 		if states[1].Version > 0 && rapid.IntRange(0, 4).Draw(t, "erase") == 4 {
-			must(t, host.Session("1").Erase(t.Context()))
+			testkit.OK(t, host.Session("1").Erase(t.Context()))
 			states[1], activities[1] = fsm.State{}, 0
 		}
 
@@ -66,7 +67,7 @@ func TestProjectionsAgreeWithTheState(t *testing.T) {
 func (b *builtins) check(t *rapid.T, id string, state fsm.State, activities int) {
 	summary, _ := b.sessions.Get(id)
 	pending, err := b.inbox.List(projections.Query{Session: id}, nil)
-	must(t, err)
+	testkit.OK(t, err)
 	diff := cmp.Diff(state.Summary, summary) + cmp.Diff(state.Pending, pending.Items, cmpopts.EquateEmpty()) +
 		cmp.Diff(activities, len(b.activity.Of(id)))
 	entries := b.audit.Of(id)
@@ -74,7 +75,7 @@ func (b *builtins) check(t *rapid.T, id string, state fsm.State, activities int)
 		want, settled := state.Resolution(entry.ID)
 		if !settled {
 			request, err := state.Request(entry.ID)
-			must(t, err)
+			testkit.OK(t, err)
 			want = fsm.Resolution{Outcome: fsm.Pending, InForce: request.InForce}
 		}
 		diff += cmp.Diff([]any{want.Outcome, want.Option, want.Via, want.Actor.String(), want.InForce},
@@ -91,7 +92,7 @@ func (b *builtins) check(t *rapid.T, id string, state fsm.State, activities int)
 func TestKeepBoundsASessionsEntries(t *testing.T) {
 	activity := &projections.Activity{Keep: 2}
 	for _, content := range []string{"a", "b", "c"} {
-		must(t, activity.Apply(t.Context(), fsm.Event{Session: "s", Data: fsm.ActivityReported{Content: content}}))
+		testkit.OK(t, activity.Apply(t.Context(), fsm.Event{Session: "s", Data: fsm.ActivityReported{Content: content}}))
 	}
 	if diff := cmp.Diff([]projections.ActivityEntry{{Content: "b"}, {Content: "c"}}, activity.Of("s")); diff != "" {
 		t.Fatal(diff)

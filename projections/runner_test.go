@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,6 +19,7 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/fsmtest"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -28,25 +28,13 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-type failer interface {
-	Helper()
-	Fatal(...any)
-}
-
-func must(t failer, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func onEachLog(t *testing.T, test func(*testing.T, eventlog.Log)) {
 	t.Run("memlog", func(t *testing.T) { test(t, memlog.New()) })
 	t.Run("embedded", func(t *testing.T) {
 		log, err := embedded.Open(t.Context(), t.TempDir())
-		must(t, err)
+		testkit.OK(t, err)
 		test(t, log)
-		must(t, log.Close())
+		testkit.OK(t, log.Close())
 	})
 }
 
@@ -54,13 +42,13 @@ func onEachLog(t *testing.T, test func(*testing.T, eventlog.Log)) {
 func write(t *testing.T, log eventlog.Log, ids string) eventlog.Position {
 	t.Helper()
 	host, err := turnstile.New(log, turnstile.WithoutSweep())
-	must(t, err)
+	testkit.OK(t, err)
 	var result turnstile.Result
 	for _, id := range ids {
 		result, err = host.Session(string(id)).Do(t.Context(), fsm.Init{})
-		must(t, err)
+		testkit.OK(t, err)
 	}
-	must(t, host.Close())
+	testkit.OK(t, host.Close())
 	return result.Position
 }
 
@@ -98,10 +86,10 @@ func (r *roll) check(t *testing.T, all, applied string) {
 }
 
 // catchUp runs projections to the head of the log.
-func catchUp(t failer, log eventlog.Log, config projections.Config, views ...projections.Projection) {
+func catchUp(t testkit.Failer, log eventlog.Log, config projections.Config, views ...projections.Projection) {
 	t.Helper()
 	runner := projections.Start(log, config, views...)
-	must(t, errors.Join(runner.Sync(context.Background()), runner.Close()))
+	testkit.OK(t, errors.Join(runner.Sync(context.Background()), runner.Close()))
 }
 
 func TestEachProjectionResumesFromItsOwnCheckpoint(t *testing.T) {
@@ -127,15 +115,15 @@ func TestADamagedOrForeignCheckpointIsIgnored(t *testing.T) {
 			write(t, log, ids)
 			catchUp(t, log, projections.Config{}, &roll{name: "roll"})
 			value, _, err := log.Bucket(eventlog.Checkpoints).Get(t.Context(), key)
-			must(t, err)
+			testkit.OK(t, err)
 			return value
 		}
 		good, bucket := stored(log, "abc"), log.Bucket(eventlog.Checkpoints)
 		for _, value := range [][]byte{[]byte("{}"), good[:len(good)-1], []byte(strings.TrimSuffix(string(good), "c") + "x"), stored(memlog.New(), "xy")} {
 			_, revision, err := bucket.Get(t.Context(), key)
-			must(t, err)
+			testkit.OK(t, err)
 			_, err = bucket.Put(t.Context(), key, value, revision)
-			must(t, err)
+			testkit.OK(t, err)
 			view := &roll{name: "roll"}
 			catchUp(t, log, projections.Config{}, view)
 			view.check(t, "abc", "abc")
@@ -148,7 +136,7 @@ func TestACheckpointAheadOfTheLogIsAnErrorUntilARebuild(t *testing.T) {
 		log := memlog.New()
 		write(t, log, "a")
 		store := checkpoint.Store{Log: log, Bucket: eventlog.Checkpoints, Version: "1"}
-		must(t, store.Save(t.Context(), "roll", eventlog.CursorAt(log, 3), []byte("abc")))
+		testkit.OK(t, store.Save(t.Context(), "roll", eventlog.CursorAt(log, 3), []byte("abc")))
 		runner := projections.Start(log, projections.Config{}, &roll{name: "roll"})
 		if err := errors.Join(runner.Sync(t.Context()), runner.Close()); !errors.Is(err, eventlog.ErrCorrupt) {
 			t.Fatalf("got %v", err)
@@ -176,8 +164,8 @@ func TestAFailingHandlerIsReportedAndRetriedButNeverSkipped(t *testing.T) {
 		}}
 		var reports []error
 		runner := projections.Start(log, projections.Config{OnError: func(err error) { reports = append(reports, err) }}, steady, flaky)
-		must(t, runner.Wait(t.Context(), write(t, log, "abc")))
-		must(t, runner.Close())
+		testkit.OK(t, runner.Wait(t.Context(), write(t, log, "abc")))
+		testkit.OK(t, runner.Close())
 		steady.check(t, "abc", "abc")
 		flaky.check(t, "abc", "abc")
 		const where = `projection flaky: version 1 of session "b": `
@@ -197,31 +185,15 @@ func TestWaitSaysWhatIsInTheWay(t *testing.T) {
 		if err := runner.Wait(ctx, position); !errors.Is(err, errDown) || !errors.Is(err, context.DeadlineExceeded) || runner.Err() != nil {
 			t.Fatalf("got %v", err)
 		}
-		must(t, runner.Close())
+		testkit.OK(t, runner.Close())
 		if err := runner.Wait(t.Context(), position); !errors.Is(err, projections.ErrStopped) || runner.Position() != 0 {
 			t.Fatalf("got %v", err)
 		}
 	})
 }
 
-// rotten is a log whose commits of session "b" cannot be read.
-type rotten struct{ eventlog.Log }
-
-func (l rotten) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
-	return func(yield func(eventlog.Commit, error) bool) {
-		for commit, err := range l.Log.Follow(ctx, after, want) {
-			if commit.Session == "b" {
-				err = &eventlog.CorruptError{Position: commit.Position, Session: "b", Cause: errors.New("rot")}
-			}
-			if !yield(commit, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
 func TestDamageStopsARunnerUnlessItIsToBeSkipped(t *testing.T) {
-	log := rotten{memlog.New()}
+	log := testkit.Rotten(memlog.New(), 2)
 	write(t, log, "abc")
 	var reports atomic.Int32
 	config := projections.Config{OnError: func(error) { reports.Add(1) }}
@@ -229,7 +201,7 @@ func TestDamageStopsARunnerUnlessItIsToBeSkipped(t *testing.T) {
 	if err := runner.Sync(t.Context()); !errors.Is(err, eventlog.ErrCorrupt) || !errors.Is(runner.Err(), eventlog.ErrCorrupt) {
 		t.Fatalf("got %v", err)
 	}
-	must(t, runner.Close())
+	testkit.OK(t, runner.Close())
 
 	lenient := &roll{name: "lenient"}
 	config.SkipDamaged = true
@@ -240,11 +212,11 @@ func TestDamageStopsARunnerUnlessItIsToBeSkipped(t *testing.T) {
 }
 
 func TestAListThatSkippedDamageLeavesNoCheckpointForHosts(t *testing.T) {
-	log := rotten{memlog.New()}
+	log := testkit.Rotten(memlog.New(), 2)
 	write(t, log, "abc")
 	catchUp(t, log, projections.Config{SkipDamaged: true}, &projections.Sessions{})
 	runner := projections.Start(log, projections.Config{IsolateDamaged: true}, &projections.Sessions{})
-	must(t, errors.Join(runner.Sync(t.Context()), runner.Close()))
+	testkit.OK(t, errors.Join(runner.Sync(t.Context()), runner.Close()))
 	if got := fmt.Sprint(runner.Damaged()); got != "[{b 2 rot}]" {
 		t.Fatalf("the damage is %s", got)
 	}

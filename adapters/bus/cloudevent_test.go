@@ -15,6 +15,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/bus"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func readBySDK(t *testing.T, payload []byte) cloudevents.Event {
@@ -27,7 +28,7 @@ func readBySDK(t *testing.T, payload []byte) cloudevents.Event {
 }
 
 func TestCloudEventsAreValidUniqueAndLossless(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	for _, id := range []string{"a", "a/1", "a%2F1", " ", awkwardID} {
 		check(newSession(t, host, id).Deny(t.Context(), "p1", turnstile.As(fsm.Actor{Kind: "user", ID: id}), turnstile.Trace(id)))
 	}

@@ -1,10 +1,8 @@
 package bus_test
 
 import (
-	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/bus"
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -26,6 +23,7 @@ const (
 	patience    = 30 * time.Second
 )
 
+// The package's example uses must and check too, and cannot show an internal package.
 func must[T any](value T, err error) T {
 	check(err)
 	return value
@@ -47,18 +45,6 @@ func eventually(t *testing.T, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
-}
-
-func newLog(t *testing.T) eventlog.Log {
-	log := memlog.New()
-	t.Cleanup(func() { check(log.Close()) })
-	return log
-}
-
-func newHost(t *testing.T, log eventlog.Log, options ...turnstile.Option) *turnstile.Host {
-	host := must(turnstile.New(log, options...))
-	t.Cleanup(func() { check(host.Close()) })
-	return host
 }
 
 // newSession returns a session in mode ask, with request p1 pending.
@@ -127,35 +113,4 @@ func payloads(messages []*message.Message) []string {
 		texts = append(texts, string(msg.Payload))
 	}
 	return texts
-}
-
-// faultyLog can be cut off from its buckets, and can lose the replies to appends.
-type faultyLog struct {
-	eventlog.Log
-	cut         atomic.Bool
-	lostReplies atomic.Int32
-}
-
-func (l *faultyLog) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
-	position, err := l.Log.Append(ctx, commit, after)
-	if err == nil && l.lostReplies.Add(-1) >= 0 {
-		return 0, eventlog.ErrUnknownOutcome
-	}
-	return position, err
-}
-
-func (l *faultyLog) Bucket(name eventlog.BucketName) eventlog.Bucket {
-	return faultyBucket{l.Log.Bucket(name), l}
-}
-
-type faultyBucket struct {
-	eventlog.Bucket
-	log *faultyLog
-}
-
-func (b faultyBucket) Get(ctx context.Context, key string) ([]byte, uint64, error) {
-	if b.log.cut.Load() {
-		return nil, 0, eventlog.ErrUnavailable
-	}
-	return b.Bucket.Get(ctx, key)
 }

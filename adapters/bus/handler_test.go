@@ -17,6 +17,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/bus"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 const allowP1 = `{"id":"c1","action":"allow","session":"s","permission":"p1","actor":{"kind":"user","id":"operator"}}`
@@ -39,7 +40,7 @@ func deliver(t *testing.T, host *turnstile.Host, config bus.HandlerConfig, paylo
 }
 
 func TestTheWinnerWinsAgainAndALoserIsToldWhoWon(t *testing.T) {
-	host, trusting := newHost(t, newLog(t)), bus.HandlerConfig{Identify: bus.TrustClaims}
+	host, trusting := testkit.NewHost(t, testkit.NewLog(t)), bus.HandlerConfig{Identify: bus.TrustClaims}
 	newSession(t, host, "s")
 	first, again := deliver(t, host, trusting, allowP1), deliver(t, host, trusting, allowP1)
 	if first.Status != bus.StatusOK || first.Repeated || again.Status != bus.StatusOK || !again.Repeated ||
@@ -54,7 +55,7 @@ func TestTheWinnerWinsAgainAndALoserIsToldWhoWon(t *testing.T) {
 
 func TestARedeliveredSetDoesNotUndoALaterChange(t *testing.T) {
 	for _, mode := range []string{"full-access", "ask"} { // The second changes nothing.
-		host := newHost(t, newLog(t))
+		host := testkit.NewHost(t, testkit.NewLog(t))
 		session, set := newSession(t, host, "s"), fmt.Sprintf(`{"action":"set","session":"s","setting":"mode","value":%q}`, mode)
 		if got := deliver(t, host, bus.HandlerConfig{}, set); got.Status != bus.StatusOK || got.Current != mode || got.ID != "m1" {
 			t.Errorf("first %+v", got)
@@ -68,7 +69,7 @@ func TestARedeliveredSetDoesNotUndoALaterChange(t *testing.T) {
 }
 
 func TestARedeliveredRefusalStaysARefusal(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	first := deliver(t, host, bus.HandlerConfig{}, allowP1)
 	session := newSession(t, host, "s")
 	again := deliver(t, host, bus.HandlerConfig{}, allowP1)
@@ -78,7 +79,7 @@ func TestARedeliveredRefusalStaysARefusal(t *testing.T) {
 }
 
 func TestASetIsWantedUntilTheAgentConfirms(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	must(host.Session("s").Do(t.Context(), fsm.Attach{ID: "link", Report: fsm.Report{Model: "small"}}))
 	got := deliver(t, host, bus.HandlerConfig{}, `{"action":"set","session":"s","setting":"model","value":"large"}`)
 	if got.Status != bus.StatusOK || got.Current != "small" || got.Wanted != "large" {
@@ -87,7 +88,7 @@ func TestASetIsWantedUntilTheAgentConfirms(t *testing.T) {
 }
 
 func TestRefusalsAreResults(t *testing.T) {
-	host := newHost(t, newLog(t), turnstile.WithAuthorizer(func(_ context.Context, call turnstile.Call) error {
+	host := testkit.NewHost(t, testkit.NewLog(t), turnstile.WithAuthorizer(func(_ context.Context, call turnstile.Call) error {
 		if call.Session == "private" {
 			return errors.New("keep out")
 		}
@@ -109,7 +110,7 @@ func TestRefusalsAreResults(t *testing.T) {
 }
 
 func TestAClaimedActorIsIgnoredUnlessItIsTrusted(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	newSession(t, host, "s")
 	strict := bus.HandlerConfig{Identify: func(*message.Message, fsm.Actor) (fsm.Actor, error) { return fsm.Actor{}, errors.New("unsigned") }}
 	if got := deliver(t, host, strict, allowP1); got.Status != bus.StatusForbidden || got.Error != "unsigned" {
@@ -123,13 +124,13 @@ func TestAClaimedActorIsIgnoredUnlessItIsTrusted(t *testing.T) {
 func TestOutagesAreRetriedAndTheCommandRunsOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, host *turnstile.Host) {
 		newSession(t, host, "s")
-		faulty, out := &faultyLog{Log: host.Log()}, &recorder{fail: func(attempt int) bool { return attempt < 3 }}
-		faulty.lostReplies.Store(1)
-		faulty.cut.Store(true)
-		time.AfterFunc(time.Minute, func() { faulty.cut.Store(false) })
+		faulty, out := &testkit.Cable{Log: host.Log()}, &recorder{fail: func(attempt int) bool { return attempt < 3 }}
+		faulty.MuteOnce.Store(true)
+		faulty.Cut.Store(true)
+		time.AfterFunc(time.Minute, func() { faulty.Cut.Store(false) })
 		msg := message.NewMessage("m1", []byte(allowP1))
 		msg.Metadata.Set("traceparent", traceParent)
-		check(must(bus.NewHandler(newHost(t, faulty), out, bus.HandlerConfig{})).Handle(msg))
+		check(must(bus.NewHandler(testkit.NewHost(t, faulty), out, bus.HandlerConfig{})).Handle(msg))
 
 		results, events := out.on(bus.TopicResults), history(t, host)
 		if len(results) != 1 || resultIn(results[0]).Status != bus.StatusOK || results[0].Metadata["traceparent"] != traceParent {
@@ -142,7 +143,7 @@ func TestOutagesAreRetriedAndTheCommandRunsOnce(t *testing.T) {
 }
 
 func TestMalformedMessagesAreSetAside(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	for payload, reason := range map[string]string{
 		``:                                    "one JSON object",
 		allowP1 + allowP1:                     "one JSON object",
@@ -171,12 +172,12 @@ func TestMalformedMessagesAreSetAside(t *testing.T) {
 }
 
 func TestServeSaysWhyItEnded(t *testing.T) {
-	host, broker := newHost(t, newLog(t)), gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
+	host, broker := testkit.NewHost(t, testkit.NewLog(t)), gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
 	defer broker.Close()
 	newSession(t, host, "s")
 	check(broker.Publish(bus.TopicCommands, message.NewMessage("m1", []byte(allowP1))))
 	out := new(recorder)
-	closedHost := newHost(t, host.Log())
+	closedHost := testkit.NewHost(t, host.Log())
 	check(closedHost.Close())
 	err := must(bus.NewHandler(closedHost, out, bus.HandlerConfig{})).Serve(t.Context(), broker)
 	if !errors.Is(err, turnstile.ErrClosed) || len(out.topics) != 0 {
@@ -184,7 +185,9 @@ func TestServeSaysWhyItEnded(t *testing.T) {
 	}
 
 	ended := make(chan error)
-	go func() { ended <- must(bus.NewHandler(host, out, bus.HandlerConfig{})).Serve(t.Context(), broker) }()
+	go func() {
+		ended <- must(bus.NewHandler(host, out, bus.HandlerConfig{})).Serve(t.Context(), broker)
+	}()
 	eventually(t, "the command has a result", func() bool { return len(out.on(bus.TopicResults)) == 1 })
 	check(broker.Close())
 	if err := <-ended; !errors.Is(err, bus.ErrUnsubscribed) {
@@ -193,7 +196,7 @@ func TestServeSaysWhyItEnded(t *testing.T) {
 }
 
 func TestAHandlerDoesNotReadItsOwnResults(t *testing.T) {
-	_, err := bus.NewHandler(newHost(t, newLog(t)), new(recorder), bus.HandlerConfig{Results: bus.TopicCommands})
+	_, err := bus.NewHandler(testkit.NewHost(t, testkit.NewLog(t)), new(recorder), bus.HandlerConfig{Results: bus.TopicCommands})
 	if !errors.Is(err, eventlog.ErrInvalid) {
 		t.Error(err)
 	}

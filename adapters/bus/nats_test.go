@@ -15,12 +15,13 @@ import (
 	"github.com/turnstile/turnstile/adapters/bus"
 	"github.com/turnstile/turnstile/eventlog/natslog"
 	"github.com/turnstile/turnstile/internal/natstest"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func natsHost(t *testing.T, url string) *turnstile.Host {
 	log := must(natslog.Open(t.Context(), natstest.Connect(t, url)))
 	t.Cleanup(func() { check(log.Close()) })
-	return newHost(t, log)
+	return testkit.NewHost(t, log)
 }
 
 func natsPublisher(t *testing.T, url string) message.Publisher {

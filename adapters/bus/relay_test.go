@@ -16,6 +16,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func encoded(host *turnstile.Host, events []fsm.Event) []string {
@@ -28,7 +29,7 @@ func encoded(host *turnstile.Host, events []fsm.Event) []string {
 
 // simulate runs a test on a clock that jumps whenever all goroutines wait.
 func simulate(t *testing.T, test func(*testing.T, *turnstile.Host)) {
-	synctest.Test(t, func(t *testing.T) { test(t, newHost(t, newLog(t))) })
+	synctest.Test(t, func(t *testing.T) { test(t, testkit.NewHost(t, testkit.NewLog(t))) })
 }
 
 func TestAFailingPublisherIsRetriedAndNothingIsSkipped(t *testing.T) {
@@ -124,7 +125,7 @@ func TestOneRelayIsActiveAndHandsOverOnClose(t *testing.T) {
 		session, out := newSession(t, host, "s"), new(recorder)
 		first := startRelay(t, host, out, bus.RelayConfig{Name: "all"})
 		catchUp(t, first, host)
-		second := startRelay(t, newHost(t, host.Log()), out, bus.RelayConfig{Name: "all", Lease: turnstile.MinLease})
+		second := startRelay(t, testkit.NewHost(t, host.Log()), out, bus.RelayConfig{Name: "all", Lease: turnstile.MinLease})
 		<-time.After(3 * turnstile.DefaultLease)
 		if !first.Active() || second.Active() || second.Position() != first.Position() {
 			t.Fatalf("active: %t and %t; at %d and %d", first.Active(), second.Active(), first.Position(), second.Position())
@@ -146,17 +147,17 @@ func TestOneRelayIsActiveAndHandsOverOnClose(t *testing.T) {
 
 func TestASilentRelayIsReplacedAndItsEventsKeepTheirIDs(t *testing.T) {
 	simulate(t, func(t *testing.T, host *turnstile.Host) {
-		session, faulty := newSession(t, host, "s"), &faultyLog{Log: host.Log()}
+		session, faulty := newSession(t, host, "s"), &testkit.Cable{Log: host.Log()}
 		before, after := new(recorder), new(recorder)
-		first := startRelay(t, newHost(t, faulty), before, bus.RelayConfig{Name: "all"})
+		first := startRelay(t, testkit.NewHost(t, faulty), before, bus.RelayConfig{Name: "all"})
 		catchUp(t, first, host)
-		faulty.cut.Store(true) // Before it has stored its cursor.
+		faulty.Cut.Store(true) // Before it has stored its cursor.
 		second := startRelay(t, host, after, bus.RelayConfig{Name: "all"})
 		eventually(t, "the second relay is active", second.Active)
 		if first.Active() {
 			t.Fatal("both relays are active")
 		}
-		faulty.cut.Store(false)
+		faulty.Cut.Store(false)
 		<-time.After(2 * turnstile.DefaultLease)
 		check(session.Allow(t.Context(), "p1"))
 		catchUp(t, second, host)
@@ -174,13 +175,13 @@ func TestASilentRelayIsReplacedAndItsEventsKeepTheirIDs(t *testing.T) {
 
 func TestARelayGoesOnAfterAnOutageOfTheLog(t *testing.T) {
 	simulate(t, func(t *testing.T, host *turnstile.Host) {
-		session, faulty, out := newSession(t, host, "s"), &faultyLog{Log: host.Log()}, new(recorder)
-		relay := startRelay(t, newHost(t, faulty), out, bus.RelayConfig{Name: "all"})
+		session, faulty, out := newSession(t, host, "s"), &testkit.Cable{Log: host.Log()}, new(recorder)
+		relay := startRelay(t, testkit.NewHost(t, faulty), out, bus.RelayConfig{Name: "all"})
 		catchUp(t, relay, host)
-		faulty.cut.Store(true)
+		faulty.Cut.Store(true)
 		eventually(t, "the relay stands down", func() bool { return !relay.Active() })
 		check(session.Allow(t.Context(), "p1"))
-		faulty.cut.Store(false)
+		faulty.Cut.Store(false)
 		catchUp(t, relay, host)
 		if diff := cmp.Diff(encoded(host, history(t, host)), payloads(out.on(bus.TopicEvents))); diff != "" {
 			t.Error(diff)
@@ -233,7 +234,7 @@ func TestTheTaskStreamIsTheSameThroughRestartsAndFailures(t *testing.T) {
 }
 
 func TestBadRelayConfigsAreRefused(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	for cause, config := range map[string]bus.RelayConfig{
 		"needs a name":        {},
 		"neither":             {Name: "r", Format: "xml"},

@@ -25,20 +25,16 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const incoming = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
 func newHost(t *testing.T, log eventlog.Log, config otel.Config) (*turnstile.Host, *otel.Telemetry) {
-	telemetry := must(otel.New(config))
-	host := must(turnstile.New(telemetry.Log(log), turnstile.WithInterceptor(telemetry.Intercept), turnstile.WithoutSweep()))
+	telemetry := testkit.Must(otel.New(config))
+	host := testkit.Must(turnstile.New(telemetry.Log(log), turnstile.WithInterceptor(telemetry.Intercept), turnstile.WithoutSweep()))
 	t.Cleanup(func() { check(errors.Join(host.Close(), telemetry.Close(), log.Close())) })
 	return host, telemetry
 }
@@ -56,7 +52,7 @@ func traceParent(span trace.SpanContext) string {
 
 // storedTrace creates a session, and returns the trace that its events have.
 func storedTrace(ctx context.Context, host *turnstile.Host, session, given string) string {
-	return must(host.Session(session).Do(ctx, fsm.Init{}, turnstile.Trace(given))).Events[0].Trace
+	return testkit.Must(host.Session(session).Do(ctx, fsm.Init{}, turnstile.Trace(given))).Events[0].Trace
 }
 
 func TestATraceIsCarriedFromTheCallToTheRelay(t *testing.T) {
@@ -68,8 +64,8 @@ func TestATraceIsCarriedFromTheCallToTheRelay(t *testing.T) {
 	}
 	broker := gochannel.NewGoChannel(gochannel.Config{}, nil)
 	defer broker.Close()
-	events := must(broker.Subscribe(t.Context(), bus.TopicEvents))
-	defer must(bus.StartRelay(host, broker, bus.RelayConfig{Name: "all"})).Close()
+	events := testkit.Must(broker.Subscribe(t.Context(), bus.TopicEvents))
+	defer testkit.Must(bus.StartRelay(host, broker, bus.RelayConfig{Name: "all"})).Close()
 	msg, want := <-events, traceParent(span.SpanContext())
 	if msg.Metadata["traceparent"] != want || !strings.Contains(string(msg.Payload), `"traceparent":"`+want) {
 		t.Errorf("%s is missing from %v %s", want, msg.Metadata, msg.Payload)
@@ -131,7 +127,7 @@ func TestAFailureMarksASpanAndARefusalDoesNot(t *testing.T) {
 }
 
 func newPrometheus(t *testing.T) *otel.Prometheus {
-	metrics := must(otel.NewPrometheus())
+	metrics := testkit.Must(otel.NewPrometheus())
 	t.Cleanup(func() { check(metrics.Close()) })
 	return metrics
 }
@@ -161,11 +157,11 @@ func TestMetrics(t *testing.T) {
 
 		session := host.Session("secret")
 		check(session.Init(t.Context(), fsm.Init{}))
-		rival := must(turnstile.New(log))
+		rival := testkit.Must(turnstile.New(log))
 		defer rival.Close()
-		must(rival.Session("secret").Do(t.Context(), fsm.Ask{Title: "first"}))
+		testkit.Must(rival.Session("secret").Do(t.Context(), fsm.Ask{Title: "first"}))
 		<-time.After(90 * time.Second)
-		must(session.Do(t.Context(), fsm.Ask{Title: "second"})) // From a stale cache, so it conflicts once.
+		testkit.Must(session.Do(t.Context(), fsm.Ask{Title: "second"})) // From a stale cache, so it conflicts once.
 		if err := session.Allow(t.Context(), "p9"); err == nil {
 			t.Fatal("an unknown request was allowed")
 		}

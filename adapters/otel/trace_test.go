@@ -19,6 +19,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/otel"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestTracesGoFromACPAndHTTPToTheRelay(t *testing.T) {
@@ -28,9 +29,9 @@ func TestTracesGoFromACPAndHTTPToTheRelay(t *testing.T) {
 			host, _ := newHost(t, memlog.New(), config)
 			broker := gochannel.NewGoChannel(gochannel.Config{}, nil)
 			defer broker.Close()
-			events := must(broker.Subscribe(t.Context(), bus.TopicEvents))
+			events := testkit.Must(broker.Subscribe(t.Context(), bus.TopicEvents))
 			types := []string{"permission_requested", "permission_resolved"}
-			defer must(bus.StartRelay(host, broker, bus.RelayConfig{Name: "traced", Types: types})).Close()
+			defer testkit.Must(bus.StartRelay(host, broker, bus.RelayConfig{Name: "traced", Types: types})).Close()
 			relayed := func(sent string) {
 				t.Helper()
 				msg := <-events
@@ -38,7 +39,7 @@ func TestTracesGoFromACPAndHTTPToTheRelay(t *testing.T) {
 				// A tracer keeps the trace, and puts the command's own span in it.
 				got := msg.Metadata.Get(bus.MetadataTraceParent)
 				if !strings.HasPrefix(got, sent[:36]) || (got == sent) != (config.TracerProvider == nil) ||
-					must(bus.ParseCloudEvent(msg.Payload)).Trace != got {
+					testkit.Must(bus.ParseCloudEvent(msg.Payload)).Trace != got {
 					t.Errorf("%s came out as %v %s", sent, msg.Metadata, msg.Payload)
 				}
 			}
@@ -53,8 +54,8 @@ func TestTracesGoFromACPAndHTTPToTheRelay(t *testing.T) {
 			defer func() { editor.Close(); agent.Close(); running.Wait() }()
 			toEditor, toAgent := bufio.NewReader(editor), bufio.NewReader(agent)
 			pass := func(from net.Conn, to *bufio.Reader, fields string) {
-				must(fmt.Fprintf(from, "{\"jsonrpc\":\"2.0\",%s}\n", fields))
-				must(to.ReadString('\n'))
+				testkit.Must(fmt.Fprintf(from, "{\"jsonrpc\":\"2.0\",%s}\n", fields))
+				testkit.Must(to.ReadString('\n'))
 			}
 			pass(editor, toAgent, `"id":1,"method":"session/new","params":{"cwd":"/project","mcpServers":[]}`)
 			pass(agent, toEditor, `"id":1,"result":{"sessionId":"s"}`)
@@ -64,15 +65,15 @@ func TestTracesGoFromACPAndHTTPToTheRelay(t *testing.T) {
 			relayed(ofPrompt)
 
 			operator := httpapi.Identity{Actor: fsm.Actor{Kind: fsm.ActorUser, ID: "operator"}, Access: httpapi.AccessFull}
-			api := must(httpapi.New(host, httpapi.Config{Authenticate: func(*http.Request) (httpapi.Identity, error) { return operator, nil }}))
+			api := testkit.Must(httpapi.New(host, httpapi.Config{Authenticate: func(*http.Request) (httpapi.Identity, error) { return operator, nil }}))
 			response, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "http://localhost/v1/sessions/s/permissions/p1/allow", nil)
 			request.Header.Set("Traceparent", ofAnswer)
 			if api.ServeHTTP(response, request); response.Code != http.StatusOK {
 				t.Fatal(response.Body)
 			}
 			relayed(ofAnswer)
-			must(toAgent.ReadString('\n'))
-			must(toEditor.ReadString('\n'))
+			testkit.Must(toAgent.ReadString('\n'))
+			testkit.Must(toEditor.ReadString('\n'))
 		})
 	}
 }

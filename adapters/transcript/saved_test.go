@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/adapters/transcript"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 // crossing has ids that are open in both directions, with replies that only their
@@ -84,10 +85,10 @@ func TestEverySavedShapeIsTheSameSource(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStore(t)
-			same(t, s.load(text).Messages, len(crossing()))
-			same(t, s.log(), plain.log())
-			same(t, s.load(text).Events, 0)
-			same(t, s.load(file(crossing()...)).Events, 0)
+			testkit.Same(t, s.load(text).Messages, len(crossing()))
+			testkit.Same(t, s.log(), plain.log())
+			testkit.Same(t, s.load(text).Events, 0)
+			testkit.Same(t, s.load(file(crossing()...)).Events, 0)
 		})
 	}
 }
@@ -104,14 +105,14 @@ func TestAReplyIsToldByItsOwnFields(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStore(t)
 			s.load(file(lines...))
-			same(t, s.log(), cleanLog(t))
+			testkit.Same(t, s.log(), cleanLog(t))
 		})
 	}
 }
 
 func TestATaskStreamMayQuoteAMessage(t *testing.T) {
 	text := file(`{"type":"chat","raw":`+chat+`}`, taskMode("t", "plan"))
-	same(t, newStore(t).load(text).Format, transcript.TaskStream)
+	testkit.Same(t, newStore(t).load(text).Format, transcript.TaskStream)
 }
 
 func TestWhatCannotBeReadRightlyIsRefused(t *testing.T) {
@@ -147,7 +148,7 @@ func TestAReplyWithContraryDirectionsIsRefused(t *testing.T) {
 	lines[5] = `{"from":"agent",` + lines[5][1:]
 	s.load(file(lines...))
 	resolution, _ := s.state(session).Resolution("p1")
-	same(t, resolution.Outcome, fsm.Allowed)
+	testkit.Same(t, resolution.Outcome, fsm.Allowed)
 }
 
 func refusedAt(t *testing.T, err error, line int, words string) {
@@ -226,14 +227,14 @@ func TestAnAgentsOutputAloneIsRead(t *testing.T) {
 			whole.load(file(c.lines...))
 			state := whole.state(session)
 			resolution, _ := state.Resolution("p1")
-			same(t, fmt.Sprintf("%s %s %s %s", state.Phase, state.Mode, state.Level, resolution.Outcome), c.want)
-			same(t, whole.load(file(c.lines...)).Events, 0)
+			testkit.Same(t, fmt.Sprintf("%s %s %s %s", state.Phase, state.Mode, state.Level, resolution.Outcome), c.want)
+			testkit.Same(t, whole.load(file(c.lines...)).Events, 0)
 
 			for n := range c.lines {
 				_, _ = grown.try(file(c.lines[:n+1]...)) // A part may end in doubt.
 			}
 			imported := func(event string) bool { return strings.HasPrefix(event, "source_read") }
-			same(t, slices.DeleteFunc(grown.log(), imported), slices.DeleteFunc(whole.log(), imported))
+			testkit.Same(t, slices.DeleteFunc(grown.log(), imported), slices.DeleteFunc(whole.log(), imported))
 		})
 	}
 }
@@ -260,6 +261,6 @@ func TestAResultThatLeavesTheStateInDoubtIsRefused(t *testing.T) {
 func TestARepeatedResultImpliesNoRequest(t *testing.T) {
 	s := newStore(t)
 	s.load(file(story()...) + file(request("late"), story()[6], story()[1]))
-	same(t, s.state(session).Phase, fsm.RequiresAction)
-	same(t, s.state(session).Mode, "code")
+	testkit.Same(t, s.state(session).Phase, fsm.RequiresAction)
+	testkit.Same(t, s.state(session).Mode, "code")
 }

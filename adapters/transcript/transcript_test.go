@@ -14,7 +14,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding"
@@ -25,6 +24,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/transcript"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -65,8 +65,8 @@ type store struct {
 
 func newStore(t *testing.T) store {
 	host, err := turnstile.New(memlog.New())
-	must(t, err)
-	t.Cleanup(func() { must(t, host.Close()) })
+	testkit.OK(t, err)
+	t.Cleanup(func() { testkit.OK(t, host.Close()) })
 	return store{t, host}
 }
 
@@ -77,14 +77,14 @@ func (s store) try(text string) (transcript.Stats, error) {
 func (s store) load(text string) transcript.Stats {
 	s.Helper()
 	stats, err := s.try(text)
-	must(s.T, err)
+	testkit.OK(s.T, err)
 	return stats
 }
 
 func (s store) state(id string) fsm.State {
 	s.Helper()
 	state, err := s.host.Session(id).State(s.Context())
-	must(s.T, err)
+	testkit.OK(s.T, err)
 	return state
 }
 
@@ -92,9 +92,9 @@ func (s store) state(id string) fsm.State {
 func (s store) log() (events []string) {
 	s.Helper()
 	for event, err := range s.host.Session(session).Events(s.Context(), 0) {
-		must(s.T, err)
+		testkit.OK(s.T, err)
 		data, err := json.Marshal(event.Data)
-		must(s.T, err)
+		testkit.OK(s.T, err)
 		events = append(events, fmt.Sprint(event.Type(), event.Actor, gjson.GetBytes(data, "[title,outcome,mode]")))
 	}
 	return events
@@ -103,22 +103,8 @@ func (s store) log() (events []string) {
 func cleanLog(t *testing.T) []string {
 	s := newStore(t)
 	s.load(file(story()...))
-	same(t, s.state(session).Mode, "code")
+	testkit.Same(t, s.state(session).Mode, "code")
 	return s.log()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func same[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("(-want +got):\n%s", diff)
-	}
 }
 
 func TestEveryLayoutIsTheSameSource(t *testing.T) {
@@ -131,7 +117,7 @@ func TestEveryLayoutIsTheSameSource(t *testing.T) {
 	}
 	encoded := func(e encoding.Encoding) string {
 		text, err := e.NewEncoder().String(strings.Join(lines, "\r\n"))
-		must(t, err)
+		testkit.OK(t, err)
 		return text
 	}
 	bare := each(func(line string) string { return gjson.Get(line, "message").Raw })
@@ -157,9 +143,9 @@ func TestEveryLayoutIsTheSameSource(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStore(t)
 			stats := s.load(text)
-			same(t, []int{stats.Messages, stats.Sessions, stats.Events}, []int{len(lines), 1, len(want)})
-			same(t, s.log(), want)
-			same(t, s.load(file(lines...)).Events, 0)
+			testkit.Same(t, []int{stats.Messages, stats.Sessions, stats.Events}, []int{len(lines), 1, len(want)})
+			testkit.Same(t, s.log(), want)
+			testkit.Same(t, s.load(file(lines...)).Events, 0)
 		})
 	}
 }
@@ -174,7 +160,7 @@ func TestAMendedFileAddsOnlyTheRest(t *testing.T) {
 			t.Fatalf("got %v, want line %d", err, bad+1)
 		}
 		s.load(file(story()...))
-		same(t, s.log(), want)
+		testkit.Same(t, s.log(), want)
 	}
 }
 
@@ -183,14 +169,14 @@ func TestAGrowingFileAddsOnlyTheRest(t *testing.T) {
 	for n := range story() {
 		s.load(file(story()[:n+1]...))
 	}
-	same(t, s.log(), cleanLog(t))
+	testkit.Same(t, s.log(), cleanLog(t))
 }
 
 func TestAShortenedCopyAddsNothing(t *testing.T) {
 	s := newStore(t)
 	s.load(file(story()...))
 	for n := range story() {
-		same(t, s.load(file(story()[:n+1]...)).Events, 0)
+		testkit.Same(t, s.load(file(story()[:n+1]...)).Events, 0)
 	}
 }
 
@@ -198,7 +184,7 @@ func TestAFileThatOnlyStartsTheSameIsImported(t *testing.T) {
 	s := newStore(t)
 	s.load(file(taskMode("t", "a"), taskMode("t", "b"), taskMode("t", "c")))
 	s.load(file(taskMode("t", "a"), taskMode("t", "x")))
-	same(t, s.state("t").Mode, "x")
+	testkit.Same(t, s.state("t").Mode, "x")
 }
 
 func TestImportsAtTheSameTimeAddUpToOne(t *testing.T) {
@@ -209,17 +195,17 @@ func TestImportsAtTheSameTimeAddUpToOne(t *testing.T) {
 		imports.Go(func() { _, errs[i] = s.try(file(story()...)) })
 	}
 	imports.Wait()
-	must(t, errors.Join(errs...))
-	same(t, s.log(), cleanLog(t))
+	testkit.OK(t, errors.Join(errs...))
+	testkit.Same(t, s.log(), cleanLog(t))
 }
 
 func TestASecondImportUndoesNoLaterChange(t *testing.T) {
 	s, text := newStore(t), file(taskMode("t1", "plan"), taskMode("t2", "plan"), taskMode("t1", "plan"))
 	s.load(text)
-	must(t, s.host.Session("t1").SetMode(t.Context(), "auto"))
+	testkit.OK(t, s.host.Session("t1").SetMode(t.Context(), "auto"))
 	stats := s.load(text)
-	same(t, []int{stats.Skipped, stats.Events}, []int{3, 0})
-	same(t, s.state("t1").Mode, "auto")
+	testkit.Same(t, []int{stats.Skipped, stats.Events}, []int{3, 0})
+	testkit.Same(t, s.state("t1").Mode, "auto")
 }
 
 func TestRequestsOfDifferentTranscriptsStayApart(t *testing.T) {
@@ -227,8 +213,8 @@ func TestRequestsOfDifferentTranscriptsStayApart(t *testing.T) {
 	s.load(request("first"))
 	s.load(file(request("second"), story()[4]))
 	pending := s.state(session).Pending
-	same(t, len(pending), 1)
-	same(t, pending[0].Title, "first")
+	testkit.Same(t, len(pending), 1)
+	testkit.Same(t, pending[0].Title, "first")
 }
 
 func TestATaskStreamIsAnsweredAcrossFiles(t *testing.T) {
@@ -236,7 +222,7 @@ func TestATaskStreamIsAnsweredAcrossFiles(t *testing.T) {
 	s.load(`{"type":"permission_request","taskId":"t","requestId":"r1","options":["allow"]}`)
 	s.load(`{"type":"permission_response","taskId":"t","requestId":"r1","response":{"decision":"allow"}}`)
 	resolution, _ := s.state("t").Resolution("p1")
-	same(t, resolution.Outcome, fsm.Allowed)
+	testkit.Same(t, resolution.Outcome, fsm.Allowed)
 }
 
 func TestWhatTheRulesRefuseIsABadLine(t *testing.T) {
@@ -246,7 +232,7 @@ func TestWhatTheRulesRefuseIsABadLine(t *testing.T) {
 		if got, ok := errors.AsType[*transcript.LineError](err); !ok || got.Line != 3 {
 			t.Fatalf("got %v", err)
 		}
-		same(t, s.state("t").Mode, "plan")
+		testkit.Same(t, s.state("t").Mode, "plan")
 	}
 }
 
@@ -265,7 +251,7 @@ func TestOtherFilesAreRefused(t *testing.T) {
 func TestHalfACharacterIsABadLine(t *testing.T) {
 	_, err := newStore(t).try("\x00\x00")
 	refusedAt(t, err, 1, "middle of a character")
-	same(t, errors.Is(err, transcript.ErrMalformed), true)
+	testkit.Same(t, errors.Is(err, transcript.ErrMalformed), true)
 }
 
 func TestAStreamLeavesNoCopyBehind(t *testing.T) {
@@ -274,13 +260,13 @@ func TestAStreamLeavesNoCopyBehind(t *testing.T) {
 	t.Setenv("TMP", dir)
 	s := newStore(t)
 	_, err := transcript.Import(t.Context(), s.host, iotest.HalfReader(strings.NewReader(file(story()...))), transcript.Config{})
-	must(t, err)
-	same(t, s.log(), cleanLog(t))
+	testkit.OK(t, err)
+	testkit.Same(t, s.log(), cleanLog(t))
 	_, err = transcript.Import(t.Context(), s.host, iotest.ErrReader(io.ErrClosedPipe), transcript.Config{})
-	same(t, errors.Is(err, io.ErrClosedPipe), true)
+	testkit.Same(t, errors.Is(err, io.ErrClosedPipe), true)
 	left, err := os.ReadDir(dir)
-	must(t, err)
-	same(t, len(left), 0)
+	testkit.OK(t, err)
+	testkit.Same(t, len(left), 0)
 }
 
 func TestACancelledImportCanBeContinued(t *testing.T) {
@@ -291,8 +277,8 @@ func TestACancelledImportCanBeContinued(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || first.Messages == 0 {
 		t.Fatalf("got %+v, %v", first, err)
 	}
-	same(t, s.load(text).Skipped, first.Messages)
-	same(t, s.state("t").Version, 201)
+	testkit.Same(t, s.load(text).Skipped, first.Messages)
+	testkit.Same(t, s.state("t").Version, 201)
 }
 
 func TestAnExportIsRestored(t *testing.T) {
@@ -300,12 +286,12 @@ func TestAnExportIsRestored(t *testing.T) {
 	from.load(file(story()...))
 	var export bytes.Buffer
 	_, err := from.host.Export(t.Context(), &export)
-	must(t, err)
+	testkit.OK(t, err)
 	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(export.String())
-	must(t, err)
-	same(t, to.load(text).Format, transcript.Export)
-	same(t, to.log(), from.log())
-	same(t, to.load(file(story()...)).Events, 0)
+	testkit.OK(t, err)
+	testkit.Same(t, to.load(text).Format, transcript.Export)
+	testkit.Same(t, to.log(), from.log())
+	testkit.Same(t, to.load(file(story()...)).Events, 0)
 }
 
 func BenchmarkImport(b *testing.B) {

@@ -18,14 +18,9 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"github.com/turnstile/turnstile/internal/testkit"
+)
 
 // fixture is a release of a tiny module, whose programs are their platforms' names.
 func fixture(t *testing.T) release {
@@ -45,21 +40,21 @@ func fixture(t *testing.T) release {
 func members(name string, data []byte) map[string]string {
 	found := map[string]string{}
 	add := func(name string, mode fs.FileMode, r io.Reader) {
-		found[name] = fmt.Sprintf("%o %s", mode, must(io.ReadAll(r)))
+		found[name] = fmt.Sprintf("%o %s", mode, testkit.Must(io.ReadAll(r)))
 	}
 	if strings.HasSuffix(name, ".zip") {
-		for _, f := range must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
-			add(f.Name, f.Mode(), must(f.Open()))
+		for _, f := range testkit.Must(zip.NewReader(bytes.NewReader(data), int64(len(data)))).File {
+			add(f.Name, f.Mode(), testkit.Must(f.Open()))
 		}
 		return found
 	}
-	archive := tar.NewReader(must(gzip.NewReader(bytes.NewReader(data))))
+	archive := tar.NewReader(testkit.Must(gzip.NewReader(bytes.NewReader(data))))
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return found
 		}
-		add(must(header, err).Name, header.FileInfo().Mode(), archive)
+		add(testkit.Must(header, err).Name, header.FileInfo().Mode(), archive)
 	}
 }
 
@@ -76,7 +71,7 @@ func TestEachPlatformGetsAnArchiveAndAChecksum(t *testing.T) {
 		if goos == "windows" {
 			name, program = folder+".zip", "/turnstile.exe"
 		}
-		data := must(os.ReadFile(filepath.Join(r.out, name)))
+		data := testkit.Must(os.ReadFile(filepath.Join(r.out, name)))
 		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(data), name)
 		want := map[string]string{
 			folder + program: "755 " + goos + goarch, folder + "/LICENSE": "644 terms",
@@ -86,7 +81,7 @@ func TestEachPlatformGetsAnArchiveAndAChecksum(t *testing.T) {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}
-	if diff := cmp.Diff(sums, string(must(os.ReadFile(filepath.Join(r.out, "SHA256SUMS"))))); diff != "" {
+	if diff := cmp.Diff(sums, string(testkit.Must(os.ReadFile(filepath.Join(r.out, "SHA256SUMS"))))); diff != "" {
 		t.Error(diff)
 	}
 }
