@@ -40,7 +40,8 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 		query.Labels[key] = value
 	}
 	page, err := read(ctx, query)
-	if err != nil {
+	// A page that names its damaged sessions is sound for all others.
+	if err != nil && len(page.Damaged) == 0 {
 		return err
 	}
 	return x.reply(http.StatusOK, page)

@@ -34,7 +34,8 @@ func (t *Telemetry) Observe(log eventlog.Log) error {
 		return fmt.Errorf("create instruments: %w", err)
 	}
 	inbox := new(projections.Inbox)
-	runner := projections.Start(log, projections.Config{CheckpointAfter: checkpointAfter}, inbox)
+	// One damaged session must not freeze the gauges of all others.
+	runner := projections.Start(log, projections.Config{CheckpointAfter: checkpointAfter, IsolateDamaged: true}, inbox)
 	if err := t.own(runner.Close); err != nil {
 		return err
 	}

@@ -178,6 +178,20 @@ func TestMetrics(t *testing.T) {
 	})
 }
 
+func TestTheGaugesGoOnPastADamagedSession(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, metrics := testkit.Rotten(memlog.New(), 1), newPrometheus(t)
+		host, telemetry := newHost(t, log, otel.Config{MeterProvider: metrics.MeterProvider()})
+		check(telemetry.Observe(log))
+		for _, id := range []string{"bad", "sound"} {
+			check(host.Session(id).Init(t.Context(), fsm.Init{}))
+			testkit.Must(host.Session(id).Do(t.Context(), fsm.Ask{}))
+		}
+		synctest.Wait()
+		scrape(t, metrics, "turnstile_pending_requests 1", `turnstile_projection_lag{turnstile_projection="inbox"} 0`)
+	})
+}
+
 // frozenLog stops answering, as a server that is paused does.
 type frozenLog struct {
 	eventlog.Log

@@ -1,6 +1,7 @@
 // The inbox: the pending requests of all sessions, oldest first.
 
 import { call } from "./api.js";
+import { DamageNotice } from "./damage.js";
 import { alertLine, coalesce, fill, h } from "./dom.js";
 import { Requests } from "./requests.js";
 
@@ -14,6 +15,7 @@ import { Requests } from "./requests.js";
 export function inboxPage(whyNot, counted) {
   const requests = new Requests(whyNot);
   const errors = alertLine();
+  const damage = new DamageNotice();
   const summary = h("p", { class: "muted", role: "status" }, "Loading…");
   const more = h("p", { class: "muted", hidden: true }, "More are waiting, and appear as these are answered.");
   const empty = h("div", { class: "empty", hidden: true },
@@ -24,19 +26,23 @@ export function inboxPage(whyNot, counted) {
 
   const refresh = coalesce(async () => {
     /** @type {List<Request>} */
-    const { items, next } = await call("GET", "v1/pending");
+    const { items, next, damaged = [] } = await call("GET", "v1/pending");
     const count = `${items.length}${next && "+"}`;
     counted(items.length ? count : "");
-    fill(summary, items.length ? `${count} waiting, oldest first` : "All answered");
+    // A damaged session may have requests that wait, so nothing says that none does.
+    const none = damaged.length ? "None waiting in the sessions that can be read" : "All answered";
+    fill(summary, items.length ? `${count} waiting, oldest first` : none);
+    damage.show(damaged);
     more.hidden = !next;
-    empty.hidden = items.length > 0;
+    empty.hidden = items.length > 0 || damaged.length > 0;
     await requests.show(items);
   }, errors);
 
   return {
     element: h("div", { class: "narrow" },
       h("div", { class: "heading" }, h("div", {}, h("h1", { tabindex: "-1" }, "Inbox"), summary), requests.clearButton),
-      h("h2", { class: "unseen" }, "Requests"), requests.element, empty, more, errors, keys),
+      // The notice comes after the requests, so that it moves no button when it appears.
+      h("h2", { class: "unseen" }, "Requests"), requests.element, damage.element, empty, more, errors, keys),
     refresh,
     concerns: ({ type }) => type.startsWith("permission_") || type === "session_erased",
     clear: () => requests.clear(),

@@ -1,10 +1,11 @@
 // The list of sessions.
 
 import { call } from "./api.js";
+import { DamageNotice } from "./damage.js";
 import { alertLine, button, coalesce, fill, h, tag } from "./dom.js";
 import { phaseTag, phases, relative, sessionLink } from "./format.js";
 
-/** @import { List, Page, Summary } from "./types.js" */
+/** @import { Damage, List, Page, Summary } from "./types.js" */
 
 /** @returns {Page} */
 export function sessionsPage() {
@@ -12,6 +13,7 @@ export function sessionsPage() {
   let trail = [];
   let next = "";
   const errors = alertLine();
+  const damage = new DamageNotice();
   const rows = h("tbody");
   const columns = ["Session", "Phase", "Mode", "Model", "Updated"].map((name) => h("th", { scope: "col" }, name));
   const table = h("table", { class: "card sessions", hidden: true }, h("thead", {}, h("tr", {}, ...columns)), rows);
@@ -28,7 +30,7 @@ export function sessionsPage() {
     if (search.value) query.set(search.value.includes("=") ? "label" : "session", search.value.trim());
     /** @type {List<Summary>} */
     const list = await call("GET", `v1/sessions?${query}`);
-    show(list.items);
+    show(list.items, list.damaged ?? []);
     next = list.next;
     back.hidden = trail.length === 0;
     forward.hidden = !next;
@@ -40,18 +42,22 @@ export function sessionsPage() {
     refresh();
   }
 
-  /** @param {Summary[]} sessions */
-  function show(sessions) {
+  /**
+   * @param {Summary[]} sessions
+   * @param {Damage[]} damaged
+   */
+  function show(sessions, damaged) {
+    damage.show(damaged);
     fill(rows, ...sessions.map(row));
     table.hidden = sessions.length === 0;
-    empty.hidden = sessions.length > 0;
+    empty.hidden = sessions.length > 0 || damaged.length > 0;
   }
 
   const filters = h("div", { class: "filters", role: "search" }, search, phase);
   filters.addEventListener("input", () => turnTo([]));
   return {
     element: h("div", {}, h("div", { class: "heading" }, h("h1", { tabindex: "-1" }, "Sessions"), filters),
-      errors, table, empty, h("div", { class: "pager" }, back, forward)),
+      errors, damage.element, table, empty, h("div", { class: "pager" }, back, forward)),
     refresh,
     concerns: () => true,
   };

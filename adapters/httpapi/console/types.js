@@ -7,6 +7,7 @@
  * @typedef {{id: string, name?: string, description?: string, level?: string}} Choice
  * @typedef {{id: string, title: string, effect: string, expires?: string}} Grant
  * @typedef {{enabled: boolean, value?: string, budgetTokens?: number}} Thought
+ * @typedef {{session?: string, position: number, cause: string}} Damage
  */
 
 /**
@@ -86,7 +87,7 @@
 
 /**
  * @template T
- * @typedef {{items: T[], next: string}} List
+ * @typedef {{items: T[], next: string, damaged?: Damage[]}} List
  */
 
 /**
