@@ -43,8 +43,8 @@ func bySession(calls []turnstile.Call) [][]turnstile.Call {
 
 // send records what one message says of one session.
 func (im *importer) send(ctx context.Context, s step, calls []turnstile.Call) error {
-	t, surveyed := im.targets[calls[0].Session]
-	if !surveyed {
+	t, known := im.targets[calls[0].Session]
+	if !known {
 		return errors.New("the file was rewritten during the import; import it again")
 	}
 	if !t.opened {

@@ -132,7 +132,7 @@ func (im *importer) run(ctx context.Context) (err error) {
 	if im.stats.Format == Export {
 		return im.restore(ctx)
 	}
-	if err := im.survey(ctx); err != nil {
+	if err := im.findSeen(ctx); err != nil {
 		return err
 	}
 	err = im.record(ctx)

@@ -31,7 +31,7 @@ func (a *app) complete(next suggester) cobra.CompletionFunc {
 		var completions []cobra.Completion
 		for _, s := range a.suggest(ctx, args, next) {
 			if strings.HasPrefix(s.word, prefix) && isShellWord(s.word) {
-				completions = append(completions, cobra.CompletionWithDesc(s.word, harmless(s.about)))
+				completions = append(completions, cobra.CompletionWithDesc(s.word, escapeForTerminal(s.about)))
 			}
 		}
 		return completions, cobra.ShellCompDirectiveNoFileComp
@@ -41,7 +41,7 @@ func (a *app) complete(next suggester) cobra.CompletionFunc {
 // isShellWord reports whether a word means the same to every shell. Agents choose
 // ids, and completion scripts expand what they are given.
 func isShellWord(word string) bool {
-	return !strings.ContainsAny(word, " `$\"'\\;&|<>(){}[]*?!#~") && !strings.ContainsFunc(word, harmful)
+	return !strings.ContainsAny(word, " `$\"'\\;&|<>(){}[]*?!#~") && !strings.ContainsFunc(word, needsEscape)
 }
 
 // suggest has nowhere to report a failure, so it then suggests nothing.

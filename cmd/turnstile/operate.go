@@ -20,7 +20,7 @@ func (a *app) exportCommand() *cobra.Command {
 		RunE: a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
 			var w io.Writer = a.out
 			if isTerminal(a.stdout) {
-				w = harmlessLines{w}
+				w = escapingWriter{w}
 			}
 			meter := a.meter()
 			read, err := host.Export(ctx, w, meter.scanning("exporting"))
@@ -33,12 +33,12 @@ func (a *app) exportCommand() *cobra.Command {
 	}
 }
 
-// harmlessLines takes whole lines of JSON. A backup in a file is left as stored,
+// escapingWriter takes whole lines of JSON. A backup in a file is left as stored,
 // since escapes could take a commit over its limit.
-type harmlessLines struct{ io.Writer }
+type escapingWriter struct{ io.Writer }
 
-func (w harmlessLines) Write(line []byte) (int, error) {
-	if _, err := w.Writer.Write(harmlessJSON(line)); err != nil {
+func (w escapingWriter) Write(line []byte) (int, error) {
+	if _, err := w.Writer.Write(escapeJSONForTerminal(line)); err != nil {
 		return 0, err
 	}
 	return len(line), nil

@@ -21,7 +21,7 @@ import (
 // errReaderLeft means that stdout is a pipe that nobody reads any more.
 var errReaderLeft = errors.New("the output was closed")
 
-// printer writes to stdout. All text passes through [harmless] on its way. The
+// printer writes to stdout. All text passes through [escapeForTerminal] on its way. The
 // first failure to write is kept, and every later write and Flush returns it.
 type printer struct {
 	*bufio.Writer
@@ -81,7 +81,7 @@ func (s style) f(format string, args ...any) span { return span{fmt.Sprintf(form
 // line prints spans one after the other, and ends the line.
 func (p *printer) line(spans ...span) error {
 	for _, s := range spans {
-		text := harmless(s.text)
+		text := escapeForTerminal(s.text)
 		if p.colour && s.style != plain {
 			text = "\x1b[" + string(s.style) + "m" + text + "\x1b[0m"
 		}
@@ -101,7 +101,7 @@ func (p *printer) jsonLine(value any) error { return p.encode(value, "") }
 // encodedLines prints JSON that is already encoded, a value a line.
 func (p *printer) encodedLines(lines ...[]byte) error {
 	for _, line := range lines {
-		if _, err := p.Write(append(harmlessJSON(line), '\n')); err != nil {
+		if _, err := p.Write(append(escapeJSONForTerminal(line), '\n')); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (p *printer) encode(value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := p.Write(harmlessJSON(data.Bytes()))
+	_, err := p.Write(escapeJSONForTerminal(data.Bytes()))
 	return err
 }
 
@@ -147,7 +147,7 @@ func (p *printer) table(t *table) error {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			row[i].text = cmp.Or(harmless(row[i].text), "-")
+			row[i].text = cmp.Or(escapeForTerminal(row[i].text), "-")
 			if width := uniseg.StringWidth(row[i].text); width <= maxColumnWidth {
 				widths[i] = max(widths[i], width)
 			}

@@ -25,18 +25,18 @@ func TestTextFromAgentsNeverReachesTheTerminalRaw(t *testing.T) {
 	}
 }
 
-func FuzzHarmlessJSONKeepsTheValue(f *testing.F) {
+func FuzzEscapedJSONKeepsTheValue(f *testing.F) {
 	for _, seed := range []string{hostile, "会话 👩\u200d💻", `\u202e"`, "\xff"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		safe := harmlessJSON(quote(text))
+		safe := escapeJSONForTerminal(quote(text))
 		var got string
 		if err := json.Unmarshal(safe, &got); err != nil || utf8.ValidString(text) && got != text {
 			t.Errorf("%q became %q, %v", text, got, err)
 		}
-		if both := string(safe) + harmless(text); strings.ContainsFunc(both, harmful) || !utf8.ValidString(both) {
-			t.Errorf("%q is not harmless", both)
+		if both := string(safe) + escapeForTerminal(text); strings.ContainsFunc(both, needsEscape) || !utf8.ValidString(both) {
+			t.Errorf("%q is not escaped", both)
 		}
 	})
 }

@@ -10,23 +10,23 @@ import (
 	"unicode/utf8"
 )
 
-// harmful reports whether a character could drive a terminal, reorder the text
+// needsEscape reports whether a character could drive a terminal, reorder the text
 // around it or hide in it. The two joiners are spared: scripts and emoji need them.
-func harmful(r rune) bool {
+func needsEscape(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsControl(r)
 	}
 	return r != '\u200c' && r != '\u200d' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)
 }
 
-// harmless returns text as one line, with harmful characters written as escapes.
-func harmless(text string) string {
-	if text = strings.ToValidUTF8(text, "\ufffd"); !strings.ContainsFunc(text, harmful) {
+// escapeForTerminal returns text as one line, with the characters that need it escaped.
+func escapeForTerminal(text string) string {
+	if text = strings.ToValidUTF8(text, "\ufffd"); !strings.ContainsFunc(text, needsEscape) {
 		return text
 	}
 	var b strings.Builder
 	for _, r := range text {
-		if harmful(r) {
+		if needsEscape(r) {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			b.WriteRune(r)
@@ -35,10 +35,10 @@ func harmless(text string) string {
 	return b.String()
 }
 
-// harmlessJSON returns the same JSON value with its harmful characters escaped.
+// escapeJSONForTerminal returns the same JSON value with those characters escaped.
 // Those below a space are escaped already, or are white space between tokens.
-func harmlessJSON(data []byte) []byte {
-	escaped := func(r rune) bool { return r > ' ' && harmful(r) }
+func escapeJSONForTerminal(data []byte) []byte {
+	escaped := func(r rune) bool { return r > ' ' && needsEscape(r) }
 	if utf8.Valid(data) && !bytes.ContainsFunc(data, escaped) {
 		return data
 	}

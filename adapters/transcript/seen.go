@@ -29,9 +29,9 @@ type target struct {
 	opened bool
 }
 
-// survey is the first pass. It finds how much of the file each session has seen,
+// findSeen is the first pass. It finds how much of the file each session has seen,
 // under whatever name and layout, and stops at a bad line as the second will.
-func (im *importer) survey(ctx context.Context) error {
+func (im *importer) findSeen(ctx context.Context) error {
 	end, err := im.match(ctx)
 	if err != nil {
 		return err
