@@ -1,13 +1,11 @@
 package bus
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +13,8 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/plainjson"
+	"github.com/turnstile/turnstile/internal/traceparent"
 )
 
 // typePrefix turns the type of an event into that of its CloudEvent, such as
@@ -59,12 +59,12 @@ func CloudEvent(source string, event fsm.Event) ([]byte, error) {
 		SpecVersion: "1.0", ID: eventID(event), Source: source, Type: typePrefix + event.Type(),
 		Subject: attribute(event.Session), Time: event.Time, ContentType: "application/json",
 		Version: event.Version, ActorKind: attribute(event.Actor.Kind), ActorID: attribute(event.Actor.ID),
-		TraceParent: traceParent(event.Trace), Data: event.Data,
+		TraceParent: traceparent.Parse(event.Trace), Data: event.Data,
 	}
 	if wire.TraceParent == "" {
 		wire.TraceID = attribute(event.Trace)
 	}
-	return marshal(wire)
+	return plainjson.Marshal(wire)
 }
 
 // ParseCloudEvent reads what [CloudEvent] wrote. The error matches [ErrMalformed].
@@ -113,26 +113,4 @@ func attribute(text string) string {
 		}
 	}
 	return out.String()
-}
-
-var traceParentSyntax = regexp.MustCompile(`^00-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}$`)
-
-// traceParent returns a trace if it is a W3C traceparent, and otherwise nothing.
-func traceParent(trace string) string {
-	ids := traceParentSyntax.FindStringSubmatch(trace)
-	if ids == nil || strings.Trim(ids[1], "0") == "" || strings.Trim(ids[2], "0") == "" {
-		return ""
-	}
-	return trace
-}
-
-// marshal leaves <, > and & alone, which are common in commands and diffs.
-func marshal(value any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return nil, err
-	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), nil
 }

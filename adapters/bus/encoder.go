@@ -16,6 +16,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/traceparent"
 )
 
 // Format is what a [Relay] publishes.
@@ -110,7 +111,7 @@ func describe(contentType, session, trace string) message.Metadata {
 	if session != "" {
 		metadata.Set(metadataSession, url.PathEscape(session))
 	}
-	if traceParent(trace) != "" {
+	if traceparent.Parse(trace) != "" {
 		metadata.Set(MetadataTraceParent, trace)
 	}
 	return metadata

@@ -16,6 +16,8 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
+	"github.com/turnstile/turnstile/internal/plainjson"
+	"github.com/turnstile/turnstile/internal/traceparent"
 )
 
 // The pause before a failed step is tried again doubles between these.
@@ -141,7 +143,7 @@ func (h *Handler) handle(ctx context.Context, msg *message.Message) error {
 	result := Result{Status: StatusForbidden}
 	if command.Actor, err = h.config.Identify(msg, command.Actor); err != nil {
 		result.Error = fmt.Sprintf("%.1000s", err)
-	} else if result, err = h.runOnce(ctx, command, traceParent(msg.Metadata.Get(MetadataTraceParent))); err != nil {
+	} else if result, err = h.runOnce(ctx, command, traceparent.Parse(msg.Metadata.Get(MetadataTraceParent))); err != nil {
 		return err
 	}
 	result.ID, result.Action, result.Session = command.ID, command.Action, command.Session
@@ -150,7 +152,7 @@ func (h *Handler) handle(ctx context.Context, msg *message.Message) error {
 
 // runOnce runs a command unless it has been run. An error means that it has no result yet.
 func (h *Handler) runOnce(ctx context.Context, command Command, trace string) (Result, error) {
-	whole, err := marshal(command)
+	whole, err := plainjson.Marshal(command)
 	if err != nil {
 		return Result{}, err
 	}
@@ -240,7 +242,7 @@ func (h *Handler) setAside(ctx context.Context, msg *message.Message, id string,
 }
 
 func (h *Handler) reply(ctx context.Context, to *message.Message, result Result) error {
-	payload, err := marshal(result)
+	payload, err := plainjson.Marshal(result)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/rivo/uniseg"
 	"golang.org/x/term"
+
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // errReaderLeft means that stdout is a pipe that nobody reads any more.
@@ -93,12 +95,28 @@ func (p *printer) line(spans ...span) error {
 func (p *printer) linef(format string, args ...any) error { return p.line(plain.f(format, args...)) }
 
 // json prints a value for --json.
-func (p *printer) json(value any) error { return p.encode(value, "  ") }
+func (p *printer) json(value any) error {
+	line, err := plainjson.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var indented bytes.Buffer
+	if err := json.Indent(&indented, line, "", "  "); err != nil {
+		return err
+	}
+	return p.encodedLines(indented.Bytes())
+}
 
 // jsonLine prints a value on one line.
-func (p *printer) jsonLine(value any) error { return p.encode(value, "") }
+func (p *printer) jsonLine(value any) error {
+	line, err := plainjson.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return p.encodedLines(line)
+}
 
-// encodedLines prints JSON that is already encoded, a value a line.
+// encodedLines prints JSON that is already encoded, with a newline after each value.
 func (p *printer) encodedLines(lines ...[]byte) error {
 	for _, line := range lines {
 		if _, err := p.Write(append(escapeJSONForTerminal(line), '\n')); err != nil {
@@ -106,18 +124,6 @@ func (p *printer) encodedLines(lines ...[]byte) error {
 		}
 	}
 	return nil
-}
-
-func (p *printer) encode(value any, indent string) error {
-	var data bytes.Buffer
-	encoder := json.NewEncoder(&data)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := p.Write(escapeJSONForTerminal(data.Bytes()))
-	return err
 }
 
 // maxColumnWidth keeps one long cell from pushing a whole table aside. The cell
