@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -48,31 +47,20 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 }
 
 func (h *Handler) show(ctx context.Context, x *exchange) error {
-	state, moment, err := stateAt(ctx, h.session(x), x.query("at"))
+	var at *fsm.Moment
+	if text := x.query("at"); text != "" {
+		moment, err := fsm.ParseMoment(text)
+		if err != nil {
+			return invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", text)
+		}
+		at = &moment
+	}
+	session, err := view.Read(ctx, h.session(x), at)
 	if err != nil {
 		return err
 	}
-	x.tag(state.Version)
-	return x.reply(http.StatusOK, view.Of(state, moment))
-}
-
-// stateAt returns the state at a version, at a time or now, and when that was.
-func stateAt(ctx context.Context, session *turnstile.Session, at string) (fsm.State, time.Time, error) {
-	if at == "" {
-		state, err := session.State(ctx)
-		return state, time.Now(), err
-	}
-	if version, err := strconv.ParseUint(at, 10, 64); err == nil {
-		state, err := session.StateAt(ctx, version)
-		return state, state.Updated, err
-	}
-	// The plus sign of a zone arrives as a space unless the client escaped it.
-	moment, err := time.Parse(time.RFC3339, strings.ReplaceAll(at, " ", "+"))
-	if err != nil {
-		return fsm.State{}, moment, invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", at)
-	}
-	state, err := session.StateAtTime(ctx, moment)
-	return state, moment, err
+	x.tag(session.Version)
+	return x.reply(http.StatusOK, session)
 }
 
 // window returns how many items of a session's list to skip, and to return.

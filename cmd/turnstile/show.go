@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,55 +22,37 @@ func (a *app) showCommand() *cobra.Command {
 		Args:    exactArgs(1), ValidArgsFunction: a.complete(nil),
 	}
 	asJSON := jsonFlag(c)
-	var at moment
+	var at momentFlag
 	c.Flags().Var(&at, "at", "show the state as of a version or an RFC 3339 time")
 	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
-		state, then, err := at.state(ctx, host.Session(args[0]))
+		session, err := view.Read(ctx, host.Session(args[0]), at.moment)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return a.out.json(view.Of(state, then))
+			return a.out.json(session)
 		}
-		return printSession(a.out, view.Of(state, then))
+		return printSession(a.out, session)
 	})
 	return c
 }
 
-// moment is the value of --at. The zero moment is now.
-type moment struct {
-	text    string
-	version uint64
-	time    time.Time
+// momentFlag is the value of --at. Its moment is nil for now.
+type momentFlag struct {
+	text   string
+	moment *fsm.Moment
 }
 
-func (m *moment) String() string { return m.text }
-func (*moment) Type() string     { return "VERSION|TIME" }
+func (f *momentFlag) String() string { return f.text }
+func (*momentFlag) Type() string     { return "VERSION|TIME" }
 
-func (m *moment) Set(text string) (err error) {
-	*m = moment{text: text}
-	// RFC 3339 allows lower case, and a space for the T.
-	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	if version, err := strconv.ParseUint(text, 10, 64); err == nil && version > 0 {
-		m.version = version
-	} else if m.time, err = time.Parse(time.RFC3339, text); err != nil {
+func (f *momentFlag) Set(text string) error {
+	moment, err := fsm.ParseMoment(text)
+	if err != nil || !moment.Timed && moment.Version == 0 {
 		return usagef("give a version, from 1, or a time like 2026-01-02T15:04:05Z")
 	}
+	f.text, f.moment = text, &moment
 	return nil
-}
-
-// state returns the session at the moment, and the time of that moment.
-func (m moment) state(ctx context.Context, session *turnstile.Session) (fsm.State, time.Time, error) {
-	switch {
-	case m.text == "":
-		state, err := session.State(ctx)
-		return state, time.Now(), err
-	case m.version > 0:
-		state, err := session.StateAt(ctx, m.version)
-		return state, state.Updated, err
-	}
-	state, err := session.StateAtTime(ctx, m.time)
-	return state, m.time, err
 }
 
 // fields is a table of names and values, which leaves out what is empty.
