@@ -1,9 +1,9 @@
 // Package projections builds read models from the log.
 //
-// A [Runner] feeds every event, in the log's order, to each of its projections
-// through a handler on a Watermill router. An event whose handler fails is
-// reported and tried again, and never skipped. [Runner.Wait] tells when a write
-// has been seen.
+// A [Runner] feeds every event, in the log's order, to each of its projections.
+// An event that fails is reported and tried again. It is never skipped, unless
+// Watermill middleware in [Config.Middleware] decides so. [Runner.Wait] tells
+// when a write has been seen.
 //
 // The built-in read models are [Sessions] (phase, current mode and model state),
 // [Inbox], [Audit] and [Activity]. They are safe to read while they are fed.

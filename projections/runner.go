@@ -9,11 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -41,6 +39,14 @@ type Config struct {
 	// session until its tombstone, and lists it in [Runner.Damaged]. No checkpoint is
 	// written meanwhile, so that the next runner finds the same.
 	IsolateDamaged bool
+	// Middleware wraps the handling of each event, the first outermost. It sees the
+	// messages of an [eventlog.Subscriber], one at a time, and Apply gets their context.
+	// It must not call its handler concurrently, or after it has returned.
+	//
+	// If it fails, the event is reported and tried again. If it succeeds without the
+	// projections, as a filter or a poison queue does, those that missed the event
+	// skip it. No erasure is skipped, and the built-in projections skip nothing.
+	Middleware []message.HandlerMiddleware
 	// OnError is told of each failure, before the event is tried again.
 	OnError func(error)
 	// Logger is told the same.
@@ -129,8 +135,12 @@ func (r *Runner) run(ctx context.Context) error {
 	var saver sync.WaitGroup
 	saver.Go(func() { r.saveNowAndThen(ctx) })
 	defer saver.Wait()
+	feed := r.feedDirectly
+	if len(r.config.Middleware) > 0 {
+		feed = newPipeline(r, r.config.Middleware).feed
+	}
 	for {
-		err := r.route(ctx, &runs{log: r.log, after: start})
+		err := feed(ctx, start)
 		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
 		if !damaged || damage.Position <= start.Position() || ctx.Err() != nil || !r.passOver(damage.Session, damage.Position, damage) {
 			r.stop(err)
@@ -141,32 +151,11 @@ func (r *Runner) run(ctx context.Context) error {
 	}
 }
 
-// route runs the router until the subscription ends, and returns why it did.
-func (r *Runner) route(ctx context.Context, subscriber *runs) error {
-	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
-	if err != nil {
-		return err
-	}
-	router.AddConsumerHandler("projections", eventlog.AllSessions, subscriber, r.handle)
-	err = errors.Join(router.Run(ctx), subscriber.Close())
-	return errors.Join(err, subscriber.err, context.Cause(ctx))
-}
-
-// handle tries each event until it works or the runner stops.
-func (r *Runner) handle(msg *message.Message) error {
-	ctx, run := msg.Context(), runOf(msg)
-	for i := range run {
-		for attempt := 0; ctx.Err() == nil && r.try(ctx, &run[i]) != nil; attempt++ {
-			pause.Backoff(ctx, attempt, firstRetry, lastRetry)
-		}
-	}
-	return ctx.Err()
-}
-
-func (r *Runner) try(ctx context.Context, next *entry) error {
+// try applies an event once, and records how that went.
+func (r *Runner) try(ctx context.Context, next *entry, apply func(context.Context, *entry) error) error {
 	err := next.damage
 	if err == nil {
-		err = r.apply(ctx, next.event, next.cursor)
+		err = apply(ctx, next)
 	}
 	// Only isolation takes a projection's own word for damage, such as a gap.
 	passable := next.damage != nil || r.config.IsolateDamaged && errors.Is(err, eventlog.ErrCorrupt)
@@ -185,39 +174,50 @@ func (r *Runner) try(ctx context.Context, next *entry) error {
 	return err
 }
 
-func (r *Runner) apply(ctx context.Context, event fsm.Event, cursor eventlog.Cursor) error {
+// apply gives an event to each projection that awaits it, up to the first that fails.
+func (r *Runner) apply(ctx context.Context, next *entry) error {
 	r.applying.Lock()
 	defer r.applying.Unlock()
-	_, erased := event.Data.(fsm.SessionErased)
-	if erased {
+	event := &next.event
+	if next.erases() {
 		delete(r.damaged, event.Session)
 	}
 	if _, withheld := r.damaged[event.Session]; withheld {
 		return nil
 	}
 	for _, m := range r.members {
-		if !m.cursor.Before(cursor) {
+		if !m.awaits(next) {
 			continue
 		}
-		if err := m.applySafely(ctx, event, cursor); err != nil {
+		if err := m.applySafely(ctx, next); err != nil {
 			return fmt.Errorf("projection %s: version %d of session %q: %w", m.Name(), event.Version, event.Session, err)
 		}
-		m.cursor, m.unsaved, m.erased = cursor, m.unsaved+1, m.erased || erased
+		m.advance(next)
 	}
 	return nil
 }
 
-// applySafely turns a panic into an error, so that it is reported and tried again.
-func (m *member) applySafely(ctx context.Context, event fsm.Event, cursor eventlog.Cursor) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
+func (m *member) awaits(next *entry) bool { return m.cursor.Before(next.cursor) }
+
+func (m *member) advance(next *entry) {
+	m.cursor = next.cursor
+	m.unsaved++
+	m.erased = m.erased || next.erases()
+}
+
+func (m *member) applySafely(ctx context.Context, next *entry) (err error) {
+	defer recoverInto(&err)
 	if m.keeper != nil {
-		return m.applyOnce(ctx, event, cursor)
+		return m.applyOnce(ctx, next.event, next.cursor)
 	}
-	return m.Apply(ctx, event)
+	return m.Apply(ctx, next.event)
+}
+
+// recoverInto turns a panic into an error, so that it is reported and tried again.
+func recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v", cause)
+	}
 }
 
 func (r *Runner) report(err error) {
