@@ -12,12 +12,13 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 const p1 = "/v1/sessions/s/permissions/p1"
 
 func TestAnAgentLivesItsWholeLifeOverHTTP(t *testing.T) {
-	in := serve(t, newHost(t, newLog(t)), httpapi.Config{})
+	in := serve(t, testkit.NewHost(t, testkit.NewLog(t)), httpapi.Config{})
 	other := in.another()
 	agent := func(route, body string) reply { return in.call(route, body, "Authorization: Bearer worker") }
 

@@ -16,7 +16,7 @@ func TestListsLeaveOutADamagedSessionAndNameIt(t *testing.T) {
 	sound.call("POST /v1/sessions", `{"id": "t"}`).is(http.StatusCreated)
 	sound.call("GET /v1/sessions", "").is(http.StatusOK, "items.0.id=bad", "damaged=")
 
-	in := serve(t, newHost(t, testkit.Rotten(sound.host.Log(), asked.Position)), httpapi.Config{})
+	in := serve(t, testkit.NewHost(t, testkit.Rotten(sound.host.Log(), asked.Position)), httpapi.Config{})
 	const named = `damaged=[{"session":"bad","position":4,"cause":"rot"}]`
 	in.call("GET /v1/sessions", "").is(http.StatusOK, "items.0.id=s", "items.1.id=t", "items.2=", named)
 	in.call("GET /v1/pending", "").is(http.StatusOK, "items.0.session=s", "items.1=", named)

@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 // No body makes the server fail or leave the OpenAPI file, one that is refused
@@ -30,8 +31,8 @@ func FuzzBodies(f *testing.F) {
 		f.Add(uint8(i), seed[1])
 	}
 	f.Fuzz(func(t *testing.T, choice uint8, body string) {
-		log := newLog(t)
-		host := newHost(t, log, turnstile.WithoutSweep())
+		log := testkit.NewLog(t)
+		host := testkit.NewHost(t, log, turnstile.WithoutSweep())
 		must(0, host.Session("s").Init(t.Context(), fsm.Init{}))
 		before := must(host.Session("s").Do(t.Context(), fsm.Ask{Title: "make"})).Position
 
@@ -44,6 +45,6 @@ func FuzzBodies(f *testing.F) {
 		if response.Code >= http.StatusInternalServerError || response.Code >= http.StatusBadRequest && must(log.Head(t.Context())) != before {
 			t.Fatalf("%s: %d %s", route, response.Code, response.Body)
 		}
-		must(newHost(t, log, turnstile.WithoutSweep()).Session("s").State(t.Context()))
+		must(testkit.NewHost(t, log, turnstile.WithoutSweep()).Session("s").State(t.Context()))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestEveryRouteAsksForItsAccess(t *testing.T) {
@@ -80,7 +81,7 @@ func TestAMalformedQueryIsNotPassedOver(t *testing.T) {
 
 func TestAnEmbedderDecidesWhoMayDoWhat(t *testing.T) {
 	refuseAll := turnstile.WithAuthorizer(func(context.Context, turnstile.Call) error { return errors.New("not your session") })
-	in := serve(t, newHost(t, newLog(t), refuseAll), httpapi.Config{Authenticate: func(r *http.Request) (httpapi.Identity, error) {
+	in := serve(t, testkit.NewHost(t, testkit.NewLog(t), refuseAll), httpapi.Config{Authenticate: func(r *http.Request) (httpapi.Identity, error) {
 		return httpapi.Identity{Actor: fsm.Actor{Kind: "sso", ID: r.Header.Get("User")}, Access: httpapi.Access(r.Header.Get("Access"))}, nil
 	}})
 	in.call("GET /v1/me", "").refused(401, "unauthenticated", "no identity")
@@ -107,7 +108,7 @@ func TestHostsAndOrigins(t *testing.T) {
 }
 
 func TestABodyIsLimitedInSizeAndTime(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	serve(t, host, httpapi.Config{MaxBodyBytes: 100}).call("POST /v1/sessions", newSession).refused(413, "too_large", "100 bytes")
 
 	in := serve(t, host, httpapi.Config{Timeout: time.Second})
@@ -140,7 +141,7 @@ func TestALostLogIsUnreadyButAlive(t *testing.T) {
 }
 
 func TestAnUnusableConfigurationIsRefused(t *testing.T) {
-	host := newHost(t, newLog(t))
+	host := testkit.NewHost(t, testkit.NewLog(t))
 	for _, config := range []httpapi.Config{
 		{},
 		{Authenticate: tokens(), Timeout: -1},

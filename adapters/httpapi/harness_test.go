@@ -14,9 +14,8 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
-	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -40,18 +39,6 @@ func tokens() httpapi.Authenticator {
 		token("worker", httpapi.AccessAgent), token("auditor", httpapi.AccessRead)))
 }
 
-func newLog(t testing.TB) eventlog.Log {
-	log := memlog.New()
-	t.Cleanup(func() { _ = log.Close() })
-	return log
-}
-
-func newHost(t testing.TB, log eventlog.Log, options ...turnstile.Option) *turnstile.Host {
-	host := must(turnstile.New(log, options...))
-	t.Cleanup(func() { _ = host.Close() })
-	return host
-}
-
 // instance is a handler that serves on loopback.
 type instance struct {
 	t       *testing.T
@@ -64,7 +51,7 @@ type instance struct {
 
 // start returns an instance with the session "s", which has the pending request "p1".
 func start(t *testing.T, config httpapi.Config) *instance {
-	in := serve(t, newHost(t, newLog(t)), config)
+	in := serve(t, testkit.NewHost(t, testkit.NewLog(t)), config)
 	in.call("POST /v1/sessions", newSession).is(http.StatusCreated)
 	in.call("POST /v1/sessions/s/permissions", `{"title": "make"}`).is(http.StatusCreated)
 	return in
@@ -75,7 +62,7 @@ const newSession = `{"id": "s", "mode": "plan", "model": "large", "labels": {"te
 
 // another returns a second instance on the same log.
 func (in *instance) another() *instance {
-	return serve(in.t, newHost(in.t, in.host.Log()), httpapi.Config{})
+	return serve(in.t, testkit.NewHost(in.t, in.host.Log()), httpapi.Config{})
 }
 
 func serve(t *testing.T, host *turnstile.Host, config httpapi.Config) *instance {
