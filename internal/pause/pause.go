@@ -19,9 +19,14 @@ func For(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Backoff waits before a retry: about first for attempt 0, doubling up to most.
-// The jitter keeps rivals from meeting again.
+// Backoff waits for [Delay], and reports false if ctx ends first.
 func Backoff(ctx context.Context, attempt int, first, most time.Duration) bool {
+	return For(ctx, Delay(attempt, first, most))
+}
+
+// Delay is the wait before a retry: about first for attempt 0, doubling up to most.
+// The jitter keeps rivals from meeting again.
+func Delay(attempt int, first, most time.Duration) time.Duration {
 	d := min(first<<min(attempt, 20), most)
-	return For(ctx, d/2+rand.N(d/2+1))
+	return d/2 + rand.N(d/2+1)
 }
