@@ -131,7 +131,7 @@ func (p *pipeline) applyCurrent(msg *message.Message) ([]*message.Message, error
 	d.reached = true
 	d.err = p.runner.apply(msg.Context(), d.entry)
 	if d.running.Err() != nil || errors.Is(d.err, eventlog.ErrCorrupt) {
-		return nil, nil
+		return nil, nil //nolint:nilerr // pass finds the error in the delivery.
 	}
 	return nil, d.err
 }

@@ -68,7 +68,7 @@ func (a *app) untilStopped(c *cobra.Command, act action, args []string) error {
 	}
 	log, err := flags.openLog(ctx, o)
 	if err != nil && ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // An interrupt is how this command ends.
 	}
 	if err != nil {
 		return err

@@ -202,16 +202,16 @@ func TestAMisspeltNamespaceIsNamedAndNotCreated(t *testing.T) {
 			"allow s p1", "deny s p1", "set s mode plan", "revoke s g1", "erase s", "prune --older-than 0s",
 		} {
 			empty := sh.pipe("", strings.Fields(line+" --namespace empty")...)
-			absent := sh.pipe("", strings.Fields(line+" --namespace defualt")...).exits(empty.code)
+			absent := sh.pipe("", strings.Fields(line+" --namespace mistyped")...).exits(empty.code)
 			if absent.stdout != empty.stdout || strings.Contains(empty.stderr, "no namespace") {
 				t.Errorf("%s printed %q, and for an empty namespace %q and %q", line, absent.stdout, empty.stdout, empty.stderr)
 			}
-			if !strings.Contains(absent.stderr, `no namespace "defualt"`) || strings.Count(absent.stderr, "\n") != 1 {
+			if !strings.Contains(absent.stderr, `no namespace "mistyped"`) || strings.Count(absent.stderr, "\n") != 1 {
 				t.Errorf("%s: stderr is %q", line, absent.stderr)
 			}
 		}
-		sh.ok("export", "--namespace", "defualt")
-		sh.ok("__complete", "show", "--namespace", "defualt", "")
+		sh.ok("export", "--namespace", "mistyped")
+		sh.ok("__complete", "show", "--namespace", "mistyped", "")
 	}
 	if got := quotas(t, url); len(got) != 2 {
 		t.Errorf("the streams are %v", got)
