@@ -92,7 +92,7 @@ func (r *Recording) messagesOf(value gjson.Result) ([]wrapped, error) {
 	from, body := value.Get("from"), value.Get("message")
 	_, plain := plainSender(from.Str)
 	switch {
-	case value.Get("jsonrpc").Exists():
+	case hasVersion(value):
 	case plain && body.Type == gjson.JSON:
 		// Whatever a transcript of Turnstile's own form has here must be a message.
 		var found []wrapped

@@ -14,9 +14,13 @@ import (
 // requests do not say how, until the agent tells the state again.
 type doubts struct {
 	sessions map[string]*doubt
-	// echoed says that the last message reported a setting unasked, as agents do just
-	// before they confirm a set.
+	// Some agents report a setting just before they confirm its set, and some just after.
+	// So a report explains one empty result next to it. Echoed says that the last message
+	// was a report, and has explained none.
 	echoed bool
+	// ifExplained has the doubts as they were before the last message, if that was an
+	// empty result. Upcoming holds them until that message has been followed.
+	ifExplained, upcoming map[string]doubt
 }
 
 type doubt struct {
@@ -40,8 +44,10 @@ func (d *doubts) confirmed(sessions []string, line int) {
 	if d.echoed {
 		return
 	}
+	d.upcoming = map[string]doubt{}
 	for _, session := range sessions {
 		s := d.of(session)
+		d.upcoming[session] = *s
 		if s.hasMode {
 			s.mode = cmp.Or(s.mode, line)
 		}
@@ -60,7 +66,15 @@ func (d *doubts) failed(sessions []string, line int) {
 
 // follow lifts the doubts that the calls of a message settle.
 func (d *doubts) follow(m message, calls []turnstile.Call) {
-	d.echoed = false
+	explained := d.ifExplained
+	d.ifExplained, d.upcoming = d.upcoming, nil
+	reports := !m.isReply() && slices.ContainsFunc(calls, isReport)
+	d.echoed = reports && len(explained) == 0
+	if reports {
+		for session, before := range explained {
+			*d.of(session) = before
+		}
+	}
 	for _, call := range calls {
 		switch c := call.Command.(type) {
 		case fsm.Open:
@@ -68,11 +82,15 @@ func (d *doubts) follow(m message, calls []turnstile.Call) {
 			d.of(call.Session).turn = 0
 		case fsm.Report:
 			d.of(call.Session).reported(c)
-			d.echoed = !m.isReply()
 		case fsm.EndTurn:
 			d.of(call.Session).turn = 0
 		}
 	}
+}
+
+func isReport(call turnstile.Call) bool {
+	_, ok := call.Command.(fsm.Report)
+	return ok
 }
 
 func (s *doubt) reported(report fsm.Report) {

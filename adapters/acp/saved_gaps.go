@@ -93,7 +93,7 @@ func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
 		return g.supplyOpening(m, session), nil
 	case has("modes"), has("models"), has("configOptions"):
 		return g.supplySettings(m, line)
-	case !isBlank(m.result):
+	case !isAcknowledgement(m.result):
 		return nil, nil
 	}
 	if replayed := g.known(sessionReplayed); len(replayed) == 1 {
@@ -110,10 +110,12 @@ func introducesAgent(m message) bool {
 	return first(m.result, "protocolVersion", "agentInfo", "agentCapabilities").Exists()
 }
 
-func isBlank(result gjson.Result) bool {
+// isAcknowledgement reports whether a result is empty, or repeats what was set. ACP
+// gives such a repetition no meaning, so it is not taken for the state.
+func isAcknowledgement(result gjson.Result) bool {
 	fields := result.Map()
 	delete(fields, "_meta")
-	return len(fields) == 0
+	return len(fields) == 0 || first(result, "modeId", "currentModeId", "modelId", "currentModelId").Exists()
 }
 
 // supplyOpening takes a result that names its session for a load's, since some

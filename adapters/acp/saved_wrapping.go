@@ -42,7 +42,7 @@ func unwrap(value gjson.Result, around []label, depth int) ([]wrapped, error) {
 	}
 	own := labelsOf(value, depth)
 	labels := slices.Concat(around, own)
-	if value.Get("jsonrpc").Exists() && (depth == 0 || isMessage(value, depth)) {
+	if hasVersion(value) && (depth == 0 || isMessage(value, depth)) {
 		return []wrapped{{asJSONRPC(value, nil), labels}}, nil
 	}
 	if isStderr(own) {
@@ -102,9 +102,15 @@ func sameMessage(a, b wrapped) bool {
 func isMessage(object gjson.Result, depth int) bool {
 	m := parseMessage(object.Raw)
 	if m.method != "" {
-		return depth == 0 || m.params.Exists() || m.id.Exists() || object.Get("jsonrpc").Exists()
+		return depth == 0 || m.params.Exists() || m.id.Exists() || hasVersion(object)
 	}
 	return m.id.Exists() && (m.result.Exists() || m.failed.Exists())
+}
+
+// hasVersion tells the field of JSON-RPC from a recorder's key of the same name.
+func hasVersion(object gjson.Result) bool {
+	version := object.Get("jsonrpc")
+	return version.Exists() && !strings.HasPrefix(version.String(), "{")
 }
 
 func isMessageField(key string) bool {
