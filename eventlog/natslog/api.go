@@ -79,8 +79,9 @@ type response struct {
 	// Of a stream's creation or description.
 	Config *jetstream.StreamConfig `json:"config"`
 	State  struct {
+		Messages uint64            `json:"messages"`
 		FirstSeq uint64            `json:"first_seq"`
-		Deleted  int               `json:"num_deleted"`
+		Deleted  uint64            `json:"num_deleted"`
 		LastSeq  uint64            `json:"last_seq"`
 		Subjects map[string]uint64 `json:"subjects"`
 	} `json:"state"`

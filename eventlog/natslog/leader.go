@@ -82,29 +82,63 @@ func (l *Log) confirmsGaps(c *call, filter string, after uint64, items []item) b
 	return err == nil && slices.EqualFunc(found, ends, func(m message, end uint64) bool { return m.seq == end })
 }
 
+// gapCount tells a scan of the whole log when no purged sequence lies ahead of it.
+// Prunes take the oldest sessions, so that is so for most of a log.
+type gapCount struct {
+	// start is the sequence that the scan began after.
+	start uint64
+	// passed counts the purged sequences since then, and due those that may lie past start.
+	passed, due uint64
+}
+
+func (g *gapCount) pass(after uint64, items []item) {
+	if len(items) > 0 {
+		g.passed += items[len(items)-1].seq - after - uint64(len(items))
+	}
+}
+
+// learn takes the leader's description of the stream, which places only the purged
+// sequences that come before its first message.
+func (g *gapCount) learn(info response) {
+	leading := max(info.State.FirstSeq, 1) - 1
+	g.due = info.State.LastSeq - info.State.Messages - min(leading, g.start)
+}
+
 // run returns a page without headers, or nothing. Such a page does not say who
 // sent it, so the leader must vouch for it: a mirror keeps what the log has
-// purged, and what it held before it was replaced or restored.
-func (l *Log) run(c *call, request getRequest) []item {
+// purged, and what it held before it was replaced or restored. The leader is
+// asked while the page is on its way, so a full one costs no further round trip.
+func (l *Log) run(c *call, request getRequest, gaps *gapCount) []item {
 	var whole bool
+	var ends []message
 	var asking sync.WaitGroup
-	own := *c // attempts change a call
+	describing, getting := *c, *c // attempts change a call
 	asking.Go(func() {
-		info, err := own.info(l.names.logStream, infoRequest{})
-		whole = err == nil && info.State.Deleted == 0 && info.State.FirstSeq <= request.Seq
-		l.holed.Store(info.State.Deleted > 0)
+		if info, err := describing.info(l.names.logStream, infoRequest{}); err == nil {
+			gaps.learn(info)
+			whole = gaps.passed == gaps.due
+		}
 	})
+	asking.Go(func() { ends = l.ends(&getting, request.Seq, request.Batch) })
 	items := c.fetchRun(l.names.logStream, request)
-	same := len(items) > 0 && l.leaderHas(c, items[0].message, items[len(items)-1].message)
 	asking.Wait()
-	if !whole || !same {
+	if !whole || len(items) == 0 {
+		return nil
+	}
+	if len(items) < request.Batch {
+		ends = l.ends(c, request.Seq, len(items))
+	}
+	if ends == nil || !bytes.Equal(ends[0].data, items[0].data) || !bytes.Equal(ends[1].data, items[len(items)-1].data) {
 		return nil
 	}
 	return items
 }
 
-// leaderHas reports whether the leader has these very messages.
-func (l *Log) leaderHas(c *call, first, last message) bool {
-	found, err := c.following(l.names.logStream, everything, []uint64{first.seq - 1, last.seq - 1})
-	return err == nil && bytes.Equal(found[0].data, first.data) && bytes.Equal(found[1].data, last.data)
+// ends returns the leader's first and last of some consecutive messages, or nothing.
+func (l *Log) ends(c *call, first uint64, count int) []message {
+	found, err := c.following(l.names.logStream, everything, []uint64{first - 1, first + uint64(count) - 2})
+	if err != nil {
+		return nil
+	}
+	return found
 }

@@ -170,3 +170,67 @@ func TestAGapIsAPurgeOnlyIfTheLeaderHasItToo(t *testing.T) {
 	ok(t, log.Purge(t.Context(), "odd", odd[3]))
 	holds(t, log, odd[3:], even)
 }
+
+func TestPagesNeedNoHeadersPastTheLastGap(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Server(t))
+	log := open(t, nc)
+	odd, even := fill(t, log, 1000)
+	ok(t, log.Purge(t.Context(), "odd", odd[10]))
+	ok(t, log.Purge(t.Context(), "even", even[100]))
+	requests, err := nc.SubscribeSync(directGet)
+	ok(t, err)
+	for commit, err := range log.Follow(t.Context(), 0, nil) {
+		ok(t, err)
+		if commit.Position == 2000 {
+			break
+		}
+	}
+	ok(t, nc.Flush())
+	var pages []bool
+	for count, _, _ := requests.Pending(); count > 0; count-- {
+		msg, err := requests.NextMsg(time.Minute)
+		ok(t, err)
+		var request struct {
+			Batch     int
+			NoHeaders bool `json:"no_hdr"`
+		}
+		ok(t, json.Unmarshal(msg.Data, &request))
+		if request.Batch > 1 {
+			pages = append(pages, request.NoHeaders)
+		}
+	}
+	// The first page has the gaps, and the last is short.
+	if want := []bool{false, true, true, false}; !slices.Equal(pages, want) {
+		t.Fatalf("the pages without headers are %v, want %v", pages, want)
+	}
+}
+
+// The late gap lies inside a page whose first and last commits the leader has.
+func TestAMirrorFillsNoGapThatLiesAhead(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Server(t))
+	log := open(t, nc)
+	var head eventlog.Position
+	ends := map[string]eventlog.Position{}
+	for _, session := range []string{"early", "late"} {
+		ends[session] = add(t, log, session, add(t, log, session, 0))
+		for range 800 {
+			head = add(t, log, "long", head)
+		}
+	}
+	mirror(t, nc, jetstream.StreamConfig{}, head)
+	ok(t, log.Purge(t.Context(), "early", ends["early"]))
+	ok(t, log.Purge(t.Context(), "late", ends["late"]))
+	for range 8 {
+		for commit, err := range log.Follow(t.Context(), 0, nil) {
+			ok(t, err)
+			if commit.Position < ends[commit.Session] {
+				t.Fatalf("position %d was purged", commit.Position)
+			}
+			if commit.Position == head {
+				break
+			}
+		}
+	}
+}

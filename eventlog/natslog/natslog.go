@@ -116,9 +116,9 @@ type Log struct {
 
 	client *client
 	feed   *feed
-	// holed is set once the stream is known to have gaps, which rule out runs.
-	holed atomic.Bool
-	group *group // nil when each append goes by itself
+	// purged is how many sequences past its first the stream lacked when last asked for its head.
+	purged atomic.Uint64
+	group  *group // nil when each append goes by itself
 }
 
 var _ eventlog.Log = (*Log)(nil)
@@ -178,6 +178,7 @@ func (l *Log) Head(ctx context.Context) (eventlog.Position, error) {
 		l.client.end(err)
 		return 0, err
 	}
+	l.purged.Store(info.State.Deleted)
 	return eventlog.Position(info.State.LastSeq), nil
 }
 

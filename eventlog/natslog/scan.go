@@ -73,12 +73,18 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 		defer fetching.Wait()
 		defer cancel()
 
-		current := l.page(ctx, filter, after, through, eager)
+		gaps := &gapCount{start: after, due: l.purged.Load()}
+		fetch := func(after uint64) page {
+			p := l.page(ctx, filter, after, through, eager, gaps)
+			gaps.pass(after, p.items)
+			return p
+		}
+		current := fetch(after)
 		for current.err == nil {
 			var next page
 			last := current.items[len(current.items)-1].seq
 			if last < through {
-				fetching.Go(func() { next = l.page(ctx, filter, last, through, eager) })
+				fetching.Go(func() { next = fetch(last) })
 			}
 			for i := range current.items {
 				if !yield(&current.items[i], nil) {
@@ -96,11 +102,11 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 }
 
 // page returns one or more messages past a sequence, where one is known to be.
-func (l *Log) page(ctx context.Context, filter string, after, through uint64, eager bool) page {
+func (l *Log) page(ctx context.Context, filter string, after, through uint64, eager bool, gaps *gapCount) page {
 	c, request := l.client.begin(ctx), getRequest{Seq: after + 1, NextFor: filter, Batch: pageMessages}
 	// The checks of a run pay only for a full page.
-	if filter == everything && eager && through-after >= pageMessages && !l.holed.Load() {
-		if items := l.run(c, request); len(items) > 0 {
+	if filter == everything && eager && through-after >= pageMessages && gaps.passed >= gaps.due {
+		if items := l.run(c, request, gaps); len(items) > 0 {
 			return page{items: items}
 		}
 	}
