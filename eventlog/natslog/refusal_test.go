@@ -157,3 +157,11 @@ func TestAFinalRefusalEndsAFollow(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedNamespaceTakesNoneOfTheQuota(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Start(t, account("max_file: 100MB, max_bytes_required: true")).URL())
+	_, err := natslog.Open(t.Context(), nc, natslog.WithMaxBytes(60<<20))
+	refused(t, err, "lower --max-bytes")
+	exercise(t, open(t, nc, natslog.WithMaxBytes(50<<20)))
+}

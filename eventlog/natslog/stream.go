@@ -53,7 +53,10 @@ func (l *Log) prepare(c *call) (groups bool, err error) {
 	}
 	want := l.logConfig()
 	want.AllowAtomicPublish = versionAtLeast(version, 2, 12)
-	stream, err := c.ensure(want)
+	stream, err := c.find(want)
+	if hasCode(err, codeNoStream) {
+		stream, err = l.create(c, want)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -61,6 +64,19 @@ func (l *Log) prepare(c *call) (groups bool, err error) {
 	// Before 2.15 a single server syncs each message of a batch, which then only costs.
 	groups = stream.AllowAtomicPublish && (l.replicas > 1 || versionAtLeast(version, 2, 15))
 	return groups, l.ensureBuckets(c)
+}
+
+// create makes both streams or neither, since one alone would use up the quota that
+// a second try needs. The buckets come first, because only they are safe to delete.
+func (l *Log) create(c *call, want jetstream.StreamConfig) (*jetstream.StreamConfig, error) {
+	if _, err := c.ensure(l.bucketConfig()); err != nil {
+		return nil, err
+	}
+	stream, err := c.ensure(want)
+	if _, answered := errors.AsType[*apiError](err); answered && isRefusal(err) {
+		_, _ = invoke(c, "STREAM.DELETE."+l.names.bucketStream, struct{}{}, nil) // the refusal is what matters
+	}
+	return stream, err
 }
 
 // ensureBuckets creates the buckets' stream if need be. They can be deleted at
@@ -134,6 +150,19 @@ func (c *call) ensure(want jetstream.StreamConfig) (*jetstream.StreamConfig, err
 	if err != nil {
 		return nil, err
 	}
+	return suitable(found, want)
+}
+
+// find returns the settings of a stream that exists.
+func (c *call) find(want jetstream.StreamConfig) (*jetstream.StreamConfig, error) {
+	found, err := c.info(want.Name, infoRequest{})
+	if err != nil {
+		return nil, err
+	}
+	return suitable(found, want)
+}
+
+func suitable(found response, want jetstream.StreamConfig) (*jetstream.StreamConfig, error) {
 	if faults := faultsOf(*found.Config, want); len(faults) > 0 {
 		return nil, fmt.Errorf("the stream %s is %w: %s; change its settings, or choose another namespace",
 			want.Name, ErrUnsuitable, strings.Join(faults, "; "))
