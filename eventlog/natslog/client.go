@@ -57,6 +57,9 @@ type client struct {
 	replies *nats.Subscription
 	// deaf is set once the server has denied or ended the subscription to replies.
 	deaf bool
+	// crowded is set from when the server refuses a subscription as one too many,
+	// without saying which, until a reply shows that it was another.
+	crowded bool
 }
 
 // waiter is a request that is under way.
@@ -103,14 +106,14 @@ func newClient(nc *nats.Conn, cfg config) (*client, error) {
 
 // listen subscribes to replies, in place of any earlier subscription.
 func (c *client) listen() error {
+	if c.replies != nil {
+		_ = c.replies.Unsubscribe() // the server has already dropped it
+	}
 	replies, err := c.nc.Subscribe(c.inbox+"*", c.route)
 	if err != nil {
 		return fmt.Errorf("%w: %w", eventlog.ErrUnavailable, err)
 	}
 	_ = replies.SetPendingLimits(-1, -1) // route never blocks, and requests bound the replies
-	if c.replies != nil {
-		_ = c.replies.Unsubscribe() // the server has already dropped it
-	}
 	c.replies = replies
 	return nil
 }
@@ -141,6 +144,7 @@ func (c *client) close() {
 func (c *client) route(msg *nats.Msg) {
 	c.mu.Lock()
 	replies := c.waiting[msg.Subject].replies
+	c.crowded = false
 	c.mu.Unlock()
 	select {
 	case replies <- msg:
@@ -290,6 +294,9 @@ func (c *call) exchange(msg *nats.Msg, limit int, more func(*nats.Msg) bool) err
 				return err
 			case <-timer.C:
 				c.patience += patience / 2
+				if err := c.blameCrowding(); err != nil {
+					return err
+				}
 			case <-reconnected:
 			case <-c.ctx.Done():
 			case <-c.life.Done():

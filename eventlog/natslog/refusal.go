@@ -77,8 +77,8 @@ func (c *client) judge(r response) error {
 	return e
 }
 
-// hearViolations passes the connection's permission errors to c until stop is
-// called. The server sends no reply to a request that it denies, and the
+// hearViolations passes the connection's errors of permissions and limits to c until
+// stop is called. The server sends no reply to a request that it denies, and the
 // connection tells only its error handler, so that one is wrapped. It is never
 // unwrapped, since somebody may have wrapped it in turn.
 func (c *client) hearViolations() (stop func()) {
@@ -86,8 +86,14 @@ func (c *client) hearViolations() (stop func()) {
 	listener.Store(c)
 	previous := c.nc.ErrorHandler()
 	c.nc.SetErrorHandler(func(nc *nats.Conn, subscription *nats.Subscription, err error) {
-		if c := listener.Load(); c != nil && errors.Is(err, nats.ErrPermissionViolation) {
+		switch c := listener.Load(); {
+		case c == nil:
+		case errors.Is(err, nats.ErrPermissionViolation):
 			c.deny(err)
+		case errors.Is(err, nats.ErrMaxSubscriptionsExceeded):
+			c.mu.Lock()
+			c.crowded = true
+			c.mu.Unlock()
 		}
 		if previous != nil {
 			previous(nc, subscription, err)
@@ -112,6 +118,19 @@ func (c *client) deny(violation error) {
 			w.fail(c.refuse(violation, "the NATS user has no permission to publish to %s; allow it, or use other credentials", published))
 		}
 	}
+}
+
+// blameCrowding explains an unanswered request, if the subscription to replies may
+// have been one too many. The next request then subscribes again.
+func (c *client) blameCrowding() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.crowded || !c.nc.IsConnected() {
+		return nil
+	}
+	c.deaf = true
+	return c.refuse(fmt.Errorf("%w: %w", errNoReply, nats.ErrMaxSubscriptionsExceeded),
+		"the NATS connection has reached its quota of subscriptions, and cannot hear replies; raise max_subscriptions")
 }
 
 // subjectAfter returns the quoted subject that follows some words in a violation, or "".

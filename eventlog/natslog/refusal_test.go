@@ -165,3 +165,18 @@ func TestARefusedNamespaceTakesNoneOfTheQuota(t *testing.T) {
 	refused(t, err, "lower --max-bytes")
 	exercise(t, open(t, nc, natslog.WithMaxBytes(50<<20)))
 }
+
+func TestALimitOfSubscriptionsIsADefiniteRefusal(t *testing.T) {
+	t.Parallel()
+	nc := natstest.Connect(t, natstest.Start(t, "max_subscriptions: 1").URL(), quietly())
+	other, err := nc.SubscribeSync("other")
+	ok(t, err)
+	_, err = natslog.Open(t.Context(), nc)
+	refused(t, err, "max_subscriptions")
+
+	// A follower needs no subscription of its own, so that refusal fails nothing.
+	ok(t, other.Unsubscribe())
+	log := open(t, nc)
+	expectFollow(t, log, add(t, log, "s", 0))
+	add(t, log, "later", 0)
+}
