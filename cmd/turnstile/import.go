@@ -65,7 +65,7 @@ func (a *app) importFrom(ctx context.Context, host *turnstile.Host, input io.Rea
 	}
 	config.Warn = func(warning string) {
 		meter.clear()
-		_, _ = fmt.Fprintln(a.stderr, "turnstile:", warning)
+		a.note(warning)
 	}
 	stats, err := transcript.Import(ctx, host, input, config)
 	if err == nil && stats.Events >= longImport {

@@ -26,7 +26,7 @@ func (a *app) exportCommand() *cobra.Command {
 			read, err := host.Export(ctx, w, meter.scanning("exporting"))
 			if meter.clear(); err == nil && read.Commits == 0 {
 				// An empty export of the wrong store would pass for a good backup.
-				_, _ = fmt.Fprintln(a.stderr, "turnstile: the export is empty; check --dir, --nats and --namespace")
+				a.note("the export is empty; check --dir, --nats and --namespace")
 			}
 			return failed(err)
 		}),
