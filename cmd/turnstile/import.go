@@ -12,6 +12,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
 	"github.com/turnstile/turnstile/adapters/transcript"
+	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -73,7 +74,10 @@ func (a *app) importFrom(ctx context.Context, host *turnstile.Host, input io.Rea
 		first := projections.Query{Limit: 1}
 		_, sessions := host.Sessions(ctx, first)
 		_, pending := host.Pending(ctx, first)
-		err = errors.Join(sessions, pending)
+		// The damage of other sessions is for the lists to report.
+		if err = errors.Join(sessions, pending); errors.Is(err, eventlog.ErrCorrupt) {
+			err = nil
+		}
 	}
 	return stats, err
 }

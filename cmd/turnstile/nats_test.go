@@ -227,3 +227,20 @@ func TestAMisspeltNamespaceIsNamedAndNotCreated(t *testing.T) {
 		t.Error("a read created the directory")
 	}
 }
+
+func TestADamagedSessionDoesNotFailALongImportOfOthers(t *testing.T) {
+	t.Parallel()
+	sh, url := newShell(t), natstest.Start(t, "").URL()
+	sh.env["TURNSTILE_NATS"] = url
+	sh.load(modeLine("damaged", "plan")).load(modeLine("damaged", "yolo"))
+	stream := sure(sure(jetstream.New(natstest.Connect(t, url))).Stream(t.Context(), logStream))
+	if err := stream.Purge(t.Context(), jetstream.WithPurgeKeep(1)); err != nil {
+		t.Fatal(err)
+	}
+	var lines []string
+	for range longImport / 2 {
+		lines = append(lines, modeLine("s", "plan"), modeLine("s", "yolo"))
+	}
+	sh.load(lines...)
+	sh.pipe("", "sessions").exits(exitFailed).prints("yolo")
+}
