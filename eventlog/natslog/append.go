@@ -96,10 +96,25 @@ func (l *Log) Append(ctx context.Context, commit eventlog.Commit, after eventlog
 		}
 		return err
 	})
+	l.reportRefusal(err)
 	if err != nil {
 		return 0, fmt.Errorf("append to %q after position %d: %w", commit.Session, after, w.failure(err))
 	}
 	return eventlog.Position(seq), nil
+}
+
+// reportRefusal tells the logger when appends begin to be refused. Callers take that
+// for an outage and keep trying, but it lasts until an operator hears of it.
+func (l *Log) reportRefusal(err error) {
+	switch {
+	case err == nil:
+		l.refusing.Store(false)
+	case isRefusal(err):
+		already := l.refusing.Swap(true)
+		if !already {
+			l.logger.Warn("NATS refuses to store commits", "error", err)
+		}
+	}
 }
 
 // resolve finds out who took the place of a write whose subject has moved on to

@@ -80,7 +80,7 @@ func WithDomain(domain string) Option { return func(c *config) { c.domain = doma
 // WithTimeout sets the deadline of calls whose context has none.
 func WithTimeout(d time.Duration) Option { return func(c *config) { c.timeout = d } }
 
-// WithLogger sets where outages are reported. The default is nowhere.
+// WithLogger sets where outages and refused appends are reported. The default is nowhere.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
 
 // WithoutGroupCommit sends each append by itself. By default, the concurrent
@@ -118,7 +118,9 @@ type Log struct {
 	feed   *feed
 	// purged is how many sequences past its first the stream lacked when last asked for its head.
 	purged atomic.Uint64
-	group  *group // nil when each append goes by itself
+	// refusing is set from a refused append until the next that is stored.
+	refusing atomic.Bool
+	group    *group // nil when each append goes by itself
 }
 
 var _ eventlog.Log = (*Log)(nil)

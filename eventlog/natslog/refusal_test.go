@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -179,4 +180,25 @@ func TestALimitOfSubscriptionsIsADefiniteRefusal(t *testing.T) {
 	log := open(t, nc)
 	expectFollow(t, log, add(t, log, "s", 0))
 	add(t, log, "later", 0)
+}
+
+// A caller that keeps trying, as the proxy does, would otherwise stall without a word.
+func TestRefusedAppendsAreReportedOnceUntilOneIsStored(t *testing.T) {
+	t.Parallel()
+	var said strings.Builder
+	nc := natstest.Connect(t, natstest.Server(t))
+	log := open(t, nc, natslog.WithLogger(slog.New(slog.NewTextHandler(&said, nil))))
+	head := add(t, log, "s", 0)
+	for round := 1; round <= 2; round++ {
+		natstest.Edit(t, nc, logStream, func(c *jetstream.StreamConfig) { c.MaxMsgs = int64(head) })
+		for range 3 {
+			_, err := log.Append(t.Context(), logtest.Commit("other", 1, 1), 0)
+			refused(t, err)
+		}
+		if got := strings.Count(said.String(), "has reached its quota"); got != round {
+			t.Fatalf("the logger was told %d times, want %d: %s", got, round, &said)
+		}
+		natstest.Edit(t, nc, logStream, func(c *jetstream.StreamConfig) { c.MaxMsgs = -1 })
+		head = add(t, log, "s", head)
+	}
 }
