@@ -10,6 +10,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -62,7 +63,7 @@ func TestADamagedSessionFailsOnlyItselfAndIsAlwaysNamed(t *testing.T) {
 		"an unreadable commit": func(s site) eventlog.Log {
 			head, err := s.Log().Head(s.t.Context())
 			s.ok(err)
-			return rottenLog{s.Log(), head}
+			return testkit.Rotten(s.Log(), head)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -78,7 +78,7 @@ func (s *Session) Link(logger *slog.Logger) *Link {
 //   - [fsm.Ask] needs a Key, and gets one reply in [Work], even if it cannot be recorded.
 //     An [fsm.Answer] or [fsm.Cancel] names the request by that Key.
 //   - [fsm.StartTurn], unless Observed, and [fsm.CheckPrompt] are a prompt. Pass it on once
-//     its fact is done without an error, after the [Work] at hand.
+//     its fact is done without an error.
 //   - [fsm.RelaySet] is an editor's set. Pass it on under the same condition.
 //   - [fsm.Detach] ends the link, as [Link.Detach] does.
 func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {

@@ -138,8 +138,8 @@ func Trace(trace string) CallOption { return func(c *Call) { c.Trace = trace } }
 func InEpoch(epoch uint64) CallOption { return func(c *Call) { c.epoch = epoch } }
 
 // Confined refuses a command with [fsm.ErrConfined] if the session's newest link was
-// attached by anyone but the same actor, under this option. It is for an agent that is
-// not trusted with the sessions of others.
+// attached by anyone but the same actor, under this option or as a remote agent. It is
+// for an agent that is not trusted with the sessions of others.
 func Confined() CallOption { return func(c *Call) { c.confined = true } }
 
 // Wait makes a set wait for the agent, for at most this long. The error then

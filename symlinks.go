@@ -11,13 +11,13 @@ import (
 // followSymlinks returns where a path leads on this machine, or nothing if that cannot
 // be told. A file that does not exist yet lies where its directory leads.
 func followSymlinks(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
 	}
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return "" // A symlink that dangles or loops, or a directory that cannot be read.
 	}
-	dir, name := filepath.Split(strings.TrimRight(path, "/"+string(filepath.Separator)))
+	dir, name := filepath.Split(strings.TrimRight(filepath.ToSlash(path), "/"))
 	if dir == "" || name == "" {
 		return path
 	}

@@ -2,9 +2,7 @@ package turnstile_test
 
 import (
 	"bytes"
-	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -118,30 +117,11 @@ func TestVerifyListsEveryFaultOfTheLog(t *testing.T) {
 	s.finds("verify with a later release")
 }
 
-// rottenLog cannot read the commit at one position.
-type rottenLog struct {
-	eventlog.Log
-	rotten eventlog.Position
-}
-
-func (l rottenLog) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
-	return func(yield func(eventlog.Commit, error) bool) {
-		for commit, err := range l.Log.Follow(ctx, after, want) {
-			if err == nil && commit.Position == l.rotten {
-				commit, err = eventlog.Commit{}, &eventlog.CorruptError{Position: l.rotten, Session: commit.Session, Cause: eventlog.ErrInvalid}
-			}
-			if !yield(commit, err) || err != nil {
-				return
-			}
-		}
-	}
-}
-
 func TestVerifyGoesOnPastACommitThatCannotBeRead(t *testing.T) {
 	s := newSite(t).work("a", 1).work("b", 0)
 	s.forge("b", func(c *eventlog.Commit) { c.Version++ })
-	siteOn(t, rottenLog{s.Log(), 2}).finds("a: a commit cannot be read", "b: version")
-	siteOn(t, rottenLog{s.Log(), 7}).finds("b: a commit cannot be read")
+	siteOn(t, testkit.Rotten(s.Log(), 2)).finds("a: a commit cannot be read", "b: version")
+	siteOn(t, testkit.Rotten(s.Log(), 7)).finds("b: a commit cannot be read")
 }
 
 func TestRebuildMendsAWrongSnapshotAndCheckpoint(t *testing.T) {

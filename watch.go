@@ -185,15 +185,6 @@ func (f *follower) take(commit eventlog.Commit) {
 	f.stopped = !f.yield(step{next, events}, nil)
 }
 
-// retry repeats a call until it works, fails for good, or ctx ends.
 func retry(ctx context.Context, call func() error) error {
-	for attempt := 0; ; attempt++ {
-		err := call()
-		if err == nil || !eventlog.Transient(err) {
-			return err
-		}
-		if !pause.Backoff(ctx, attempt, 20*time.Millisecond, time.Second) {
-			return context.Cause(ctx)
-		}
-	}
+	return pause.Retry(ctx, eventlog.Transient, call)
 }

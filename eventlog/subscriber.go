@@ -10,6 +10,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	fastjson "github.com/goccy/go-json"
+
+	"github.com/turnstile/turnstile/internal/pause"
 )
 
 // AllSessions is the topic that delivers the whole log. Any other topic is a
@@ -131,7 +133,7 @@ func deliver(ctx context.Context, event *Event, to chan<- *message.Message) erro
 		return &CorruptError{Position: event.Cursor.position, Session: event.Session, Cause: err}
 	}
 	id := event.Commit + "-" + strconv.FormatUint(event.Version, 10)
-	for pause := firstRedelivery; ; pause = min(2*pause, lastRedelivery) {
+	for attempt := 0; ; attempt++ {
 		msg := message.NewMessage(id, payload)
 		msg.Metadata.Set(MetadataSession, event.Session)
 		msg.Metadata.Set(MetadataType, event.Type)
@@ -139,9 +141,7 @@ func deliver(ctx context.Context, event *Event, to chan<- *message.Message) erro
 		if send(context.WithValue(ctx, eventKey{}, event), msg, to) {
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !pause.Backoff(ctx, attempt, firstRedelivery, lastRedelivery) {
 			return ctx.Err()
 		}
 	}

@@ -71,7 +71,7 @@ func (c Answer) decide(d *decision) error {
 		end.on, end.option = onDeny, option
 	}
 	d.settle(request, end)
-	if err != nil || !c.Remember && !outlivesCeiling {
+	if chosen := err == nil; !chosen || !c.Remember && !outlivesCeiling {
 		return nil
 	}
 	switch err := d.checkGrant(request, effect); {

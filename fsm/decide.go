@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"time"
+
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // Env is everything that a decision needs besides the state and the command.
@@ -182,7 +184,7 @@ func byPolicy(rule string) Actor { return Actor{Kind: ActorPolicy, ID: rule} }
 // are empty in an earlier caller's command, and empty fields are left out.
 func digest(command Command) string {
 	// Only malformed JSON inside a command fails here, and its rule refuses that.
-	fields, _ := marshal(command)
+	fields, _ := plainjson.Marshal(command)
 	unnamed := isEmpty
 	if _, pointers := command.(SetPolicy); pointers {
 		unnamed = isNull // A zero that it names is a change.

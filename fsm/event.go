@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // Event is one immutable fact about a session.
@@ -99,7 +101,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 	if e.Data == nil {
 		return nil, failf(ErrInvalid, "the event has no payload")
 	}
-	return marshal(wireEvent[Payload]{e.Session, e.Version, e.Type(), e.Time, e.Actor, e.Trace, e.Data})
+	return plainjson.Marshal(wireEvent[Payload]{e.Session, e.Version, e.Type(), e.Time, e.Actor, e.Trace, e.Data})
 }
 
 // UnmarshalJSON reads what MarshalJSON writes, which is also the payload of the

@@ -25,7 +25,7 @@ type Link struct {
 	SetsUnanswered bool `json:"setsUnanswered,omitempty"`
 	// Remote says that the agent records its own facts under the epoch, on any host.
 	Remote bool `json:"remote,omitempty"`
-	// Holder is the actor that attached, if it was confined.
+	// Holder is the actor that attached, if it was confined or remote.
 	Holder Actor `json:"holder,omitzero"`
 }
 
@@ -110,7 +110,7 @@ func (c Attach) decide(d *decision) error {
 		Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease,
 		ModeFromNextTurn: c.ModeFromNextTurn, SetsUnanswered: c.SetsUnanswered, Remote: c.Remote,
 	}
-	if d.env.Confined {
+	if d.env.Confined || c.Remote {
 		link.Holder = d.env.Actor
 	}
 	attached := AgentAttached{Link: link, Agent: c.Agent, Cwd: c.Cwd, How: c.How, Parent: c.Parent}

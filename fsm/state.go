@@ -3,6 +3,8 @@ package fsm
 import (
 	"maps"
 	"slices"
+
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // FoldVersion changes whenever a State built by an earlier release may differ
@@ -109,7 +111,7 @@ type snapshot struct {
 }
 
 // Snapshot returns the whole state, with what its JSON form leaves out.
-func (s State) Snapshot() ([]byte, error) { return marshal(snapshot{s, s.memory}) }
+func (s State) Snapshot() ([]byte, error) { return plainjson.Marshal(snapshot{s, s.memory}) }
 
 // DecodeSnapshot reads what [State.Snapshot] wrote under the same [FoldVersion],
 // with a function like [encoding/json.Unmarshal].

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // Redactor rewrites a text before it is stored. The field is "title",
@@ -62,7 +64,7 @@ func (r Redactor) json(field string, value json.RawMessage) json.RawMessage {
 	if len(value) <= MaxTextBytes && !tooDeep(value) {
 		return bytes.ToValidUTF8(value, []byte(replacement))
 	}
-	value, _ = marshal(preview{
+	value, _ = plainjson.Marshal(preview{
 		Truncated: true, Bytes: len(value), SHA256: fmt.Sprintf("%x", sha256.Sum256(value)),
 		Preview: head(string(value[:min(len(value), previewBytes+utf8.UTFMax)]), previewBytes),
 	})
@@ -77,19 +79,19 @@ func (r Redactor) strings(field string, value json.RawMessage, depth int) json.R
 	var members map[string]json.RawMessage
 	switch {
 	case depth > maxDepth:
-		value, _ = marshal(r(field, string(value)))
+		value, _ = plainjson.Marshal(r(field, string(value)))
 	case value[0] == '"' && json.Unmarshal(value, &text) == nil:
-		value, _ = marshal(r(field, text))
+		value, _ = plainjson.Marshal(r(field, text))
 	case value[0] == '[' && json.Unmarshal(value, &items) == nil:
 		for i, item := range items {
 			items[i] = r.strings(field, item, depth+1)
 		}
-		value, _ = marshal(items)
+		value, _ = plainjson.Marshal(items)
 	case value[0] == '{' && json.Unmarshal(value, &members) == nil:
 		for key, member := range members {
 			members[key] = r.strings(field+"."+key, member, depth+1)
 		}
-		value, _ = marshal(members)
+		value, _ = plainjson.Marshal(members)
 	}
 	return value
 }
@@ -175,13 +177,4 @@ func compact(value json.RawMessage) json.RawMessage {
 		return nil
 	}
 	return out.Bytes()
-}
-
-// marshal is json.Marshal without its escapes for HTML.
-func marshal[T any](value T) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }

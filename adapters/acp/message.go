@@ -1,13 +1,12 @@
 package acp
 
 import (
-	"bytes"
-	"encoding/json"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/turnstile/turnstile/internal/plainjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -168,9 +167,6 @@ func asLine(message string) string { return strings.TrimSuffix(message, "\n") + 
 
 // encode returns the JSON of one of this package's own values.
 func encode[T any](value T) string {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // They hold nothing that could fail.
-	return strings.TrimSuffix(out.String(), "\n")
+	data, _ := plainjson.Marshal(value) // They hold nothing that could fail.
+	return string(data)
 }

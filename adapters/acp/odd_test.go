@@ -73,7 +73,7 @@ func TestAnEarlyRequestOutlivesALapseBeforeTheNewSession(t *testing.T) {
 		r := w.proxy(setup{options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}})
 		r.editor.say(request("1", "session/new", `{"cwd":"/work"}`))
 		dialog := r.ask("0")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(reply("1", `{"sessionId":"s1"}`))
 		w.wait(5 * time.Second)
 		r.mend()

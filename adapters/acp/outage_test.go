@@ -10,14 +10,14 @@ import (
 )
 
 func (r *rig) mend() {
-	r.cable.cut.Store(false)
+	r.cable.Cut.Store(false)
 	r.wait(2 * time.Second)
 }
 
 func TestAFactWaitsASecondAndIsRecordedLater(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("ask"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(modeUpdate("architect"))
 		w.wait(999 * time.Millisecond)
 		r.editor.hears()
@@ -32,7 +32,7 @@ func TestAnAllowIsParkedAndADenyPasses(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("ask"))
 		first, second := r.ask("1"), r.ask("2")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(click(first, "yes"), click(second, "no"), notify("_x/y", "{}"))
 		w.wait(3 * time.Second)
 		r.agent.hears("reply 2 no", "_x/y")
@@ -47,7 +47,7 @@ func TestACancelDiscardsAParkedAllow(t *testing.T) {
 		r := w.proxy(setup{}).create(modes("ask"))
 		r.beginTurn()
 		dialog := r.ask("1")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(click(dialog, "yes"), cancel())
 		w.wait(3 * time.Second)
 		r.agent.say(permission("2"))
@@ -63,7 +63,7 @@ func TestACancelDiscardsAParkedAllow(t *testing.T) {
 func TestAKnownSessionTakesPromptsInAnOutage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{policy: fsm.SetPolicy{Ceiling: new(fsm.LevelAsk)}}).create(modes("ask"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(request("1", "session/set_mode", `{"sessionId":"s1","modeId":"code"}`), prompt("2"))
 		w.wait(2 * time.Second)
 		r.editor.hears("error 1")
@@ -79,7 +79,7 @@ func TestAKnownSessionTakesPromptsInAnOutage(t *testing.T) {
 func TestPromptsFailWhileTheStateCannotBeLoaded(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.afterCrash(modes("architect"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(request("1", "session/load", `{"sessionId":"s1"}`))
 		r.agent.say(reply("1", "{"+modes("code")+"}"))
 		w.wait(time.Second)
@@ -95,7 +95,7 @@ func TestPromptsFailWhileTheStateCannotBeLoaded(t *testing.T) {
 func TestAFullQueueRefusesPromptsAndKeepsTheNewestFacts(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("ask"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(modeUpdate("code"))
 		w.wait(time.Second)
 		r.agent.say(strings.Repeat(modeUpdate("ask")+"\n"+modeUpdate("code")+"\n", 1200) + modeUpdate("architect"))
@@ -113,7 +113,7 @@ func TestAnOwnerThatWasOnlyPausedRaisesItsRequestsAnew(t *testing.T) {
 		r := w.proxy(setup{options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}).create(modes("ask"))
 		r.beginTurn()
 		first, second := r.ask("1"), r.ask("2")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(click(first, "yes"))
 		w.wait(5 * time.Second)
 		equal(t, w.state().Phase, fsm.Detached)
@@ -130,7 +130,7 @@ func TestAReplacedOwnerDeliversNoAllow(t *testing.T) {
 		r := w.proxy(setup{}).create(modes("ask"))
 		r.beginTurn()
 		r.ask("1")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		w.must(w.remote.Allow(w.Context(), "p1"))
 		w.proxy(setup{}).load(modes("ask"))
 		r.mend()
@@ -147,7 +147,7 @@ func TestAnEndDuringAnOutageIsRecordedAfterIt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("ask"))
 		r.ask("1")
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.crash()
 		r.mend()
 		w.audits("abandoned/")
@@ -169,7 +169,7 @@ func TestPolicyKeepsARequestFromTheEditorInAnOutage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				r := w.proxy(setup{policy: fsm.SetPolicy{Auto: new(true)}}).create(anyMode)
-				r.cable.cut.Store(true)
+				r.cable.Cut.Store(true)
 				_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Auto: &auto})
 				w.must(err)
 				r.agent.say(permission("1"))
@@ -189,7 +189,7 @@ func TestPolicyKeepsARequestFromTheEditorInAnOutage(t *testing.T) {
 func TestRequestsInAnOutageWaitOneSecondInAll(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("ask"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(permission("1"), permission("2"))
 		w.wait(time.Second)
 		dialogs := r.editor.hears("session/request_permission", "session/request_permission")
@@ -203,7 +203,7 @@ func TestRequestsInAnOutageWaitOneSecondInAll(t *testing.T) {
 func TestALoadVoidsWhatTheLogSaidOfAHeldPrompt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{})
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(request("1", "session/new", `{}`))
 		r.agent.say(reply("1", `{"sessionId":"s1",`+modes("ask")+`}`))
 		r.editor.say(prompt("2"), request("3", "session/load", `{"sessionId":"s1"}`))
@@ -219,7 +219,7 @@ func TestALoadVoidsWhatTheLogSaidOfAHeldPrompt(t *testing.T) {
 func TestAQueuedChangeOutlivesALapseAndTheEnd(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{options: []turnstile.Option{turnstile.WithLease(2 * time.Second)}}).create(modes("code"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(modeUpdate("architect"))
 		w.wait(5 * time.Second)
 		w.must(r.agent.out.Close())
@@ -232,7 +232,7 @@ func TestAQueuedChangeOutlivesALapseAndTheEnd(t *testing.T) {
 func TestARequestThatWasRefusedInAnOutageDoesNotStayPending(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{policy: fsm.SetPolicy{Auto: new(true)}}).create(modes("architect"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Auto: new(false)})
 		w.must(err)
 		r.agent.say(permission("1"))

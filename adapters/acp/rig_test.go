@@ -5,15 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 	"go.uber.org/goleak"
 
@@ -22,6 +19,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -45,10 +43,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 }
 
 func (w *world) host(log eventlog.Log, options ...turnstile.Option) *turnstile.Host {
-	host, err := turnstile.New(log, options...)
-	w.must(err)
-	w.Cleanup(func() { w.must(host.Close()) })
-	return host
+	return testkit.NewHost(w.T, log, options...)
 }
 
 func (w *world) must(err error) {
@@ -85,70 +80,13 @@ func (w *world) audits(want ...string) {
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("-want +got:\n%s", diff)
-	}
-}
-
-// cable is one host's way to the log, which a test can cut.
-type cable struct {
-	eventlog.Log
-	// frayed cuts it after the next append, before the host learns the outcome.
-	cut, frayed atomic.Bool
-}
-
-func (c *cable) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
-	if c.cut.Load() {
-		return 0, eventlog.ErrUnavailable
-	}
-	position, err := c.Log.Append(ctx, commit, after)
-	if c.frayed.Swap(false) {
-		c.cut.Store(true)
-		return 0, eventlog.ErrUnknownOutcome
-	}
-	return position, err
-}
-
-func (c *cable) Read(ctx context.Context, session string, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {
-	if c.cut.Load() {
-		return func(yield func(eventlog.Commit, error) bool) { yield(eventlog.Commit{}, eventlog.ErrUnavailable) }
-	}
-	return c.Log.Read(ctx, session, after)
-}
-
-func (c *cable) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
-	return func(yield func(eventlog.Commit, error) bool) {
-		for commit, err := range c.Log.Follow(ctx, after, want) {
-			for c.cut.Load() && ctx.Err() == nil {
-				time.Sleep(10 * time.Millisecond)
-			}
-			if !yield(commit, err) {
-				return
-			}
-		}
-	}
-}
-
-func (c *cable) Bucket(name eventlog.BucketName) eventlog.Bucket {
-	return cabledBucket{c.Log.Bucket(name), c}
-}
-
-type cabledBucket struct {
-	eventlog.Bucket
-	cable *cable
-}
-
-func (b cabledBucket) Put(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
-	if b.cable.cut.Load() {
-		return 0, eventlog.ErrUnavailable
-	}
-	return b.Bucket.Put(ctx, key, value, revision)
+	testkit.Same(t, got, want)
 }
 
 // rig is a running proxy, with the test as its editor and its agent.
 type rig struct {
 	*world
-	cable         *cable
+	cable         *testkit.Cable
 	editor, agent *peer
 	done          chan error
 }
@@ -162,7 +100,7 @@ type setup struct {
 }
 
 func (w *world) proxy(s setup) *rig {
-	r := &rig{world: w, cable: &cable{Log: w.log}, done: make(chan error, 1)}
+	r := &rig{world: w, cable: &testkit.Cable{Log: w.log}, done: make(chan error, 1)}
 	var editor, agent acp.Peer
 	r.editor, editor = newPeer(w.T)
 	r.agent, agent = newPeer(w.T)

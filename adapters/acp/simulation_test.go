@@ -103,8 +103,8 @@ func (s *simulation) sendSavedPick() {
 // kill ends the proxy with whatever it has queued, and starts another.
 func (s *simulation) kill() {
 	s.note("killed")
-	s.cable.frayed.Store(false)
-	s.cable.cut.Store(true)
+	s.cable.Frayed.Store(false)
+	s.cable.Cut.Store(true)
 	s.crash()
 	s.chores, s.turns, s.asked, s.called, s.dialogs = nil, nil, nil, nil, nil
 	s.rig = s.proxy(s.config)
@@ -171,8 +171,8 @@ func (s *simulation) step() {
 	case 14:
 		s.elsewhere(fsm.CancelTurn{})
 	case 15:
-		s.cable.cut.Store(!s.cable.cut.Load())
-		s.note("cut: %t", s.cable.cut.Load())
+		s.cable.Cut.Store(!s.cable.Cut.Load())
+		s.note("cut: %t", s.cable.Cut.Load())
 	case 16:
 		s.wait(time.Duration(s.random.IntN(4000)) * time.Millisecond)
 	case 17:
@@ -181,13 +181,13 @@ func (s *simulation) step() {
 		}
 	case 18:
 		s.note("frayed")
-		s.cable.frayed.Store(true)
+		s.cable.Frayed.Store(true)
 	case 19:
 		s.elsewhere(fsm.Set{Setting: fsm.SettingModel, Value: s.pick("small", "large")})
 	case 20:
 		s.speak(s.editor, request(s.open(&s.called), "session/close", `{"sessionId":"s1"}`))
 	case 21:
-		s.cable.cut.Store(false)
+		s.cable.Cut.Store(false)
 		s.note("mended")
 	case 22, 23:
 		s.sendSavedPick()
@@ -211,7 +211,7 @@ func (s *simulation) narrowForGood() {
 		return
 	}
 	away := s.random.IntN(2) == 0
-	s.cable.cut.Store(away)
+	s.cable.Cut.Store(away)
 	s.note("narrowing; cut: %t", away)
 	s.speak(s.editor, setOption(s.open(&s.called), "style", "architect"))
 	s.wait(time.Second)
@@ -340,7 +340,7 @@ func (s *simulation) checkReleased(m gjson.Result) {
 // settle lets all that is under way end, and checks that nothing is left.
 func (s *simulation) settle() {
 	s.note("settling")
-	s.cable.frayed.Store(false)
+	s.cable.Frayed.Store(false)
 	s.mend()
 	s.wait(5 * time.Second)
 	s.listen()

@@ -80,7 +80,7 @@ func TestAPickThatIsSentAgainOrLaterIsAPersons(t *testing.T) {
 func TestASavedPickWidensNothingWhileTheLogIsAway(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.afterCrash(modes("ask"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(request("1", "session/load", `{"sessionId":"s1"}`))
 		r.agent.say(reply("1", "{"+modes("ask")+"}"))
 		w.wait(time.Second)
@@ -96,7 +96,7 @@ func TestASavedPickWidensNothingWhileTheLogIsAway(t *testing.T) {
 func TestANarrowingThatTheLogMissedIsNamedAndKept(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("code"))
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.editor.say(setMode("1", "architect"))
 		w.wait(time.Second)
 		r.agent.say(reply("1", `{}`))
@@ -124,7 +124,7 @@ func TestAForkWaitsForItsParentsFacts(t *testing.T) {
 		r := w.proxy(setup{}).create(modes("code"))
 		_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Auto: new(true)})
 		w.must(err)
-		r.cable.cut.Store(true)
+		r.cable.Cut.Store(true)
 		r.agent.say(modeUpdate("architect"))
 		r.editor.say(request("1", "session/fork", `{"sessionId":"s1"}`))
 		w.wait(5 * time.Second)
@@ -365,7 +365,7 @@ func TestARefusedPromptLeavesAnEarlierRequestOpen(t *testing.T) {
 			dialog := r.ask("1")
 			r.beginTurn()
 			r.ask("2")
-			r.cable.cut.Store(away)
+			r.cable.Cut.Store(away)
 			r.agent.say(failure("50"))
 			w.wait(time.Second)
 			r.mend()

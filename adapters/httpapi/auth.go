@@ -19,9 +19,9 @@ type Access string
 const (
 	// AccessRead reads all sessions, and changes nothing.
 	AccessRead Access = "read"
-	// AccessAgent also creates sessions, reports and asks. It cannot answer a
+	// AccessAgent also creates sessions, attaches, reports and asks. It cannot answer a
 	// request, set a setting or label, or revoke a grant, and it can only read a
-	// session that a proxy has ever attached to.
+	// session that a proxy or another agent has attached last.
 	AccessAgent Access = "agent"
 	// AccessFull may use every route.
 	AccessFull Access = "full"
@@ -110,24 +110,6 @@ func (x *exchange) authorize(need need) (err error) {
 		return nil
 	}
 	return refuse(http.StatusForbidden, "forbidden", "%s has %s access; use a token with full access for this route", x.identity.Actor, access)
-}
-
-// confineAgent keeps agent access off the sessions of proxies, detached and
-// closed ones too: a mode reported there would be restored to the real agent at
-// its next load, so the report would be a set.
-func (h *Handler) confineAgent(ctx context.Context, x *exchange) error {
-	if x.identity.Access != AccessAgent || x.sessionID() == "" {
-		return nil
-	}
-	switch state, err := h.session(x).State(ctx); {
-	case errors.Is(err, fsm.ErrNotFound):
-		return nil // The command creates it, or says that it is missing.
-	case err != nil:
-		return err
-	case state.Link.Epoch != 0:
-		return refuse(http.StatusForbidden, "forbidden", "%s has agent access, and session %q is a proxy's; use a token with full access", x.identity.Actor, state.ID)
-	}
-	return nil
 }
 
 func serveIdentity(_ context.Context, x *exchange) error { return x.reply(http.StatusOK, x.identity) }

@@ -54,7 +54,9 @@ type reportBody struct {
 	Options       map[string]scalar `json:"options"`
 }
 
-func (b reportBody) command() fsm.Command {
+func (b reportBody) command() fsm.Command { return b.report() }
+
+func (b reportBody) report() fsm.Report {
 	report := fsm.Report{Catalogs: b.Catalogs, Mode: b.Mode, Model: b.Model, Thought: b.Thought, ContextTokens: b.ContextTokens}
 	// Sorted, so that a repeat under an idempotency key is the same command.
 	for _, name := range slices.Sorted(maps.Keys(b.Options)) {

@@ -6,25 +6,26 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/traceparent"
 	"github.com/turnstile/turnstile/internal/view"
 )
 
-var traceparent = regexp.MustCompile(`^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-
 // do runs a command as the request's identity, and as its headers qualify it.
 func (x *exchange) do(ctx context.Context, session *turnstile.Session, command fsm.Command, options ...turnstile.CallOption) (turnstile.Result, error) {
-	options = append(options, turnstile.As(x.identity.Actor), turnstile.Key(x.idempotencyKey()))
-	// W3C Trace Context has a malformed header ignored, and ids of zeros are malformed.
-	trace := x.r.Header.Get("Traceparent")
-	if traceparent.MatchString(trace) && strings.Trim(trace[3:35], "0") != "" && strings.Trim(trace[36:52], "0") != "" {
-		options = append(options, turnstile.Trace(trace))
+	epoch, err := x.epoch()
+	if err != nil {
+		return turnstile.Result{}, err
+	}
+	options = append(append(options, x.terms()...), turnstile.Key(x.idempotencyKey()))
+	if epoch != 0 {
+		// Whatever its access, a caller speaks only for an agent that it has attached itself.
+		options = append(options, turnstile.InEpoch(epoch), turnstile.Confined())
 	}
 	if match := strings.Join(x.r.Header.Values("If-Match"), ","); match != "" && match != "*" {
 		version, err := strconv.ParseUint(strings.Trim(match, `"`), 10, 64)
@@ -39,6 +40,15 @@ func (x *exchange) do(ctx context.Context, session *turnstile.Session, command f
 		x.w.Header().Set("Idempotent-Replayed", "true")
 	}
 	return result, err
+}
+
+// terms says who sends a command, and in which trace.
+func (x *exchange) terms() []turnstile.CallOption {
+	options := []turnstile.CallOption{turnstile.As(x.identity.Actor), turnstile.Trace(traceparent.Parse(x.r.Header.Get("Traceparent")))}
+	if x.identity.Access == AccessAgent {
+		options = append(options, turnstile.Confined())
+	}
+	return options
 }
 
 // idempotencyKey takes the key with the quotes of the IETF draft, or without.

@@ -11,18 +11,30 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
-	"github.com/turnstile/turnstile/fsm"
 )
 
 // streamBacklog is how many events are read ahead of a client. The log holds the
 // rest, so a slow client misses nothing.
 const streamBacklog = 16
 
-// frame is one event of a stream with its id, or the error that ends the stream.
+// frame is one event of a stream, or the error that ends the stream.
 type frame struct {
-	id    string
-	event fsm.Event
-	err   error
+	text []byte
+	err  error
+}
+
+// frameOf returns an event with a name or an id, unless there is an error.
+func frameOf[T any](name, id string, value T, err error) frame {
+	if err != nil {
+		return frame{err: err}
+	}
+	field := "id: " + id
+	if name != "" {
+		field = "event: " + name
+	}
+	// JSON has no raw line break, so no text of an agent's can start a field.
+	data, err := json.Marshal(value)
+	return frame{fmt.Appendf(nil, "%s\ndata: %s\n\n", field, data), err}
 }
 
 // source sends frames until send returns false or a frame has an error.
@@ -53,7 +65,7 @@ func (h *Handler) streamAll(ctx context.Context, x *exchange) error {
 	}
 	return h.stream(x, cursor.String(), func(ctx context.Context, send func(frame) bool) {
 		for entry, err := range h.host.Watch(ctx, cursor) {
-			if !send(frame{entry.Cursor.String(), entry.Event, err}) {
+			if !send(frameOf("", entry.Cursor.String(), entry.Event, err)) {
 				return
 			}
 		}
@@ -77,7 +89,7 @@ func (h *Handler) streamSession(ctx context.Context, x *exchange) error {
 	}
 	return h.stream(x, strconv.FormatUint(after, 10), func(ctx context.Context, send func(frame) bool) {
 		for event, err := range session.Watch(ctx, after) {
-			if !send(frame{strconv.FormatUint(event.Version, 10), event, err}) {
+			if !send(frameOf("", strconv.FormatUint(event.Version, 10), event, err)) {
 				return
 			}
 		}
@@ -108,14 +120,13 @@ func (h *Handler) stream(x *exchange, start string, read source) error {
 	})
 
 	opening := "retry: 1000\n\n"
-	if x.resumeFrom() == "now" {
+	if start != "" && x.resumeFrom() == "now" {
 		// A client that is cut off before its first event must not start at a later now.
 		opening = "id: " + start + "\n" + opening
 	}
 	if x.push([]byte(opening), true) {
 		if err := x.relay(ctx, frames); err != nil && ctx.Err() == nil {
-			data, _ := json.Marshal(x.explain(err)) // A problem always encodes.
-			x.push(fmt.Appendf(nil, "event: problem\ndata: %s\n\n", data), true)
+			x.push(frameOf("problem", "", x.explain(err), nil).text, true)
 		}
 	}
 	return nil
@@ -132,12 +143,7 @@ func (x *exchange) relay(ctx context.Context, frames <-chan frame) error {
 			if f.err != nil {
 				return f.err
 			}
-			// JSON has no raw line break, so no text of an agent's can start a field.
-			data, err := json.Marshal(f.event)
-			if err != nil {
-				return err
-			}
-			connected = x.push(fmt.Appendf(nil, "id: %s\ndata: %s\n\n", f.id, data), len(frames) == 0)
+			connected = x.push(f.text, len(frames) == 0)
 		case <-heartbeat.C:
 			if _, err := x.authenticate(); err != nil {
 				return err

@@ -24,10 +24,15 @@ type stream struct {
 
 func (in *instance) listen(path string, headers ...string) *stream {
 	in.t.Helper()
-	response := must(in.client.Do(in.request("GET "+path, "", headers...))) //nolint:bodyclose // The cleanup closes it.
+	return in.open("GET "+path, "", headers...)
+}
+
+func (in *instance) open(route, body string, headers ...string) *stream {
+	in.t.Helper()
+	response := must(in.client.Do(in.request(route, body, headers...))) //nolint:bodyclose // The cleanup closes it.
 	in.t.Cleanup(func() { _ = response.Body.Close() })
 	if response.Header.Get("Content-Type") != "text/event-stream" {
-		in.t.Fatalf("%s: status %d, headers %v", path, response.StatusCode, response.Header)
+		in.t.Fatalf("%s: status %d, headers %v", route, response.StatusCode, response.Header)
 	}
 	s := &stream{t: in.t, lines: bufio.NewScanner(response.Body)}
 	s.lines.Buffer(nil, 1<<20)
@@ -42,7 +47,7 @@ func (s *stream) next() reply {
 		if name, value, _ := strings.Cut(s.lines.Text(), ": "); s.lines.Text() != "" {
 			fields[name] = value
 		} else if s.lastID = fields["id"]; fields["data"] != "" {
-			schema := map[string]string{"": "Event", "problem": "Problem"}[fields["event"]]
+			schema := map[string]string{"": "Event", "problem": "Problem", "attached": "Attached", "work": "Work"}[fields["event"]]
 			validate(s.t, "#/components/schemas/"+schema, []byte(fields["data"]))
 			return reply{t: s.t, route: "event", body: []byte(fields["data"])}
 		}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -49,8 +50,13 @@ func TestAgentAccessCannotChangeTheSessionOfAProxy(t *testing.T) {
 		in.do(step)
 		for route, access := range in.handler.Routes() {
 			if access == "agent" && strings.Contains(route, "{id}") {
-				route = strings.NewReplacer("{id}", "-", "{permission}", "p2").Replace(route) + "?id=s"
-				in.call(route, "", "Authorization: Bearer worker").refused(403, "forbidden", "a proxy's")
+				route = strings.NewReplacer("{id}", "-", "{permission}", "p2", "{name}", "mode").Replace(route)
+				body := map[string]string{"permissions": `{"title": "make"}`, "result": `{"wish": "w1"}`}[path.Base(route)]
+				headers := []string{"Authorization: Bearer worker"}
+				if strings.HasPrefix(route, "DELETE") || path.Base(route) == "result" {
+					headers = append(headers, "Turnstile-Epoch: 1")
+				}
+				in.call(route+"?id=s", body, headers...).refused(403, "forbidden", "a proxy's")
 			}
 		}
 	}

@@ -1,7 +1,7 @@
 // Package httpapi serves a host over HTTP: a JSON API, server-sent events and
 // the approval console.
 //
-// A [Handler] keeps no state of any session, so any instance on a log can serve
+// A [Handler] keeps no state of any session but the links of its open streams, so any instance on a log can serve
 // any of them, and an event stream resumes on any instance. It is closed by
 // default: every route under /v1 needs an [Identity], whose actor is the author
 // of what the request changes, and a request that names a foreign Host or Origin
@@ -145,7 +145,7 @@ func (h *Handler) healthz(_ context.Context, x *exchange) error {
 // readyz is open to anyone, so it keeps the cause of a failure for the logger.
 func (h *Handler) readyz(ctx context.Context, x *exchange) error {
 	if h.serving.Err() != nil {
-		return refuse(http.StatusServiceUnavailable, "unavailable", "the server is shutting down")
+		return errShuttingDown()
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()

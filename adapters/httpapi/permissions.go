@@ -64,6 +64,9 @@ func (h *Handler) ask(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
+	if wait > 0 && x.r.Header.Get(epochHeader) != "" {
+		return invalid("a linked agent gets its answer on the link's stream, once that is released; leave out wait")
+	}
 	result, err := x.do(ctx, h.session(x), ask)
 	if err != nil {
 		return err

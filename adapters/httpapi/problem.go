@@ -39,6 +39,7 @@ var kinds = []struct {
 	code   string
 }{
 	{turnstile.ErrForbidden, http.StatusForbidden, "forbidden"},
+	{fsm.ErrConfined, http.StatusForbidden, "forbidden"},
 	{eventlog.ErrUnknownOutcome, http.StatusServiceUnavailable, "unknown_outcome"},
 	{fsm.ErrSettled, http.StatusConflict, "settled"},
 	{fsm.ErrExists, http.StatusConflict, "exists"},

@@ -63,6 +63,9 @@ func (h *Handler) table() []route {
 		{http.MethodPost, session + "/turn/cancel", agent, command[cancelTurnBody](h)},
 		{http.MethodPost, session + "/permissions", agent, h.ask},
 		{http.MethodPost, permission + "/cancel", agent, h.cancel},
+		{http.MethodPost, session + "/link", agent, h.attach},
+		{http.MethodDelete, session + "/link", agent, h.detach},
+		{http.MethodPost, session + "/settings/{name}/result", agent, h.setResult},
 	}
 	if h.config.Metrics != nil {
 		routes = append(routes, route{http.MethodGet, "/metrics", reader, h.metrics})
@@ -99,11 +102,6 @@ func (h *Handler) dispatch(x *exchange) error {
 	}
 	ctx, cancel := context.WithTimeout(x.r.Context(), h.config.Timeout)
 	defer cancel()
-	if found.need == agent {
-		if err := h.confineAgent(ctx, x); err != nil {
-			return err
-		}
-	}
 	return found.serve(ctx, x)
 }
 
@@ -153,7 +151,7 @@ func (x *exchange) unrouted(methods []string) error {
 		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s, not %.20s", allowed, x.r.Method)
 	}
 	x.w.Header().Set("Access-Control-Allow-Methods", allowed)
-	x.w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Idempotency-Key, If-Match, Last-Event-ID, traceparent")
+	x.w.Header().Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Idempotency-Key, If-Match, Last-Event-ID, traceparent, "+epochHeader)
 	x.w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -1,12 +1,10 @@
 package taskstream_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,29 +14,13 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
-
-// flakyLog is one host's unreliable way to a log.
-type flakyLog struct {
-	eventlog.Log
-	down, losesAck atomic.Bool
-}
-
-func (l *flakyLog) Append(ctx context.Context, commit eventlog.Commit, after eventlog.Position) (eventlog.Position, error) {
-	if l.down.Load() {
-		return 0, eventlog.ErrUnavailable
-	}
-	position, err := l.Log.Append(ctx, commit, after)
-	if err == nil && l.losesAck.CompareAndSwap(true, false) {
-		return 0, eventlog.ErrUnknownOutcome
-	}
-	return position, err
-}
 
 // scene is an agent behind a bridge, and the session as another host sees it.
 type scene struct {
 	*testing.T
-	log       *flakyLog
+	log       *testkit.Cable
 	bridge    *taskstream.Bridge
 	otherHost *turnstile.Host
 	other     *turnstile.Session
@@ -50,7 +32,7 @@ type scene struct {
 func play(t *testing.T, config taskstream.BridgeConfig, story func(*scene)) {
 	synctest.Test(t, func(t *testing.T) {
 		log := memlog.New()
-		s := &scene{T: t, log: &flakyLog{Log: log}, otherHost: newHost(t, log)}
+		s := &scene{T: t, log: &testkit.Cable{Log: log}, otherHost: newHost(t, log)}
 		s.other = s.otherHost.Session("t1")
 		s.bridge = taskstream.NewBridge(newHost(t, s.log), s, config)
 		defer func() { must(t, s.bridge.Close()) }()
@@ -255,13 +237,13 @@ func TestAnOwnerTakenForDeadRaisesItsRequestsAnew(t *testing.T) {
 func TestAReplacedOwnerDeliversNoAllow(t *testing.T) {
 	play(t, taskstream.BridgeConfig{}, func(s *scene) {
 		s.feed(ask("r1"))
-		s.log.down.Store(true)
+		s.log.Cut.Store(true)
 		s.elsewhere(allow("p1"))
 		s.told()
 		successor := taskstream.NewBridge(s.otherHost, io.Discard, taskstream.BridgeConfig{})
 		defer successor.Close()
 		must(s.T, successor.Feed(s.Context(), []byte(mode("plan"))))
-		s.log.down.Store(false)
+		s.log.Cut.Store(false)
 		s.after(5 * time.Second)
 		s.told("r1 deny deny")
 		s.fails(ask("r2"), fsm.ErrFenced)
@@ -274,12 +256,12 @@ func TestAReplacedOwnerDeliversNoAllow(t *testing.T) {
 func TestAnAllowWaitsUntilItsReleaseIsDurable(t *testing.T) {
 	play(t, taskstream.BridgeConfig{}, func(s *scene) {
 		s.feed(ask("r1"))
-		s.log.down.Store(true)
+		s.log.Cut.Store(true)
 		s.elsewhere(allow("p1"))
 		s.after(5 * time.Second)
 		s.told()
-		s.log.losesAck.Store(true)
-		s.log.down.Store(false)
+		s.log.MuteOnce.Store(true)
+		s.log.Cut.Store(false)
 		s.after(5 * time.Second)
 		s.told("r1 allowOnce allow")
 		s.audit("allowed/allowOnce")
@@ -288,16 +270,37 @@ func TestAnAllowWaitsUntilItsReleaseIsDurable(t *testing.T) {
 
 func TestWhatCannotBeRecordedIsDenied(t *testing.T) {
 	play(t, taskstream.BridgeConfig{}, func(s *scene) {
-		s.log.down.Store(true)
+		s.log.Cut.Store(true)
 		s.fails(ask("r1"), eventlog.ErrUnavailable)
 		s.told("r1 deny deny", "failed")
-		s.log.down.Store(false)
+		s.log.Cut.Store(false)
 		s.fails(askWith("r2", "7"), taskstream.ErrMalformed)
 		s.told("r2 deny deny", "failed")
 		s.feed(mode("plan"))
-		s.log.losesAck.Store(true)
+		s.log.MuteOnce.Store(true)
 		s.fails(ask("r3"), eventlog.ErrUnknownOutcome)
 		s.told("r3 deny deny", "failed")
+		s.after(time.Second)
+		s.audit("cancelled/cancelled")
+	})
+}
+
+func TestAReportOutlastsAnOutage(t *testing.T) {
+	play(t, taskstream.BridgeConfig{}, func(s *scene) {
+		s.feed(mode("yolo"))
+		s.log.Cut.Store(true)
+		s.fails(mode("plan"), eventlog.ErrUnavailable)
+		s.log.Cut.Store(false)
+		s.after(2 * time.Second)
+		same(s.T, s.state().Mode, "plan")
+	})
+}
+
+func TestAnotherRequestUnderAnOpenIDGetsNoAllow(t *testing.T) {
+	play(t, taskstream.BridgeConfig{}, func(s *scene) {
+		s.feed(ask("r1"))
+		s.fails(line("permission_request", `"requestId":"r1","title":"git push --force","options":["allowOnce","deny"]`), fsm.ErrKeyReused)
+		s.told("r1 deny deny", "failed")
 		s.audit("cancelled/cancelled")
 	})
 }

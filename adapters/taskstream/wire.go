@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
 // The types of line. An activity has a kind in place of a type.
@@ -148,9 +149,6 @@ type activityLine struct {
 // encode returns a line without its newline. It cannot fail: the only raw JSON
 // in a line has been parsed before.
 func encode[T any](value T) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	data, _ := plainjson.Marshal(value)
+	return data
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os/exec"
 	"runtime"
+	"strconv"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,91 +86,75 @@ type sampleAgent struct {
 	id, team, mode string
 	asks           []fsm.Ask
 
-	session *turnstile.Session
-	options []turnstile.CallOption
+	link  *turnstile.Link
+	turns int
 }
 
-func (g *sampleAgent) live(ctx context.Context, session *turnstile.Session) error {
-	g.session, g.options = session, []turnstile.CallOption{turnstile.As(fsm.Actor{Kind: fsm.ActorAgent, ID: "sample"})}
-	attached, err := session.Do(ctx, fsm.Attach{
-		ID: "demo", Agent: "sample-agent", Cwd: "/srv/" + g.id, How: fsm.OpenedNew, Labels: map[string]string{"team": g.team},
+func (g *sampleAgent) live(ctx context.Context, session *turnstile.Session) (err error) {
+	g.link, err = session.Attach(ctx, fsm.Attach{
+		Agent: "sample-agent", Cwd: "/srv/" + g.id, How: fsm.OpenedNew, Labels: map[string]string{"team": g.team},
 		Report: fsm.Report{Catalogs: sampleCatalogs(), Mode: g.mode, Model: "large", Thought: new(fsm.NamedThought("medium"))},
-	}, g.options...)
+	}, asSample())
 	if err != nil {
 		return err
 	}
-	g.options = append(g.options, turnstile.InEpoch(attached.State.Link.Epoch))
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return g.obey(ctx) })
-	group.Go(func() error {
-		for turn := 0; len(g.asks) > 0; turn++ {
-			if err := g.turn(ctx, g.asks[turn%len(g.asks)]); err != nil {
-				return err
-			}
+	defer func() { _ = g.link.Detach(ctx) }() // The store is about to be deleted, or the session is closed.
+	var busy sync.WaitGroup
+	defer busy.Wait()
+	g.beginTurn()
+	for work, err := range g.link.Work(ctx) {
+		// A visitor may close a session over the API, which ends only its agent.
+		if err != nil && !errors.Is(err, fsm.ErrRefused) && !errors.Is(err, fsm.ErrNotFound) {
+			return fmt.Errorf("sample agent %s: %w", g.id, err)
 		}
-		return nil
-	})
-	// A visitor may close a session over the API, which ends only its agent.
-	if err := group.Wait(); !errors.Is(err, fsm.ErrRefused) && !errors.Is(err, fsm.ErrNotFound) {
-		return fmt.Errorf("sample agent %s: %w", g.id, err)
-	}
-	return nil
-}
-
-func (g *sampleAgent) send(ctx context.Context, commands ...fsm.Command) error {
-	for _, command := range commands {
-		if _, err := g.session.Do(ctx, command, g.options...); err != nil {
-			return err
+		for _, reply := range work.Replies {
+			busy.Go(func() { g.finishTurn(ctx, reply) })
+		}
+		for _, setting := range work.Sets {
+			busy.Go(func() { g.confirm(ctx, setting) })
 		}
 	}
 	return nil
 }
 
-func (g *sampleAgent) turn(ctx context.Context, ask fsm.Ask) error {
-	if err := g.send(ctx, fsm.StartTurn{Observed: true}); err != nil {
-		return err
-	}
-	answer, err := g.session.Ask(ctx, ask, g.options...)
-	if err != nil {
-		return err
-	}
-	next := []fsm.Command{fsm.Release{Permission: answer.Permission, Option: answer.Option}}
-	if answer.Allowed() && ask.Kind == fsm.KindSwitchMode {
-		next = append(next, fsm.Report{Mode: answer.Option})
-	}
-	if err := g.send(ctx, next...); err != nil {
-		return err
-	}
-	pause.For(ctx, sampleWork)
-	return g.send(ctx, fsm.EndTurn{})
+func asSample() turnstile.CallOption {
+	return turnstile.As(fsm.Actor{Kind: fsm.ActorAgent, ID: "sample"})
 }
 
-// obey confirms each setting that is wanted.
-func (g *sampleAgent) obey(ctx context.Context) error {
-	for state, err := range g.session.States(ctx) {
-		if err != nil {
-			return err
-		}
-		for _, setting := range state.Due() {
-			var report fsm.Report
-			switch value := setting.Wish.Value; setting.Name {
-			case fsm.SettingMode:
-				report.Mode = value
-			case fsm.SettingModel:
-				report.Model = value
-			case fsm.SettingThought:
-				report.Thought = new(fsm.NamedThought(value))
-			}
-			pause.For(ctx, sampleConfirm)
-			if now, err := g.session.State(ctx); err == nil && now.Setting(setting.Name).Wish != setting.Wish {
-				continue // It has been confirmed or replaced since.
-			}
-			if err := g.send(ctx, fsm.SetResult{Setting: setting.Name, Wish: setting.Wish.ID, Report: report}); err != nil {
-				return err
-			}
-		}
+func (g *sampleAgent) beginTurn() {
+	if len(g.asks) == 0 {
+		return
 	}
-	return ctx.Err()
+	ask := g.asks[g.turns%len(g.asks)]
+	ask.Key = strconv.Itoa(g.turns)
+	g.turns++
+	g.link.Record(fsm.StartTurn{Observed: true}, asSample())
+	g.link.Record(ask, asSample())
+}
+
+func (g *sampleAgent) finishTurn(ctx context.Context, reply fsm.Resolution) {
+	if reply.Allowed() && reply.Kind == fsm.KindSwitchMode {
+		g.link.Record(fsm.Report{Mode: reply.Option}, asSample())
+	}
+	if pause.For(ctx, sampleWork) {
+		g.link.Record(fsm.EndTurn{}, asSample())
+		g.beginTurn()
+	}
+}
+
+func (g *sampleAgent) confirm(ctx context.Context, setting fsm.Setting) {
+	var report fsm.Report
+	switch value := setting.Wish.Value; setting.Name {
+	case fsm.SettingMode:
+		report.Mode = value
+	case fsm.SettingModel:
+		report.Model = value
+	case fsm.SettingThought:
+		report.Thought = new(setting.Catalog.Thought(value))
+	}
+	if pause.For(ctx, sampleConfirm) {
+		g.link.Record(fsm.SetResult{Setting: setting.Name, Wish: setting.Wish.ID, Report: report}, asSample())
+	}
 }
 
 func sampleCatalogs() []fsm.Catalog {

@@ -65,7 +65,7 @@ The proxy exits with the agent's status.`,
 			status, err = proxy.Exec(ctx, editor, a.agentCommand(args))
 			switch {
 			case errors.Is(c.Context().Err(), context.Canceled):
-				return nil // A signal asked for this end.
+				return withoutCancel(err) // A signal asked for this end, but not for facts to be lost.
 			case ctx.Err() != nil:
 				status = -1 // The store has failed, and not the agent.
 			}
@@ -78,6 +78,15 @@ The proxy exits with the agent's status.`,
 		return exitStatus(status)
 	}
 	return c
+}
+
+// withoutCancel returns the errors of a run other than that of its context.
+func withoutCancel(err error) error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return nil
+	}
+	return errors.Join(slices.DeleteFunc(slices.Clone(joined.Unwrap()), func(err error) bool { return errors.Is(err, context.Canceled) })...)
 }
 
 func (f proxyFlags) proxy(given func(flag string) bool) (*acp.Proxy, error) {

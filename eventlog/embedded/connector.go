@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/pause"
 )
 
 const (
@@ -65,7 +66,7 @@ func (c *connector) connect(ctx context.Context, timeout time.Duration) (*nats.C
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+	for attempt := 0; ctx.Err() == nil; attempt++ {
 		if err := c.prepare(ctx); err == nil {
 			if nc, err := nats.Connect("nats://127.0.0.1", c.options()...); err == nil {
 				return nc, nil
@@ -73,7 +74,7 @@ func (c *connector) connect(ctx context.Context, timeout time.Duration) (*nats.C
 		} else if !errors.Is(err, errHolderAway) {
 			return nil, err
 		}
-		sleep(ctx, pause)
+		pause.Backoff(ctx, attempt, firstPause, lastPause)
 	}
 	if cause := c.diagnose(); cause != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return nil, fmt.Errorf("%w: %w (%w)", eventlog.ErrUnavailable, cause, ctx.Err())
@@ -108,16 +109,16 @@ func (c *connector) options() []nats.Option {
 // awaitHolder returns when a connection is ready for Dial, or the connector is cut.
 func (c *connector) awaitHolder(attempts int) time.Duration {
 	if attempts > 1 {
-		sleep(c.life, lastPause)
+		pause.For(c.life, lastPause)
 	}
-	for pause := firstPause; c.life.Err() == nil; pause = min(2*pause, lastPause) {
+	for attempt := 0; c.life.Err() == nil; attempt++ {
 		switch err := c.prepare(c.life); {
 		case err == nil:
 			return 0
 		case errors.Is(err, errHolderAway):
-			sleep(c.life, pause)
+			pause.Backoff(c.life, attempt, firstPause, lastPause)
 		default:
-			sleep(c.life, failurePause)
+			pause.For(c.life, failurePause)
 		}
 	}
 	return time.Hour // closing the connection ends the wait
@@ -260,10 +261,3 @@ type greetedConn struct {
 }
 
 func (c greetedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}

@@ -36,7 +36,8 @@ type config struct {
 	namespace string
 	timeout   time.Duration
 	logger    *slog.Logger
-	absent    func(context.Context) error
+	// absent is a pointer so that the struct, which Option shows, stays comparable.
+	absent *func(context.Context) error
 }
 
 // WithNamespace selects one of the independent logs in the directory. See
@@ -53,7 +54,7 @@ func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger 
 
 // WhenAbsent keeps [Open] from creating the namespace. See [natslog.WhenAbsent].
 func WhenAbsent(absent func(context.Context) error) Option {
-	return func(c *config) { c.absent = absent }
+	return func(c *config) { c.absent = &absent }
 }
 
 // Log is an [eventlog.Log] in a directory. Make one with [Open].
@@ -70,7 +71,7 @@ var _ eventlog.Log = (*Log)(nil)
 
 // Open returns a log in dir, and creates both if need be.
 func Open(ctx context.Context, dir string, opts ...Option) (*Log, error) {
-	cfg := config{namespace: natslog.DefaultNamespace, timeout: natslog.DefaultTimeout}
+	cfg := config{absent: new(func(context.Context) error), namespace: natslog.DefaultNamespace, timeout: natslog.DefaultTimeout}
 	for _, opt := range opts {
 		opt(&cfg)
 	}
@@ -109,7 +110,7 @@ func open(ctx context.Context, dir string, cfg config) (*Log, error) {
 		return nil, errors.Join(err, connector.close())
 	}
 	log, err := natslog.Open(ctx, nc, natslog.WithNamespace(cfg.namespace), natslog.WithTimeout(cfg.timeout),
-		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(connector.diagnose), natslog.WhenAbsent(cfg.absent))
+		natslog.WithLogger(cfg.logger), natslog.WithDiagnosis(connector.diagnose), natslog.WhenAbsent(*cfg.absent))
 	if err != nil {
 		err = errors.Join(err, connector.close())
 		nc.Close()

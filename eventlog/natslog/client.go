@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/pause"
 )
 
 const (
@@ -159,7 +160,8 @@ type call struct {
 	ctx      context.Context
 	deadline time.Time
 	patience time.Duration
-	pause    time.Duration
+	// waits counts the pauses so far.
+	waits int
 }
 
 func (c *client) begin(ctx context.Context) *call {
@@ -167,7 +169,7 @@ func (c *client) begin(ctx context.Context) *call {
 	if !ok {
 		deadline = time.Now().Add(c.timeout)
 	}
-	return &call{client: c, ctx: ctx, deadline: deadline, patience: patience, pause: firstPause}
+	return &call{client: c, ctx: ctx, deadline: deadline, patience: patience}
 }
 
 // stopped returns why the call may not go on, or nil.
@@ -201,8 +203,8 @@ func (c *call) retry(attempt func() error) error {
 			}
 		}
 		select {
-		case <-time.After(min(c.pause, time.Until(c.deadline))):
-			c.pause = min(2*c.pause, lastPause)
+		case <-time.After(min(pause.Delay(c.waits, firstPause, lastPause), time.Until(c.deadline))):
+			c.waits++
 		case <-reconnected:
 		case <-c.ctx.Done():
 		case <-c.life.Done():

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -27,7 +26,7 @@ func nextObject(export *jsonsplit.Splitter) ([]byte, int, error) {
 	case json.Valid(object):
 		// It is only not UTF-8. A commit is copied as it was stored, whatever its bytes.
 		return object, line, nil
-	case object == nil && strings.HasSuffix(err.Error(), "is never closed"):
+	case errors.Is(err, jsonsplit.ErrUnclosed):
 		// An export's last frame says whether it is whole, not a bracket after it.
 		return nil, 0, io.EOF
 	}

@@ -27,6 +27,9 @@ const (
 // ErrMalformed means that the text is not JSON objects, or not UTF-8.
 var ErrMalformed = errors.New("malformed JSON")
 
+// ErrUnclosed is the kind of [ErrMalformed] for an array that the text ends in.
+var ErrUnclosed = errors.New("is never closed")
+
 // Splitter reads the objects of one text.
 type Splitter struct {
 	text  *bufio.Reader
@@ -70,7 +73,7 @@ func (s *Splitter) skipToObject() (line int, _ error) {
 		c, _, err := s.text.ReadRune()
 		switch {
 		case errors.Is(err, io.EOF) && len(s.arrays) > 0:
-			return s.lines.last, fmt.Errorf("%w: the array that starts on line %d is never closed", ErrMalformed, s.arrays[0])
+			return s.lines.last, fmt.Errorf("%w: the array that starts on line %d %w", ErrMalformed, s.arrays[0], ErrUnclosed)
 		case errors.Is(err, io.ErrUnexpectedEOF):
 			return s.lines.line(), fmt.Errorf("%w: the file ends in the middle of a character", ErrMalformed)
 		case err != nil:

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -49,11 +48,7 @@ func (l *Link) giveUp() {
 		l.queue.remove(f)
 	}
 	l.owner.Life.Spawn(func(ctx context.Context) {
-		for failures := 0; eventlog.Transient(l.detachAlone(ctx, call, attachment)); failures++ {
-			if !pause.Backoff(ctx, failures, 20*time.Millisecond, time.Second) {
-				return
-			}
-		}
+		_ = pause.Retry(ctx, eventlog.Transient, func() error { return l.detachAlone(ctx, call, attachment) }) // Nobody is left to tell.
 	})
 }
 

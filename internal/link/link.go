@@ -127,7 +127,11 @@ func (l *Link) poll() (work Work, ended error) {
 	}
 	work.Cancel = l.turn.takeCancel()
 	work.Replies, work.Waiting = l.takeReplies(), l.takeWaiting()
-	l.admitPrompts()
+	if work.empty() {
+		l.admitPrompts()
+	} else if len(l.prompts) > 0 {
+		signal(l.ready) // A prompt must not overtake this work.
+	}
 	work.Prompts = l.promptsFare()
 	l.watchTime()
 	if l.lost == nil && l.holds() && len(l.requests) == 0 {

@@ -169,6 +169,10 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 		}
 	case fsm.Report:
 		l.dropped = l.dropped || err != nil
+	case fsm.Detach:
+		if errors.Is(err, fsm.ErrNoSession) {
+			err = nil // An erasure has ended the link.
+		}
 	}
 	if err != nil && !f.discarded && !f.isPrompt() && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
 		l.logger.Warn("a fact was not recorded", "session", l.session, "error", err)

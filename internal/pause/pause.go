@@ -30,3 +30,16 @@ func Delay(attempt int, first, most time.Duration) time.Duration {
 	d := min(first<<min(attempt, 20), most)
 	return d/2 + rand.N(d/2+1)
 }
+
+// Retry repeats a call that reaches the log until its error is not transient, or ctx ends.
+func Retry(ctx context.Context, transient func(error) bool, call func() error) error {
+	for attempt := 0; ; attempt++ {
+		err := call()
+		if err == nil || !transient(err) {
+			return err
+		}
+		if !Backoff(ctx, attempt, 20*time.Millisecond, time.Second) {
+			return context.Cause(ctx)
+		}
+	}
+}

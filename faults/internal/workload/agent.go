@@ -10,123 +10,129 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// maxTurns bounds the life of an agent.
-const maxTurns = 40
+const (
+	// maxTurns bounds the life of an agent.
+	maxTurns = 40
+	// detachPatience is for an agent's last facts. The host then goes on by itself.
+	detachPatience = 2 * time.Second
+)
 
-// agent is a coding agent together with the owner of its link. Like real ones,
-// it comes back from a crash in its widest mode. It never looks whether it is
-// still the owner: only a refusal tells it, so a replaced owner really does try
-// to release its allows.
+// agent is a coding agent behind a [turnstile.Link]. Like real ones, it comes back from
+// a crash in its widest mode. It does whatever its link says, so every promise that
+// the checker finds kept was kept by the link.
 type agent struct {
-	*client
+	client      *client
 	session     string
+	link        *turnstile.Link
 	mode, model string
-	epoch       uint64
-	state       fsm.State
+
+	turnsLeft int
+	// prompt is the one that waits for its verdict, and key that of the open request.
+	prompt *turnstile.Fact
+	key    string
+	// impatient fires when the agent withdraws its request.
+	impatient <-chan time.Time
 }
 
 // runAgent takes a linked session from whoever has it, and works on it for a while.
 func (c *client) runAgent() {
-	a := &agent{client: c, session: linked(c.random.IntN(linkedSessions)), mode: history.WideMode, model: "default"}
-	if a.attach() != nil {
-		return
+	a := &agent{
+		client: c, session: linked(c.random.IntN(linkedSessions)), mode: history.WideMode, model: "default",
+		turnsLeft: c.random.IntN(maxTurns),
 	}
-	for turns := c.random.IntN(maxTurns); turns > 0 && c.working.Err() == nil; turns-- {
-		// An owner that was taken for dead carries on if nobody has replaced it.
-		if err := a.takeTurn(); errors.Is(err, fsm.ErrFenced) && a.attach() != nil {
-			break
-		}
-		c.think(1)
+	a.link = c.host.Session(a.session).Link(nil)
+	a.link.Record(fsm.Attach{How: fsm.OpenedAgain, Report: a.settings()})
+	a.work()
+	ctx, cancel := context.WithTimeout(context.Background(), detachPatience)
+	defer cancel()
+	c.excuse(a.link.Detach(ctx))
+	a.hear(a.link.Poll().Replies)
+	if a.key != "" {
+		c.report(history.Line{Problem: c.Name + ": a request of " + a.session + " got no reply"})
 	}
-	_, _ = c.send(context.Background(), a.session, fsm.Detach{Epoch: a.epoch}, history.Terms{}) // The host keeps trying.
 	c.think(5)
 }
 
-// attach tries until it knows the outcome, since an owner that does not know of
-// its link would never end it.
-func (a *agent) attach() error {
-	attach := fsm.Attach{ID: a.unique(), How: fsm.OpenedAgain, Report: fsm.Report{Mode: a.mode, Model: a.model}, Resume: a.epoch}
+func (a *agent) settings() fsm.Report { return fsm.Report{Mode: a.mode, Model: a.model} }
+
+// work prompts at once, so that a prompt is held until the settings are back.
+func (a *agent) work() {
 	for {
-		result, err := a.send(context.Background(), a.session, attach, history.Terms{})
-		if err == nil {
-			a.state, a.epoch = result.State, result.State.Link.Epoch
+		if a.prompt == nil && a.key == "" {
+			if a.turnsLeft == 0 {
+				return
+			}
+			a.client.think(1)
+			a.turnsLeft, a.prompt = a.turnsLeft-1, new(a.link.Record(fsm.StartTurn{}))
 		}
-		if !isOutage(err) {
-			return err
+		select {
+		case <-a.link.Ready():
+		case <-a.impatient:
+			a.link.Record(fsm.Cancel{Key: a.key})
+		case <-a.client.working.Done():
+			return
 		}
+		due := a.link.Poll()
+		a.hear(due.Replies)
+		a.obey(due.Sets)
+		if errors.Is(due.Prompts, fsm.ErrFenced) {
+			return
+		}
+		a.beginTurn()
 	}
 }
 
-func (a *agent) do(command fsm.Command) (turnstile.Result, error) {
-	ctx, cancel := context.WithTimeout(a.working, a.patience())
-	defer cancel()
-	result, err := a.send(ctx, a.session, command, history.Terms{Epoch: a.epoch})
-	if err == nil {
-		a.state = result.State
+func (a *agent) obey(sets []fsm.Setting) {
+	for _, setting := range sets {
+		if setting.Name == fsm.SettingMode {
+			a.mode = setting.Wish.Value
+		} else {
+			a.model = setting.Wish.Value
+		}
+		a.link.Record(fsm.SetResult{Setting: setting.Name, Wish: setting.Wish.ID, Report: a.settings()})
 	}
-	return result, err
 }
 
-func (a *agent) takeTurn() error {
-	// Sometimes the prompt comes before the settings are back, and must be held.
-	if a.chance(70) {
-		if err := a.applyWishes(); err != nil {
-			return err
-		}
+// beginTurn asks with no deadline, so that only the link can end an open request.
+func (a *agent) beginTurn() {
+	if a.prompt == nil {
+		return
 	}
-	if _, err := a.do(fsm.StartTurn{}); err != nil {
-		return err
+	select {
+	case <-a.prompt.Done():
+	default:
+		return
+	}
+	_, refusal := a.prompt.Wait(context.Background())
+	a.prompt = nil
+	if refusal != nil {
+		return
 	}
 	if a.mode == history.WideMode {
-		a.report(history.Line{Problem: a.Name + ": an agent of " + a.session + " took a prompt before its mode was restored"})
+		a.client.report(history.Line{Problem: a.client.Name + ": an agent of " + a.session + " took a prompt before its mode was restored"})
 	}
-	if err := a.useTool(); errors.Is(err, fsm.ErrFenced) {
-		return err
-	}
-	_, err := a.do(fsm.EndTurn{})
-	return err
-}
-
-func (a *agent) applyWishes() error {
-	for range 4 {
-		due := a.state.Due()
-		if len(due) == 0 {
-			break
-		}
-		if due[0].Name == fsm.SettingMode {
-			a.mode = due[0].Wish.Value
-		} else {
-			a.model = due[0].Wish.Value
-		}
-		if _, err := a.do(fsm.SetResult{Setting: due[0].Name, Wish: due[0].Wish.ID, Report: fsm.Report{Mode: a.mode, Model: a.model}}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// useTool asks with no deadline, so that only the link can end an open request.
-func (a *agent) useTool() error {
-	asked, err := a.do(fsm.Ask{Key: a.unique(), Title: "Edit a file", Kind: fsm.KindEdit, Options: []fsm.Option{
+	a.key, a.impatient = a.client.unique(), time.After(expiry+time.Second)
+	a.link.Record(fsm.Ask{Key: a.key, Title: "Edit a file", Kind: fsm.KindEdit, Options: []fsm.Option{
 		{ID: "yes", Kind: fsm.AllowOnce}, {ID: "no", Kind: fsm.RejectOnce},
 	}})
-	if err != nil {
-		return err
+}
+
+func (a *agent) hear(replies []fsm.Resolution) {
+	for _, reply := range replies {
+		if reply.Key != a.key {
+			a.client.report(history.Line{Problem: a.client.Name + ": a second reply to " + reply.Key + " of " + a.session})
+			continue
+		}
+		a.key, a.impatient = "", nil
+		a.link.Record(fsm.EndTurn{})
+		// A link may refuse a request before the log has settled it, or without it.
+		if reply.Via != fsm.ViaAnswer {
+			continue
+		}
+		told := history.Told{Session: a.session, Permission: reply.Permission, Verdict: history.Verdict(reply)}
+		if reply.Allowed() {
+			told.AllowedIn = reply.Epoch
+		}
+		a.client.report(history.Line{Told: &told})
 	}
-	ctx, cancel := context.WithTimeout(a.working, expiry+time.Second)
-	defer cancel()
-	resolution, err := a.host.Session(a.session).Await(ctx, asked.Permission)
-	if a.excuse(err); err != nil {
-		return err
-	}
-	a.think(1) // This is when a takeover does the most harm.
-	if _, err := a.do(fsm.Release{Permission: resolution.Permission, Option: resolution.Option}); err != nil {
-		return err
-	}
-	told := history.Told{Session: a.session, Permission: resolution.Permission, Verdict: history.Verdict(resolution)}
-	if resolution.Allowed() {
-		told.AllowedIn = a.epoch
-	}
-	a.report(history.Line{Told: &told})
-	return nil
 }

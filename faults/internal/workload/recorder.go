@@ -57,6 +57,7 @@ func (r *recorder) intercept(ctx context.Context, call turnstile.Call, next func
 	if by, _ := ctx.Value(termsKey{}).(sent); by.command == begin.Command {
 		begin.Terms = by.terms
 	}
+	begin.Epoch = call.Epoch()
 	switch command := call.Command.(type) {
 	case fsm.Answer:
 		begin.Permission = command.Permission

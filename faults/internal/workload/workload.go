@@ -146,7 +146,7 @@ func (w *Workload) Finish(ctx context.Context) error {
 // send runs a command, and tells the recorder of its terms.
 func (w *Workload) send(ctx context.Context, session string, command fsm.Command, terms history.Terms) (turnstile.Result, error) {
 	options := []turnstile.CallOption{
-		turnstile.As(fsm.Actor{Kind: fsm.ActorUser, ID: w.Name}), turnstile.Key(terms.Key), turnstile.InEpoch(terms.Epoch),
+		turnstile.As(fsm.Actor{Kind: fsm.ActorUser, ID: w.Name}), turnstile.Key(terms.Key),
 	}
 	if terms.IfVersion != 0 {
 		options = append(options, turnstile.IfVersion(terms.IfVersion))
