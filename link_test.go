@@ -128,3 +128,19 @@ func TestAFactThatTheLogRefusedIsMissedAtTheNextLoad(t *testing.T) {
 		expect(w, "sets", len(w.link(w.host()).Poll().Sets), 0)
 	})
 }
+
+func TestARequestThatPolicyAllowsNeverWaitsForAPerson(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		cable := &testkit.Cable{Log: w.log}
+		link := w.link(w.hostOn(cable, turnstile.WithRule(func(fsm.State, fsm.Ask) fsm.Verdict { return fsm.VerdictAllow })))
+		<-link.Record(linkedAsk("7")).Done()
+		cable.MuteOnce.Store(true) // The watch then shows the release before its own result does.
+		for work, err := range link.Work(w.ctx) {
+			w.ok(err)
+			expect(w, "waiting", len(work.Waiting), 0)
+			if len(work.Replies) > 0 {
+				break
+			}
+		}
+	})
+}

@@ -22,7 +22,10 @@ type ScanOption func(*scan)
 func OnProgress(report func(Progress)) ScanOption { return func(s *scan) { s.report = report } }
 
 // scan is the options of one pass.
-type scan struct{ report func(Progress) }
+type scan struct {
+	Progress
+	report func(Progress)
+}
 
 func newTally(options []ScanOption) *pass.Tally {
 	var s scan
@@ -32,7 +35,10 @@ func newTally(options []ScanOption) *pass.Tally {
 	if s.report == nil {
 		return &pass.Tally{}
 	}
-	return &pass.Tally{Report: func(count pass.Count) { s.report(Progress(count)) }}
+	return &pass.Tally{Report: func(count pass.Count) {
+		s.Progress = Progress(count)
+		s.report(s.Progress)
+	}}
 }
 
 func (h *Host) reader() pass.Reader { return pass.Reader{Log: h.log, Life: h.life} }

@@ -51,7 +51,7 @@ type connection struct {
 
 func (p *Proxy) connect(ctx context.Context, editor, agent Peer) *connection {
 	c := &connection{
-		host: p.Host, peers: stdio.Open(editor, agent), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
+		host: p.Host, peers: stdio.Open(stdio.Peer(editor), stdio.Peer(agent)), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
 		detaching: map[*session]chan struct{}{},
 	}
 	c.life, c.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -38,7 +38,7 @@ type Proxy struct {
 
 // Peer is one end of a connection: an editor, or an agent. Its Reader yields what the
 // peer writes, and its Writer takes what the peer should read.
-type Peer = stdio.Peer
+type Peer stdio.Peer
 
 // Run carries one connection until either peer or ctx ends. It then answers what
 // is open and detaches the sessions. An orderly end returns nil.
@@ -63,7 +63,7 @@ func (p *Proxy) Exec(ctx context.Context, editor Peer, cmd *exec.Cmd) (status in
 	if err := p.check(); err != nil {
 		return -1, err
 	}
-	return stdio.Exec(cmd, func(agent Peer) error { return p.Run(ctx, editor, agent) })
+	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.Run(ctx, editor, Peer(agent)) })
 }
 
 // check finds at the start what would otherwise fail each session.

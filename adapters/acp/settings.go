@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // readSettings reads the modes, models and configOptions of a result or an
@@ -117,9 +116,9 @@ func nameSettings(options []gjson.Result) map[string]string {
 func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value string) {
 	for i, choice := range catalog.Choices {
 		if catalog.Setting == fsm.SettingMode {
-			catalog.Choices[i].Level = profile.Level(t.profile, choice.ID)
+			catalog.Choices[i].Level = t.profile.Level(choice.ID)
 		} else if catalog.Permissions {
-			catalog.Choices[i].Level = cmp.Or(t.profile.Permissions[catalog.OptionID][choice.ID], profile.Level(t.profile, choice.ID))
+			catalog.Choices[i].Level = cmp.Or(t.profile.Permissions[catalog.OptionID][choice.ID], t.profile.Level(choice.ID))
 		}
 	}
 	if catalog.OptionID != "" || len(catalog.Choices) > 0 {
@@ -131,7 +130,7 @@ func (t *Tracker) addSetting(report *fsm.Report, catalog fsm.Catalog, value stri
 func (t *Tracker) addValue(report *fsm.Report, setting, value string) {
 	switch {
 	case setting == fsm.SettingMode:
-		report.Mode, report.Level = value, profile.Level(t.profile, value)
+		report.Mode, report.Level = value, t.profile.Level(value)
 	case setting == fsm.SettingModel:
 		report.Model = value
 	case setting != fsm.SettingThought:

@@ -11,7 +11,6 @@ import (
 
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // A connection remembers this much of its newest tool calls.
@@ -183,7 +182,7 @@ func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
 		kind = fsm.KindSwitchMode
 	}
 	for i, option := range ask.Options {
-		ask.Options[i] = profile.Rate(t.profile, option, kind)
+		ask.Options[i] = t.profile.Rate(option, kind)
 	}
 	return ask
 }

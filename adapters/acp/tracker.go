@@ -23,8 +23,8 @@ const maxClosed = 256
 // Tracker follows one connection between an editor and an agent, and tells what
 // its messages mean for their sessions. It is not safe for concurrent use.
 type Tracker struct {
-	profiles []Profile
-	profile  Profile
+	profiles []profile.Profile
+	profile  profile.Profile
 	version  int64
 	names    [2]string // of the editor and the agent
 
@@ -105,10 +105,12 @@ type fact struct {
 
 // NewTracker returns a tracker that tries the given profiles before the built-in ones.
 func NewTracker(profiles ...Profile) *Tracker {
-	return &Tracker{
-		profiles: profiles, profile: profile.For("", profiles), version: 1,
-		threads: map[string]*thread{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls(),
+	t := &Tracker{version: 1, threads: map[string]*thread{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls()}
+	for _, p := range profiles {
+		t.profiles = append(t.profiles, profile.Profile(p))
 	}
+	t.profile = profile.For("", t.profiles)
+	return t
 }
 
 func (t *Tracker) actor(from side) fsm.Actor {
@@ -250,7 +252,7 @@ func (t *Tracker) editorSet(f *fact, m message) {
 	}
 	f.set = set
 	f.add(fsm.RelaySet{
-		Setting: set.setting, Value: set.value, Level: profile.Level(t.profile, set.value), Wish: set.wish,
+		Setting: set.setting, Value: set.value, Level: t.profile.Level(set.value), Wish: set.wish,
 		Unanswered: f.call == nil, Saved: th.declined != nil && !th.declined[set.setting],
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
-	"github.com/turnstile/turnstile/internal/profile"
 )
 
 // The kinds of session/update that concern a session's state.
@@ -123,7 +122,7 @@ func (t *Tracker) announcement(th *thread, chunk string) fsm.Report {
 	if !ok || t.profile.ModeAnnouncement == "" || echo || !th.opened || len(mode) > fsm.MaxNameBytes {
 		return fsm.Report{}
 	}
-	return fsm.Report{Mode: strings.ToValidUTF8(strings.Clone(mode), ""), Level: profile.Level(t.profile, mode), Inferred: true}
+	return fsm.Report{Mode: strings.ToValidUTF8(strings.Clone(mode), ""), Level: t.profile.Level(mode), Inferred: true}
 }
 
 func (t *Tracker) stateUpdated(f *fact, update gjson.Result) {

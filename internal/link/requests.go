@@ -221,16 +221,16 @@ func (l *Link) takeReplies() (replies []fsm.Resolution) {
 // takeWaiting returns the requests that no policy has settled, or is expected to.
 func (l *Link) takeWaiting() (keys []string) {
 	for _, r := range l.requests {
-		if r.announced || r.permission == "" && !l.queue.late() {
-			continue
-		}
-		state := l.state
-		if r.permission == "" {
-			state = l.forecast()
-		}
-		if !slices.ContainsFunc(state.Undelivered, (&told{key: r.key, permission: r.permission}).is) {
+		if !r.announced && l.waitsForAPerson(r) {
 			r.announced, keys = true, append(keys, r.key)
 		}
 	}
 	return keys
+}
+
+func (l *Link) waitsForAPerson(r *agentRequest) bool {
+	if r.permission != "" {
+		return slices.ContainsFunc(l.state.Pending, func(pending fsm.Request) bool { return pending.ID == r.permission })
+	}
+	return l.queue.late() && !slices.ContainsFunc(l.forecast().Undelivered, (&told{key: r.key}).is)
 }

@@ -91,9 +91,8 @@ func joined[V any](base, more map[string]V) map[string]V {
 	return all
 }
 
-// Level returns the level of a mode. Like Rate it is no method, since package acp
-// exports the type.
-func Level(p Profile, mode string) fsm.Level {
+// Level returns the level of a mode.
+func (p Profile) Level(mode string) fsm.Level {
 	if level, ok := p.Modes[mode]; ok {
 		return level
 	}
@@ -104,7 +103,7 @@ func Level(p Profile, mode string) fsm.Level {
 }
 
 // Rate says where an option of a request leads, and whether the agent would save it.
-func Rate(p Profile, option fsm.Option, tool fsm.ToolKind) fsm.Option {
+func (p Profile) Rate(option fsm.Option, tool fsm.ToolKind) fsm.Option {
 	option.LeadsTo = p.Options[option.ID]
 	switch {
 	case tool == fsm.KindSwitchMode && option.Kind.Effect() == fsm.Allow && len(p.Names) > 0:
