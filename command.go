@@ -197,7 +197,7 @@ func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
-		FollowLinks: followSymlinks, Parent: call.parent, Confined: call.confined,
+		FollowSymlinks: followSymlinks, Parent: call.parent, Confined: call.confined,
 	}
 }
 

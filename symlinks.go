@@ -21,7 +21,8 @@ func followSymlinks(path string) string {
 	if dir == "" || name == "" {
 		return path
 	}
-	if dir = followSymlinks(dir); dir == "" {
+	dir = followSymlinks(dir)
+	if dir == "" {
 		return ""
 	}
 	return filepath.Join(dir, name)

@@ -81,7 +81,8 @@ func consume(ctx context.Context, js jetstream.JetStream, count int) error {
 	}
 	done := make(chan struct{})
 	consuming, err := consumer.Consume(func(jetstream.Msg) {
-		if count--; count == 0 {
+		count--
+		if count == 0 {
 			close(done)
 		}
 	})

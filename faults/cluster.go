@@ -23,7 +23,7 @@ const (
 	catchUpLimit = 15 * time.Second
 )
 
-// cluster is three NATS servers. Every link to one of them goes through a relay.
+// cluster is three NATS servers. Every connection to one of them goes through a relay.
 type cluster struct {
 	dir   string
 	nodes [clusterSize]node
@@ -49,7 +49,8 @@ func nodeName(i int) string { return fmt.Sprint("node", i) }
 func (c *cluster) start(ctx context.Context) (err error) {
 	listen := func(port *atomic.Int32) *relay.Relay {
 		r, failed := relay.Listen(func() int { return int(port.Load()) })
-		if err = errors.Join(err, failed); failed == nil {
+		err = errors.Join(err, failed)
+		if failed == nil {
 			c.relays = append(c.relays, r)
 		}
 		return r
@@ -160,33 +161,33 @@ func (c *cluster) strike(ctx context.Context, f fault) (victim string, heal func
 	case f.action == pause:
 		heal, err = c.nodes[i].pause()
 	default:
-		var links []*relay.Relay
+		var relays []*relay.Relay
 		for j := range c.nodes {
-			links = append(links, c.routes[i][j], c.routes[j][i])
+			relays = append(relays, c.routes[i][j], c.routes[j][i])
 		}
 		for h := 0; h < hostCount && f.action == cut; h++ {
-			links = append(links, c.clients[h][i])
+			relays = append(relays, c.clients[h][i])
 		}
-		heal = cutLinks(links, f.reset)
+		heal = cutRelays(relays, f.reset)
 	}
 	return nodeName(i), heal, err
 }
 
-func cutLinks(links []*relay.Relay, reset bool) (heal func() error) {
-	for _, link := range links {
-		link.Cut()
+func cutRelays(relays []*relay.Relay, reset bool) (heal func() error) {
+	for _, r := range relays {
+		r.Cut()
 	}
 	return func() error {
-		for _, link := range links {
-			link.Mend(reset)
+		for _, r := range relays {
+			r.Mend(reset)
 		}
 		return nil
 	}
 }
 
 func (c *cluster) dropAcks(host int, drop bool) {
-	for _, link := range c.clients[host] {
-		link.DropAcks(drop)
+	for _, r := range c.clients[host] {
+		r.DropAcks(drop)
 	}
 }
 

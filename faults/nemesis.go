@@ -91,7 +91,8 @@ func (t *trial) inject(ctx context.Context, f fault) error {
 func (t *trial) strikeHost(ctx context.Context, f fault) (victim string, heal func() error, err error) {
 	i := f.pick % hostCount
 	if f.target != anyHost {
-		if i, err = t.lockHolder(ctx); f.target == guest {
+		i, err = t.lockHolder(ctx)
+		if f.target == guest {
 			i = (i + 1 + f.pick%(hostCount-1)) % hostCount
 		}
 	}
@@ -120,7 +121,8 @@ func (t *trial) lockHolder(ctx context.Context) (i int, err error) {
 		if err := errors.Join(err, json.Unmarshal(data, &address)); err != nil {
 			return err
 		}
-		if i = slices.IndexFunc(t.hosts[:], func(p *process) bool { return p.cmd.Process.Pid == address.PID }); i < 0 {
+		i = slices.IndexFunc(t.hosts[:], func(p *process) bool { return p.cmd.Process.Pid == address.PID })
+		if i < 0 {
 			return fmt.Errorf("the holder %d is gone", address.PID)
 		}
 		return nil

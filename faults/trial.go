@@ -76,12 +76,14 @@ func (s scenario) run(ctx context.Context, dir string) (result, check.Evidence, 
 	if err == nil {
 		err = t.finishErasures(ctx)
 	}
-	if err = errors.Join(err, t.close()); log == nil {
+	err = errors.Join(err, t.close())
+	if log == nil {
 		return t.result, check.Evidence{}, err
 	}
 	evidence := check.Evidence{Log: log, Elections: t.elections, Erasures: t.erasures}
 	var unreadable error
-	if evidence.History, unreadable = readHistories(dir); unreadable != nil {
+	evidence.History, unreadable = readHistories(dir)
+	if unreadable != nil {
 		return t.result, evidence, errors.Join(err, unreadable)
 	}
 	report := check.Check(evidence)

@@ -25,7 +25,8 @@ func (p Policy) CheckAct(act Act, allowed []Ask) ([]Ask, error) {
 		return allowed, failf(ErrAboveCeiling, "under the ceiling plan, the agent writes a file or runs a command only after a request for that was allowed")
 	}
 	used, rest := allowed[i], slices.Delete(slices.Clone(allowed), i, i+1)
-	if used.Paths = without(used.Paths, act.writes); act.Path != "" && len(used.Paths) > 0 {
+	used.Paths = without(used.Paths, act.writes)
+	if act.Path != "" && len(used.Paths) > 0 {
 		rest = append(rest, used)
 	}
 	return rest, nil

@@ -63,7 +63,7 @@ func (d *decision) inPlainView(paths []string) bool {
 	if len(paths) == 0 || slices.ContainsFunc(paths, func(p string) bool { return !plainUnder(d.Cwd, p) }) {
 		return false
 	}
-	follow := d.env.FollowLinks
+	follow := d.env.FollowSymlinks
 	if follow == nil {
 		return true
 	}

@@ -41,7 +41,8 @@ func appendCanonical(out, value []byte, drop dropper, depth int) []byte {
 			before := len(out)
 			out = append(strconv.AppendQuote(out, m.key), ':')
 			start := len(out)
-			if out = appendCanonical(out, m.value, drop, depth+1); drop != nil && drop(depth, m.key, out[start:]) {
+			out = appendCanonical(out, m.value, drop, depth+1)
+			if drop != nil && drop(depth, m.key, out[start:]) {
 				out = out[:before]
 			} else {
 				out = append(out, ',')

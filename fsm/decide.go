@@ -30,9 +30,9 @@ type Env struct {
 
 	Rule   Rule
 	Redact Redactor
-	// FollowLinks returns where a path leads through symbolic links, or nothing if
+	// FollowSymlinks returns where a path leads through symbolic links, or nothing if
 	// that is unknown. Without it, a path leads where it says.
-	FollowLinks func(path string) string
+	FollowSymlinks func(path string) string
 	// Parent is the state of the session that an [Attach] or [Inherit] names as its parent.
 	Parent *State
 }

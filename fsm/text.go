@@ -45,7 +45,8 @@ func (r Redactor) paths(paths []string) []string {
 	room := MaxTextBytes
 	for i, path := range paths {
 		path = r.text("path", path, MaxPathBytes)
-		if room -= storedSize(path) + len(`"",`); room < 0 {
+		room -= storedSize(path) + len(`"",`)
+		if room < 0 {
 			return append(kept, fmt.Sprintf("… [truncated: %d more paths]", len(paths)-i))
 		}
 		kept = append(kept, path)
@@ -55,7 +56,8 @@ func (r Redactor) paths(paths []string) []string {
 
 // json takes valid JSON and returns it as it is stored.
 func (r Redactor) json(field string, value json.RawMessage) json.RawMessage {
-	if value = compact(value); len(value) == 0 || string(value) == "null" {
+	value = compact(value)
+	if len(value) == 0 || string(value) == "null" {
 		return nil
 	}
 	if r != nil {
@@ -99,7 +101,8 @@ func (r Redactor) strings(field string, value json.RawMessage, depth int) json.R
 // clip returns valid UTF-8 within a limit. A longer text ends in a mark with
 // its size and hash.
 func clip(text string, limit int) string {
-	if text = strings.ToValidUTF8(text, replacement); len(text) <= limit {
+	text = strings.ToValidUTF8(text, replacement)
+	if len(text) <= limit {
 		return text
 	}
 	mark := fmt.Sprintf("… [truncated: %d bytes, sha256 %x]", len(text), sha256.Sum256([]byte(text)))

@@ -89,7 +89,7 @@ func TestOnlyYoloAllowsWhatIsHiddenEmptiedOrLinkedElsewhere(t *testing.T) {
 	links := strings.NewReplacer("/home/.work/out", "/etc", "/home/.work/in", "/real/b", "/home/.work/secret", "/real/.env", "/home/.work", "/real")
 	outcome := func(mode string, ask fsm.Ask) fsm.Outcome {
 		s := given(t, fsm.Init{Cwd: "/home/.work", Modes: modes, Mode: mode}, auto())
-		s.env.FollowLinks = links.Replace
+		s.env.FollowSymlinks = links.Replace
 		return s.outcome(ask)
 	}
 	for _, ask := range []fsm.Ask{diff(`,"newText":"b"`), tool(fsm.KindRead, "/home/.work/in/a.b"), tool(fsm.KindSearch, "/home/.work")} {

@@ -61,7 +61,8 @@ func (a *Audit) Apply(_ context.Context, event fsm.Event) error {
 		}
 	case fsm.PermissionReleased:
 		if entry := a.find(event.Session, data.Permission); entry != nil {
-			if entry.Told = data.Option; data.Option == "" {
+			entry.Told = data.Option
+			if data.Option == "" {
 				entry.Told = string(fsm.Cancelled)
 			}
 			intern(&entry.Told)

@@ -85,7 +85,8 @@ func (in *Inbox) List(query Query, sessions *Sessions) (Page[fsm.Request], error
 // Stats returns how many requests are pending, and when the oldest was raised.
 func (in *Inbox) Stats() (pending int, oldest time.Time) {
 	in.each(func(request *fsm.Request) {
-		if pending++; pending == 1 || request.Time.Before(oldest) {
+		pending++
+		if pending == 1 || request.Time.Before(oldest) {
 			oldest = request.Time
 		}
 	})

@@ -25,7 +25,8 @@ func (t *table[Row]) Checkpoint() ([]byte, error) {
 func (t *table[Row]) Restore(data []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.rows = nil; data == nil {
+	t.rows = nil
+	if data == nil {
 		return nil
 	}
 	return json.Unmarshal(data, &t.rows)

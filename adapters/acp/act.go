@@ -59,7 +59,7 @@ func (e editorAct) out(raw string) string {
 // policyOf returns a session's policy, or its parent's if that has come down to plan
 // since the sub-agent last asked.
 func (b *broker) policyOf(s *session) fsm.Policy {
-	if parent := b.sessions[s.thread.parent]; s.thread.subagent && parent != nil {
+	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil {
 		if policy := parent.link.State().Policy; policy.Ceiling == fsm.LevelPlan {
 			return policy
 		}

@@ -65,7 +65,7 @@ func (b *broker) route(ln *line, m message) gate {
 	act, acts := readAct(m)
 	acts = acts && ln.from == agentSide
 	if acts && m.session() != "" {
-		f.thread = b.tracker.thread(m.session())
+		f.tracked = b.tracker.tracked(m.session())
 		b.tracker.meet(&f)
 	}
 	b.involveOthers(ln, m, f)
@@ -76,7 +76,7 @@ func (b *broker) route(ln *line, m message) gate {
 	switch {
 	case ln.from == agentSide && m.method == methodPermission && m.isRequest():
 		return b.asked(ln, s, m, f)
-	case ln.from == editorSide && prompts(m.method) && f.thread != nil:
+	case ln.from == editorSide && prompts(m.method) && f.tracked != nil:
 		return b.prompted(ln, s, m, f)
 	case ln.from == agentSide && m.isReply() && b.courier.owns(m):
 		return b.setAnswered(ln, s, f)
@@ -112,7 +112,7 @@ func (b *broker) intercept(ln *line, m message) gate {
 		}
 	case m.method == methodCancelRequest:
 		c := b.tracker.calls[editorSide][idKey(m.params.Get("requestId"))]
-		if c != nil && c.thread != nil && b.sessions[c.thread.id] != nil && b.sessions[c.thread.id].dropPrompts(c) {
+		if c != nil && c.tracked != nil && b.sessions[c.tracked.id] != nil && b.sessions[c.tracked.id].dropPrompts(c) {
 			return dropped{}
 		}
 	}
@@ -121,15 +121,15 @@ func (b *broker) intercept(ln *line, m message) gate {
 
 // involveOthers finds the sessions that a message concerns besides its own.
 func (b *broker) involveOthers(ln *line, m message, f fact) {
-	for _, th := range f.closedWith {
-		if s := b.sessions[th.id]; s != nil {
+	for _, ts := range f.closedWith {
+		if s := b.sessions[ts.id]; s != nil {
 			ln.concerns(s)
 			s.record(ln, fact{commands: []fsm.Command{fsm.Close{}}})
 		}
 	}
 	if m.isReply() && f.call != nil && f.call.creates() {
 		for _, s := range b.sessions {
-			if s.thread.unseen {
+			if s.tracked.unseen {
 				ln.concerns(s) // It is now known whether it is the new session.
 			}
 		}
@@ -138,20 +138,20 @@ func (b *broker) involveOthers(ln *line, m message, f fact) {
 
 // sessionOf returns the session that a fact concerns, and makes it if there is work for it.
 func (b *broker) sessionOf(f fact) *session {
-	if f.thread == nil {
+	if f.tracked == nil {
 		return nil
 	}
-	prompt := f.call != nil && prompts(f.call.method) && !f.thread.shut()
-	if b.sessions[f.thread.id] == nil && (len(f.commands) > 0 || prompt) {
+	prompt := f.call != nil && prompts(f.call.method) && !f.tracked.shut()
+	if b.sessions[f.tracked.id] == nil && (len(f.commands) > 0 || prompt) {
 		s := &session{
-			thread: f.thread, tracker: b.tracker, courier: b.courier, dialogs: b.dialogs, logger: b.logger,
+			tracked: f.tracked, tracker: b.tracker, courier: b.courier, dialogs: b.dialogs, logger: b.logger,
 			terms: b.terms, editor: b.editor, mute: b.mute, shownAhead: map[string]bool{},
 		}
-		s.link, b.sessions[f.thread.id] = b.links.start(s), s
+		s.link, b.sessions[f.tracked.id] = b.links.start(s), s
 	}
-	s := b.sessions[f.thread.id]
+	s := b.sessions[f.tracked.id]
 	if s != nil {
-		s.thread = f.thread // The tracker may have forgotten a closed session that still had facts to record.
+		s.tracked = f.tracked // The tracker may have forgotten a closed session that still had facts to record.
 	}
 	return s
 }
@@ -168,12 +168,12 @@ func (b *broker) wake(s *session) {
 
 func (b *broker) serve(sessions ...*session) {
 	for _, s := range sessions {
-		if b.sessions[s.thread.id] != s {
+		if b.sessions[s.tracked.id] != s {
 			continue
 		}
 		s.serve()
 		if s.finished() {
-			delete(b.sessions, s.thread.id)
+			delete(b.sessions, s.tracked.id)
 			b.links.detach(s)
 		}
 	}

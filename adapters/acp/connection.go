@@ -128,7 +128,7 @@ func (c *connection) TooLong(from side, data []byte) {
 func (c *connection) EditorEnded() { c.locked(c.broker.hangUp) }
 
 func (c *connection) start(s *session) *turnstile.Link {
-	link, detaching := c.host.Session(s.thread.id).Link(c.logger), make(chan struct{})
+	link, detaching := c.host.Session(s.tracked.id).Link(c.logger), make(chan struct{})
 	c.detaching[s] = detaching
 	c.running.Go(func() {
 		for {

@@ -27,7 +27,7 @@ type prompt struct {
 // prompted takes the editor's prompt.
 func (b *broker) prompted(ln *line, s *session, m message, f fact) gate {
 	p := &prompt{session: s, call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), steering: m.method == methodSteer}
-	if s == nil || f.thread.shut() {
+	if s == nil || f.tracked.shut() {
 		p.answer(b.tracker, b.courier, errorLine(p.rpcID, codeInternal, errClosed))
 		return dropped{}
 	}
@@ -64,7 +64,7 @@ func (s *session) movePrompts() {
 		}
 		s.removePrompt(p)
 		if !p.steering {
-			s.tracker.prompted(s.thread, p.call)
+			s.tracker.prompted(s.tracked, p.call)
 		}
 		s.courier.flush(editorSide) // Its sets were asked for first.
 		p.passes = true
@@ -76,12 +76,12 @@ func (s *session) movePrompts() {
 
 // afterRefusedLoad deals with the prompts that waited for a load which has failed.
 func (s *session) afterRefusedLoad() {
-	switch th := s.thread; {
-	case len(s.prompts) == 0 || th.loading > 0:
-	case th.closed:
+	switch ts := s.tracked; {
+	case len(s.prompts) == 0 || ts.loading > 0:
+	case ts.closed:
 		s.refusePrompts(errClosed)
-	case !th.opened:
-		f := fact{thread: th}
+	case !ts.opened:
+		f := fact{tracked: ts}
 		s.tracker.meet(&f)
 		s.record(&line{from: editorSide}, f)
 	}

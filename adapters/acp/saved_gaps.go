@@ -133,7 +133,7 @@ func (g *gaps) supplyPrompt(m message) ([]turnstile.Call, error) {
 		candidates = slices.Collect(maps.Keys(g.sessions))
 	}
 	// A turn whose prompt is in the file ends with that prompt's result.
-	candidates = slices.DeleteFunc(candidates, func(session string) bool { return g.tracker.thread(session).inTurn() })
+	candidates = slices.DeleteFunc(candidates, func(session string) bool { return g.tracker.tracked(session).inTurn() })
 	switch {
 	case g.tracker.version >= 2 || len(candidates) == 0:
 		return nil, nil

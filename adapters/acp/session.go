@@ -13,7 +13,7 @@ import (
 // session translates between one session's messages and its link.
 type session struct {
 	link    *turnstile.Link
-	thread  *thread
+	tracked *trackedSession
 	tracker *Tracker
 	courier *courier
 	dialogs dialogs
@@ -81,17 +81,17 @@ func (s *session) recordLast(ln *line, f fact) turnstile.Fact {
 // attach returns the attachment for an opening. A result that opens a session which the
 // agent has already spoken of goes on with that attachment, and keeps its requests.
 func (s *session) attach(opening fsm.Open) fsm.Attach {
-	th := s.thread
+	ts := s.tracked
 	early := opening.How == fsm.OpenedNew && slices.ContainsFunc(s.requests, func(r *request) bool { return r.ask.Provisional })
-	if continued := (th.unseen || early) && opening.How != fsm.OpenedUnseen; !continued || s.attachment == "" {
+	if continued := (ts.unseen || early) && opening.How != fsm.OpenedUnseen; !continued || s.attachment == "" {
 		s.attachment = s.courier.newID()
 	}
-	th.unseen, s.allowed = opening.How == fsm.OpenedUnseen, nil
+	ts.unseen, s.allowed = opening.How == fsm.OpenedUnseen, nil
 	attach := s.terms
 	attach.ID, attach.ModeFromNextTurn = s.attachment, s.tracker.profile.ModeFromNextTurn
 	attach.Agent, attach.Cwd, attach.How, attach.Report = opening.Agent, opening.Cwd, opening.How, opening.Report
-	if th.parent != "" && th.loading == 0 && opening.How != fsm.OpenedAgain {
-		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, th.parent, th.subagent
+	if ts.parent != "" && ts.loading == 0 && opening.How != fsm.OpenedAgain {
+		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, ts.parent, ts.subagent
 	}
 	return attach
 }
@@ -101,18 +101,18 @@ func (s *session) serve() {
 	if s.mute {
 		return
 	}
-	th := s.thread
+	ts := s.tracked
 	s.afterRefusedLoad()
 	// A session that was met unseen may turn out to be a new one, which inherits no wishes.
-	s.link.Pause(th.loading > 0 || th.unseen && s.tracker.creating > 0)
+	s.link.Pause(ts.loading > 0 || ts.unseen && s.tracker.creating > 0)
 	work := s.link.Poll()
 	if s.attaching != nil && isDone(*s.attaching) {
 		s.attaching = nil
-		th.recall(s.link.State().Settings)
+		ts.recall(s.link.State().Settings)
 	}
-	if work.Cancel && th.inTurn() && !th.cancelled {
-		th.cancelled = true
-		s.courier.sendInTurn(agentSide, s, cancelLine(th.id))
+	if work.Cancel && ts.inTurn() && !ts.cancelled {
+		ts.cancelled = true
+		s.courier.sendInTurn(agentSide, s, cancelLine(ts.id))
 	}
 	for _, reply := range work.Replies {
 		s.request(reply.Key).reply(reply)
@@ -129,7 +129,7 @@ func (s *session) serve() {
 
 // finished reports whether the session is closed, with nothing left to do.
 func (s *session) finished() bool {
-	return s.thread.shut() && len(s.prompts) == 0 && len(s.requests) == 0 && (s.newest == nil || isDone(*s.newest))
+	return s.tracked.shut() && len(s.prompts) == 0 && len(s.requests) == 0 && (s.newest == nil || isDone(*s.newest))
 }
 
 // hangUp tells the agent "cancelled", and leaves its requests for the detachment to abandon.

@@ -35,12 +35,12 @@ func (e editorSet) out(raw string) string {
 	}
 	e.fact.Withdraw()
 	s.tracker.forget(editorSide, idKey(e.message.id))
-	s.thread.forgetSet(e.set)
+	s.tracked.forgetSet(e.set)
 	switch {
 	case errors.Is(refusal, turnstile.ErrDeclined):
 		e.decline()
 	case !e.message.isRequest():
-		s.logger.Warn("a set was dropped", "session", s.thread.id, "error", refusal)
+		s.logger.Warn("a set was dropped", "session", s.tracked.id, "error", refusal)
 	case errors.Is(refusal, eventlog.ErrUnavailable):
 		s.courier.send(editorSide, errorLine(e.message.id.Raw, codeInternal, refusal))
 	default:
@@ -56,45 +56,45 @@ func (e editorSet) decline() {
 	setting := s.link.State().Setting(name)
 	shown := fsm.OptionValue{Setting: name, Value: cmp.Or(setting.Wish.Value, setting.Value)}
 	s.shownAhead[name] = true
-	if s.thread.declined != nil {
-		s.thread.declined[name] = true
+	if s.tracked.declined != nil {
+		s.tracked.declined[name] = true
 	}
 	if e.message.isRequest() {
 		result := `{}`
 		if e.message.method == methodSetOption {
-			result = `{"configOptions":` + s.thread.currentOptions(shown) + `}`
+			result = `{"configOptions":` + s.tracked.currentOptions(shown) + `}`
 		}
 		s.courier.send(editorSide, envelope{ID: json.RawMessage(e.message.id.Raw), Result: json.RawMessage(result)}.line())
 	}
 	if name == fsm.SettingMode {
 		s.showMode(shown.Value)
 	}
-	if s.thread.optionFor(name) != "" {
+	if s.tracked.optionFor(name) != "" {
 		s.showOptions(shown)
 	}
 }
 
 func (s *session) showMode(mode string) {
-	if th := s.thread; mode != "" && s.tracker.version < 2 && (th.legacyModes || th.options == "") {
-		s.courier.send(editorSide, updateLine(th.id, update{Kind: updateMode, Mode: mode}))
+	if ts := s.tracked; mode != "" && s.tracker.version < 2 && (ts.legacyModes || ts.options == "") {
+		s.courier.send(editorSide, updateLine(ts.id, update{Kind: updateMode, Mode: mode}))
 	}
 }
 
 func (s *session) showOptions(shown fsm.OptionValue) {
-	if th := s.thread; th.options != "" {
-		s.courier.send(editorSide, updateLine(th.id, update{Kind: updateOptions, Options: json.RawMessage(th.currentOptions(shown))}))
+	if ts := s.tracked; ts.options != "" {
+		s.courier.send(editorSide, updateLine(ts.id, update{Kind: updateOptions, Options: json.RawMessage(ts.currentOptions(shown))}))
 	}
 }
 
 func (s *session) sendWish(setting fsm.Setting) {
-	request, ok := setRequest(s.thread.id, setting, s.tracker.version)
+	request, ok := setRequest(s.tracked.id, setting, s.tracker.version)
 	if !ok {
 		s.link.Record(fsm.SetResult{Setting: setting.Name, Wish: setting.Wish.ID, Refusal: "the agent offers no way to set it"})
 		return
 	}
 	id := s.courier.newID()
 	request.ID = json.RawMessage(encode(id))
-	s.tracker.expect(s.thread, `"`+id, request.Method, &setCall{setting: setting.Name, value: setting.Wish.Value, wish: setting.Wish.ID})
+	s.tracker.expect(s.tracked, `"`+id, request.Method, &setCall{setting: setting.Name, value: setting.Wish.Value, wish: setting.Wish.ID})
 	s.courier.sendInTurn(agentSide, s, request.line())
 }
 
@@ -121,9 +121,9 @@ func (o ownSetResult) out(string) string {
 	changed := !isEmpty(report) || s.shownAhead[setting]
 	delete(s.shownAhead, setting)
 	if report.Mode != "" || changed && setting == fsm.SettingMode {
-		s.showMode(s.thread.values[fsm.SettingMode])
+		s.showMode(s.tracked.values[fsm.SettingMode])
 	}
-	if report.Complete || changed && s.thread.optionFor(setting) != "" {
+	if report.Complete || changed && s.tracked.optionFor(setting) != "" {
 		s.showOptions(fsm.OptionValue{})
 	}
 	return ""

@@ -12,17 +12,17 @@ import (
 
 // readSettings reads the modes, models and configOptions of a result or an
 // update. Where they disagree, configOptions wins.
-func (t *Tracker) readSettings(th *thread, body gjson.Result) fsm.Report {
+func (t *Tracker) readSettings(ts *trackedSession, body gjson.Result) fsm.Report {
 	var report fsm.Report
 	if modes := body.Get("modes"); modes.IsObject() {
-		th.legacyModes = true
+		ts.legacyModes = true
 		t.addSetting(&report, legacyCatalog(fsm.SettingMode, modes.Get("availableModes"), "id"), text(modes.Get("currentModeId")))
 	}
 	if models := body.Get("models"); models.IsObject() {
 		t.addSetting(&report, legacyCatalog(fsm.SettingModel, models.Get("availableModels"), "modelId"), text(models.Get("currentModelId")))
 	}
 	if options := body.Get("configOptions"); options.IsArray() {
-		report = report.Then(t.readOptions(th, options))
+		report = report.Then(t.readOptions(ts, options))
 	}
 	return report
 }
@@ -42,12 +42,12 @@ func appendChoice(choices []fsm.Choice, item gjson.Result, idField string) []fsm
 	return choices
 }
 
-func (t *Tracker) readOptions(th *thread, options gjson.Result) fsm.Report {
+func (t *Tracker) readOptions(ts *trackedSession, options gjson.Result) fsm.Report {
 	report := fsm.Report{Complete: true}
-	th.options, th.settings = strings.Clone(options.Raw), nameSettings(options.Array())
+	ts.options, ts.settings = strings.Clone(options.Raw), nameSettings(options.Array())
 	for _, option := range options.Array() {
 		id := optionID(option)
-		catalog := fsm.Catalog{Setting: th.settings[id], OptionID: id, Title: text(option.Get("name"))}
+		catalog := fsm.Catalog{Setting: ts.settings[id], OptionID: id, Title: text(option.Get("name"))}
 		if catalog.Setting == "" {
 			continue
 		}
@@ -170,7 +170,7 @@ type setCall struct {
 	overtaken bool
 }
 
-func (t *Tracker) readSet(th *thread, m message) *setCall {
+func (t *Tracker) readSet(ts *trackedSession, m message) *setCall {
 	switch m.method {
 	case methodSetMode:
 		return &setCall{setting: fsm.SettingMode, value: text(m.params.Get("modeId"))}
@@ -178,33 +178,33 @@ func (t *Tracker) readSet(th *thread, m message) *setCall {
 		set := &setCall{setting: fsm.SettingModel, value: text(m.params.Get("modelId"))}
 		model, effort, _ := strings.Cut(set.value, "[")
 		// Without a config option, the model itself is known by the whole id.
-		whole := th.optionFor(fsm.SettingModel) == "" && strings.Contains(th.values[fsm.SettingModel], "[")
+		whole := ts.optionFor(fsm.SettingModel) == "" && strings.Contains(ts.values[fsm.SettingModel], "[")
 		if effort, ok := strings.CutSuffix(effort, "]"); ok && t.profile.ModelWithEffort && !whole {
 			set.value, set.thought = model, effort
 		}
 		return set
 	}
 	id := text(m.params.Get("configId"))
-	return &setCall{setting: cmp.Or(th.settings[id], id), value: scalar(m.params.Get("value"))}
+	return &setCall{setting: cmp.Or(ts.settings[id], id), value: scalar(m.params.Get("value"))}
 }
 
 // setResult reads the agent's reply to a set.
-func (t *Tracker) setResult(th *thread, set *setCall, reply message) fsm.SetResult {
-	th.forgetSet(set)
+func (t *Tracker) setResult(ts *trackedSession, set *setCall, reply message) fsm.SetResult {
+	ts.forgetSet(set)
 	result := fsm.SetResult{Setting: set.setting, Wish: set.wish}
 	switch options := reply.result.Get("configOptions"); {
 	case reply.isError():
 		result.Refusal = reply.refusal()
 	case len(items(options)) > 0:
-		result.Report = t.readOptions(th, options)
+		result.Report = t.readOptions(ts, options)
 	case !set.overtaken && set.setting != "":
 		t.addValue(&result.Report, set.setting, set.value)
 		t.addValue(&result.Report, fsm.SettingThought, set.thought)
 	}
-	th.remember(result.Report)
-	for _, later := range th.sets {
+	ts.remember(result.Report)
+	for _, later := range ts.sets {
 		// What the agent reported was this set taking effect, not an answer to the next.
-		if later.setting == set.setting && th.values[set.setting] == set.value {
+		if later.setting == set.setting && ts.values[set.setting] == set.value {
 			later.overtaken = false
 		}
 	}
@@ -212,44 +212,44 @@ func (t *Tracker) setResult(th *thread, set *setCall, reply message) fsm.SetResu
 }
 
 // reported notes what an agent says of its own accord.
-func (th *thread) reported(report fsm.Report) {
+func (ts *trackedSession) reported(report fsm.Report) {
 	for _, v := range valuesOf(report) {
-		for _, set := range th.sets {
-			if old, known := th.values[v.Setting]; set.setting == v.Setting && known && old != v.Value {
+		for _, set := range ts.sets {
+			if old, known := ts.values[v.Setting]; set.setting == v.Setting && known && old != v.Value {
 				set.overtaken = true
 			}
 		}
 	}
-	th.remember(report)
+	ts.remember(report)
 }
 
-func (th *thread) remember(report fsm.Report) {
+func (ts *trackedSession) remember(report fsm.Report) {
 	for _, v := range valuesOf(report) {
-		th.values[v.Setting] = v.Value
+		ts.values[v.Setting] = v.Value
 	}
 }
 
 // recall takes the meaning of option ids from the log, if the agent has not listed
 // its options on this connection.
-func (th *thread) recall(settings []fsm.Setting) {
-	if th.options != "" {
+func (ts *trackedSession) recall(settings []fsm.Setting) {
+	if ts.options != "" {
 		return
 	}
-	th.settings = map[string]string{}
+	ts.settings = map[string]string{}
 	for _, setting := range settings {
 		if id := setting.Catalog.OptionID; id != "" {
-			th.settings[id] = setting.Name
+			ts.settings[id] = setting.Name
 		}
 	}
 }
 
-func (th *thread) forgetSet(set *setCall) {
-	th.sets = slices.DeleteFunc(th.sets, func(other *setCall) bool { return other == set })
+func (ts *trackedSession) forgetSet(set *setCall) {
+	ts.sets = slices.DeleteFunc(ts.sets, func(other *setCall) bool { return other == set })
 }
 
 // optionFor returns the id of the config option of a setting, if it has one.
-func (th *thread) optionFor(setting string) string {
-	for id, name := range th.settings {
+func (ts *trackedSession) optionFor(setting string) string {
+	for id, name := range ts.settings {
 		if name == setting {
 			return id
 		}
@@ -259,12 +259,12 @@ func (th *thread) optionFor(setting string) string {
 
 // currentOptions returns the agent's last list of options, with the values that
 // it has confirmed since, and one that is to be shown.
-func (th *thread) currentOptions(shown fsm.OptionValue) string {
+func (ts *trackedSession) currentOptions(shown fsm.OptionValue) string {
 	var options []string
-	for _, option := range gjson.Parse(th.options).Array() {
+	for _, option := range gjson.Parse(ts.options).Array() {
 		raw, current := option.Raw, option.Get("currentValue")
-		setting := th.settings[optionID(option)]
-		value, ok := th.values[setting]
+		setting := ts.settings[optionID(option)]
+		value, ok := ts.values[setting]
 		if setting == shown.Setting && shown.Value != "" {
 			value, ok = shown.Value, true
 		}

@@ -153,10 +153,10 @@ func (t *toolCalls) put(key toolCallKey, call toolCall) {
 }
 
 // readRequest reads a permission request of either version.
-func (t *Tracker) readRequest(th *thread, params gjson.Result) fsm.Ask {
+func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 	subject, told := params.Get("subject"), first(params, "toolCall", "subject.toolCall")
 	id := cmp.Or(text(told.Get("toolCallId")), text(subject.Get("toolCallId")))
-	call := t.tools.get(toolCallKey{th.id, id}).with(told).joined()
+	call := t.tools.get(toolCallKey{ts.id, id}).with(told).joined()
 	if subject.Get("type").Str == "command" {
 		call.kind, call.input = string(fsm.KindExecute), encode(struct {
 			Command string `json:"command"`

@@ -28,11 +28,11 @@ type Tracker struct {
 	version  int64
 	names    [2]string // of the editor and the agent
 
-	threads  map[string]*thread
+	sessions map[string]*trackedSession
 	calls    [2]map[string]*call // unanswered requests, by sender and id
 	arrivals int
 	// closed holds the sessions that were closed last, oldest first.
-	closed []*thread
+	closed []*trackedSession
 	// notices counts the sets that came as notifications.
 	notices int
 	// creating counts the unanswered requests for a new session.
@@ -40,8 +40,8 @@ type Tracker struct {
 	tools    *toolCalls
 }
 
-// thread is what a connection has shown of one session.
-type thread struct {
+// trackedSession is what a connection has shown of one session.
+type trackedSession struct {
 	id string
 	// opened is set once the session has been opened, and unseen if that was not
 	// by a result of session/new, load or resume.
@@ -81,18 +81,18 @@ type thread struct {
 type call struct {
 	method  string
 	arrival int
-	thread  *thread
+	tracked *trackedSession
 	cwd     string
 	// parent is the session that a fork copies.
 	parent string
 	set    *setCall
-	// turn is the thread's turn that a prompt belongs to.
+	// turn is the session's turn that a prompt belongs to.
 	turn int
 }
 
 // fact is what one message means.
 type fact struct {
-	thread   *thread
+	tracked  *trackedSession
 	commands []fsm.Command
 	trace    string
 	// call is the request that the message is, or that it answers or withdraws.
@@ -100,12 +100,12 @@ type fact struct {
 	// set is what the editor asks for with the message.
 	set *setCall
 	// closedWith holds the sessions of sub-agents that a close has ended too.
-	closedWith []*thread
+	closedWith []*trackedSession
 }
 
 // NewTracker returns a tracker that tries the given profiles before the built-in ones.
 func NewTracker(profiles ...Profile) *Tracker {
-	t := &Tracker{version: 1, threads: map[string]*thread{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls()}
+	t := &Tracker{version: 1, sessions: map[string]*trackedSession{}, calls: [2]map[string]*call{{}, {}}, tools: newToolCalls()}
 	for _, p := range profiles {
 		t.profiles = append(t.profiles, profile.Profile(p))
 	}
@@ -120,17 +120,17 @@ func (t *Tracker) actor(from side) fsm.Actor {
 	return fsm.Actor{Kind: fsm.ActorUser, ID: cmp.Or(t.names[from], "editor")}
 }
 
-func (t *Tracker) thread(session string) *thread {
-	if t.threads[session] == nil {
-		t.threads[session] = &thread{id: session, values: map[string]string{}}
+func (t *Tracker) tracked(session string) *trackedSession {
+	if t.sessions[session] == nil {
+		t.sessions[session] = &trackedSession{id: session, values: map[string]string{}}
 	}
-	return t.threads[session]
+	return t.sessions[session]
 }
 
-func (th *thread) inTurn() bool { return th.prompts > 0 || th.running }
+func (ts *trackedSession) inTurn() bool { return ts.prompts > 0 || ts.running }
 
 // shut reports whether the session is closed, and no load is about to reopen it.
-func (th *thread) shut() bool { return th.closed && th.loading == 0 }
+func (ts *trackedSession) shut() bool { return ts.closed && ts.loading == 0 }
 
 func (c *call) key() string { return strconv.Itoa(c.arrival) }
 
@@ -141,10 +141,10 @@ func (t *Tracker) observe(from side, m message) fact {
 		if c == nil {
 			return fact{}
 		}
-		f := fact{thread: c.thread, call: c}
+		f := fact{tracked: c.tracked, call: c}
 		if from == agentSide {
 			t.agentReplied(&f, m)
-		} else if c.method == methodPermission && c.thread != nil && !c.thread.closed {
+		} else if c.method == methodPermission && c.tracked != nil && !c.tracked.closed {
 			f.add(readAnswer(c.key(), m))
 		}
 		return f
@@ -163,12 +163,13 @@ func (t *Tracker) observe(from side, m message) fact {
 		t.editorSent(&f, m)
 	}
 	if c := f.call; c != nil {
-		if c.thread = f.thread; c.thread != nil || c.creates() || len(t.calls[from]) < maxIdleCalls {
+		c.tracked = f.tracked
+		if c.tracked != nil || c.creates() || len(t.calls[from]) < maxIdleCalls {
 			t.calls[from][idKey(m.id)] = c
 		}
 	}
-	if f.thread != nil {
-		f.trace = cmp.Or(m.trace(), f.thread.trace)
+	if f.tracked != nil {
+		f.trace = cmp.Or(m.trace(), f.tracked.trace)
 	}
 	return f
 }
@@ -186,15 +187,15 @@ func (t *Tracker) forget(sender side, id string) *call {
 }
 
 // expect notes a set that the proxy sends, so that its reply is read like any other.
-func (t *Tracker) expect(th *thread, id, method string, set *setCall) {
-	t.calls[editorSide][id], th.sets = &call{method: method, thread: th, set: set}, append(th.sets, set)
+func (t *Tracker) expect(ts *trackedSession, id, method string, set *setCall) {
+	t.calls[editorSide][id], ts.sets = &call{method: method, tracked: ts, set: set}, append(ts.sets, set)
 }
 
 // meet opens a session that the connection has not seen opened.
 func (t *Tracker) meet(f *fact) {
-	if th := f.thread; !th.opened && !th.shut() {
-		th.opened, th.unseen, th.closed = true, true, false
-		f.add(fsm.Open{Agent: t.names[agentSide], Cwd: th.cwd, Report: th.early})
+	if ts := f.tracked; !ts.opened && !ts.shut() {
+		ts.opened, ts.unseen, ts.closed = true, true, false
+		f.add(fsm.Open{Agent: t.names[agentSide], Cwd: ts.cwd, Report: ts.early})
 	}
 }
 
@@ -216,20 +217,20 @@ func (t *Tracker) editorSent(f *fact, m message) {
 	if !closes(m.method) && !prompts(m.method) && !slices.Contains(others, m.method) || m.session() == "" {
 		return
 	}
-	th := t.thread(m.session())
-	f.thread = th
+	ts := t.tracked(m.session())
+	f.tracked = ts
 	switch m.method {
 	case methodLoad, methodResume:
 		if f.call != nil {
-			th.loading++
-			th.unseen, th.cwd, th.declined = false, cmp.Or(f.call.cwd, th.cwd), map[string]bool{}
+			ts.loading++
+			ts.unseen, ts.cwd, ts.declined = false, cmp.Or(f.call.cwd, ts.cwd), map[string]bool{}
 		}
 	case methodCancel, methodClose, methodDelete, methodArchive:
 		// An agent may wait for its requests before it answers a close.
 		t.cancel(f)
 	case methodPrompt, methodSteer:
-		th.trace, th.declined = m.trace(), nil
-		if th.loading == 0 {
+		ts.trace, ts.declined = m.trace(), nil
+		if ts.loading == 0 {
 			t.meet(f)
 		}
 	default:
@@ -238,14 +239,14 @@ func (t *Tracker) editorSent(f *fact, m message) {
 }
 
 func (t *Tracker) editorSet(f *fact, m message) {
-	th := f.thread
-	if th.shut() {
+	ts := f.tracked
+	if ts.shut() {
 		return
 	}
 	t.meet(f)
-	set := t.readSet(th, m)
+	set := t.readSet(ts, m)
 	if f.call != nil {
-		f.call.set, set.wish, th.sets = set, "e"+f.call.key(), append(th.sets, set)
+		f.call.set, set.wish, ts.sets = set, "e"+f.call.key(), append(ts.sets, set)
 	} else {
 		t.notices++
 		set.wish = "n" + strconv.Itoa(t.notices)
@@ -253,45 +254,45 @@ func (t *Tracker) editorSet(f *fact, m message) {
 	f.set = set
 	f.add(fsm.RelaySet{
 		Setting: set.setting, Value: set.value, Level: t.profile.Level(set.value), Wish: set.wish,
-		Unanswered: f.call == nil, Saved: th.declined != nil && !th.declined[set.setting],
+		Unanswered: f.call == nil, Saved: ts.declined != nil && !ts.declined[set.setting],
 	})
 }
 
 func (t *Tracker) cancel(f *fact) {
-	if th := f.thread; th.opened {
-		th.cancelled = th.inTurn()
+	if ts := f.tracked; ts.opened {
+		ts.cancelled = ts.inTurn()
 		f.add(fsm.CancelTurn{Reason: "the editor cancelled it"})
 	}
 }
 
 // prompted notes that a prompt has reached the agent, and reports whether that
 // starts a turn.
-func (t *Tracker) prompted(th *thread, c *call) bool {
-	if t.version < 2 && (th.cancelled || th.prompts == 0) {
-		th.nextTurn()
+func (t *Tracker) prompted(ts *trackedSession, c *call) bool {
+	if t.version < 2 && (ts.cancelled || ts.prompts == 0) {
+		ts.nextTurn()
 	}
-	th.prompts++
+	ts.prompts++
 	if c != nil {
-		c.turn = th.turn
+		c.turn = ts.turn
 	}
 	return t.version < 2
 }
 
 // nextTurn leaves earlier prompts behind. A cancelled one may be answered late, or never.
-func (th *thread) nextTurn() {
-	th.turn, th.prompts, th.running, th.cancelled = th.turn+1, 0, th.running && !th.cancelled, false
+func (ts *trackedSession) nextTurn() {
+	ts.turn, ts.prompts, ts.running, ts.cancelled = ts.turn+1, 0, ts.running && !ts.cancelled, false
 }
 
 func (t *Tracker) withdrawn(from side, m message) fact {
 	c := t.calls[from][idKey(m.params.Get("requestId"))]
-	if c == nil || c.thread == nil || !c.thread.opened {
+	if c == nil || c.tracked == nil || !c.tracked.opened {
 		return fact{}
 	}
-	f := fact{thread: c.thread, call: c}
+	f := fact{tracked: c.tracked, call: c}
 	switch {
 	case from == agentSide && c.method == methodPermission:
 		f.add(fsm.Cancel{Key: c.key(), Reason: "the agent withdrew it"})
-	case from == editorSide && c.method == methodPrompt && c.thread.prompts == 1:
+	case from == editorSide && c.method == methodPrompt && c.tracked.prompts == 1:
 		t.cancel(&f)
 	}
 	return f
@@ -304,43 +305,43 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 	case c.creates():
 		t.creating--
 		if session := text(m.result.Get("sessionId")); session != "" {
-			f.thread = t.thread(session)
-			f.thread.parent, f.thread.subagent, f.thread.declined = c.parent, false, nil
+			f.tracked = t.tracked(session)
+			f.tracked.parent, f.tracked.subagent, f.tracked.declined = c.parent, false, nil
 			if c.parent != "" {
-				f.thread.declined = map[string]bool{}
+				f.tracked.declined = map[string]bool{}
 			}
 			t.opened(f, fsm.OpenedNew, m.result)
 		}
-	case f.thread == nil:
+	case f.tracked == nil:
 	case c.loads():
 		t.loadReplied(f, m)
-	case f.thread.closed:
+	case f.tracked.closed:
 	case c.method == methodPrompt:
 		t.promptReplied(f, m)
 	case c.method == methodSteer:
 		t.steeringReplied(f, m)
 	case c.set != nil:
-		f.add(t.setResult(f.thread, c.set, m))
+		f.add(t.setResult(f.tracked, c.set, m))
 	case closes(c.method) && !m.isError():
-		f.closedWith = t.close(f.thread)[1:]
+		f.closedWith = t.close(f.tracked)[1:]
 		f.add(fsm.Close{})
 	}
 }
 
 // close clears a session and those of its sub-agents, and returns them. Of the closed
 // ones only the newest are remembered.
-func (t *Tracker) close(th *thread) []*thread {
-	closed, subagents := []*thread{th}, th.subagents
-	*th = thread{id: th.id, closed: true, loading: th.loading, turn: th.turn + 1, values: map[string]string{}}
-	t.closed = append(t.closed, th)
+func (t *Tracker) close(ts *trackedSession) []*trackedSession {
+	closed, subagents := []*trackedSession{ts}, ts.subagents
+	*ts = trackedSession{id: ts.id, closed: true, loading: ts.loading, turn: ts.turn + 1, values: map[string]string{}}
+	t.closed = append(t.closed, ts)
 	for _, id := range subagents {
-		if child := t.threads[id]; child != nil && child.subagent && child.parent == th.id {
+		if child := t.sessions[id]; child != nil && child.subagent && child.parent == ts.id {
 			closed = append(closed, t.close(child)...)
 		}
 	}
 	for ; len(t.closed) > maxClosed; t.closed = t.closed[1:] {
-		if oldest := t.closed[0]; oldest.shut() && t.threads[oldest.id] == oldest {
-			delete(t.threads, oldest.id)
+		if oldest := t.closed[0]; oldest.shut() && t.sessions[oldest.id] == oldest {
+			delete(t.sessions, oldest.id)
 		}
 	}
 	return closed
@@ -349,27 +350,27 @@ func (t *Tracker) close(th *thread) []*thread {
 // loadReplied counts the options that were announced during the load, if its result
 // has none. Other updates before the result are history.
 func (t *Tracker) loadReplied(f *fact, m message) {
-	th, announced := f.thread, f.thread.announced
-	th.loading, th.announced = max(0, th.loading-1), ""
+	ts, announced := f.tracked, f.tracked.announced
+	ts.loading, ts.announced = max(0, ts.loading-1), ""
 	if m.isError() {
 		return
 	}
 	if announced != "" && len(items(m.result.Get("configOptions"))) == 0 {
-		th.early = th.early.Then(t.readOptions(th, gjson.Parse(announced)))
+		ts.early = ts.early.Then(t.readOptions(ts, gjson.Parse(announced)))
 		m.result = gjson.Parse(replaceField(m.result.Raw, "configOptions", "null"))
 	}
-	th.parent, th.subagent = "", false
+	ts.parent, ts.subagent = "", false
 	t.opened(f, fsm.OpenedAgain, m.result)
 }
 
 // steeringReplied starts a turn that has no prompt. Unless the agent tells of its
 // end, it lasts until that of the next prompt.
 func (t *Tracker) steeringReplied(f *fact, m message) {
-	if th := f.thread; t.version < 2 && m.result.Get("outcome").Str == "startedNewTurn" {
-		if th.cancelled {
-			th.nextTurn()
+	if ts := f.tracked; t.version < 2 && m.result.Get("outcome").Str == "startedNewTurn" {
+		if ts.cancelled {
+			ts.nextTurn()
 		}
-		th.running = true
+		ts.running = true
 		f.add(fsm.StartTurn{Observed: true})
 	}
 }
@@ -386,39 +387,39 @@ func name(value gjson.Result) string {
 }
 
 func (t *Tracker) opened(f *fact, how fsm.Opening, result gjson.Result) {
-	th := f.thread
-	report := th.early.Then(t.readSettings(th, result))
-	th.remember(report)
-	if !th.unseen {
-		th.prompts, th.running, th.cancelled = 0, false, false
+	ts := f.tracked
+	report := ts.early.Then(t.readSettings(ts, result))
+	ts.remember(report)
+	if !ts.unseen {
+		ts.prompts, ts.running, ts.cancelled = 0, false, false
 	}
-	th.opened, th.closed, th.early, th.cwd = true, false, fsm.Report{}, cmp.Or(f.call.cwd, th.cwd)
+	ts.opened, ts.closed, ts.early, ts.cwd = true, false, fsm.Report{}, cmp.Or(f.call.cwd, ts.cwd)
 	f.add(fsm.Open{Agent: t.names[agentSide], Cwd: f.call.cwd, How: how, Report: report})
 }
 
 func (t *Tracker) promptReplied(f *fact, m message) {
-	th := f.thread
+	ts := f.tracked
 	if t.version >= 2 {
 		// The result only acknowledges, and the turn ends when the agent is idle.
 		if m.isError() {
-			th.prompts = max(0, th.prompts-1)
+			ts.prompts = max(0, ts.prompts-1)
 		}
 		return
 	}
-	if f.call.turn != th.turn {
+	if f.call.turn != ts.turn {
 		return
 	}
-	th.prompts = max(0, th.prompts-1)
-	if (th.prompts > 0 || th.running && m.isError()) && !th.cancelled {
+	ts.prompts = max(0, ts.prompts-1)
+	if (ts.prompts > 0 || ts.running && m.isError()) && !ts.cancelled {
 		return // Prompts that overlap make one turn.
 	}
 	reason := text(m.result.Get("stopReason"))
 	if m.isError() {
 		reason = "error"
 	}
-	th.running, th.cancelled, f.trace = false, false, th.trace
+	ts.running, ts.cancelled, f.trace = false, false, ts.trace
 	f.add(fsm.EndTurn{Reason: reason, Refused: m.isError()})
-	if th.prompts > 0 {
+	if ts.prompts > 0 {
 		f.add(fsm.StartTurn{Observed: true})
 	}
 }

@@ -54,7 +54,7 @@ func (t *Tracker) Track(data []byte) ([]turnstile.Call, error) {
 func (t *Tracker) record(from side, m message) (calls []turnstile.Call) {
 	f := t.observe(from, m)
 	for _, command := range t.confirmed(from, m, f) {
-		calls = append(calls, turnstile.Call{Session: f.thread.id, Command: command, Actor: t.actor(from), Trace: f.trace})
+		calls = append(calls, turnstile.Call{Session: f.tracked.id, Command: command, Actor: t.actor(from), Trace: f.trace})
 	}
 	return calls
 }
@@ -75,8 +75,8 @@ func (m message) check() error {
 
 // confirmed turns the commands of a live link into those of a record.
 func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
-	th := f.thread
-	if th == nil {
+	ts := f.tracked
+	if ts == nil {
 		return nil
 	}
 	var commands []fsm.Command
@@ -90,9 +90,9 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 		case fsm.Close:
 			commands = append(commands, fsm.Open{Agent: t.names[agentSide]}, c)
 		case fsm.Open:
-			if c.How != fsm.OpenedUnseen && th.unseen {
+			if c.How != fsm.OpenedUnseen && ts.unseen {
 				// What the agent asked before this result belongs to the session that it opens.
-				c.How, th.unseen = fsm.OpenedUnseen, false
+				c.How, ts.unseen = fsm.OpenedUnseen, false
 			}
 			commands = append(commands, c)
 		default:
@@ -100,11 +100,11 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 		}
 	}
 	switch {
-	case from == agentSide || th.closed:
-	case (m.method == methodLoad || m.method == methodResume) && !th.opened:
+	case from == agentSide || ts.closed:
+	case (m.method == methodLoad || m.method == methodResume) && !ts.opened:
 		// A load shows that the session exists, even if it is refused.
 		commands = append(commands, fsm.Open{Agent: t.names[agentSide], Cwd: text(m.params.Get("cwd"))})
-	case m.method == methodPrompt && t.prompted(th, f.call):
+	case m.method == methodPrompt && t.prompted(ts, f.call):
 		commands = append(commands, fsm.StartTurn{Observed: true})
 	}
 	return commands

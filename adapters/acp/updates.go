@@ -38,45 +38,45 @@ func (t *Tracker) agentSent(f *fact, m message) {
 	if m.method != methodPermission && m.method != methodUpdate || m.session() == "" {
 		return
 	}
-	th, update := t.thread(m.session()), m.params.Get("update")
+	ts, update := t.tracked(m.session()), m.params.Get("update")
 	switch kind := update.Get("sessionUpdate").Str; {
 	case m.method == methodPermission:
 		if f.call != nil {
-			f.thread = th
+			f.tracked = ts
 			t.asked(f, m.params)
 		}
-	case th.shut():
+	case ts.shut():
 	case kind == updateSubagent || kind == updateSpawned:
-		t.adopt(th, update)
-	case th.loading == 0:
-		f.thread = th
+		t.adopt(ts, update)
+	case ts.loading == 0:
+		f.tracked = ts
 		t.updated(f, update)
 	case kind == updateOptions:
-		th.announced = filled(update.Get("configOptions"))
+		ts.announced = filled(update.Get("configOptions"))
 	}
 }
 
 func (t *Tracker) asked(f *fact, params gjson.Result) {
-	th := f.thread
+	ts := f.tracked
 	// Until the result of session/new, an id that was used before may be the new session's.
-	provisional := t.creating > 0 && th.loading == 0 && !th.subagent && (!th.opened || th.unseen || !th.inTurn())
-	th.closed = th.closed && !provisional
-	if th.shut() {
+	provisional := t.creating > 0 && ts.loading == 0 && !ts.subagent && (!ts.opened || ts.unseen || !ts.inTurn())
+	ts.closed = ts.closed && !provisional
+	if ts.shut() {
 		return
 	}
 	t.meet(f)
-	ask := t.readRequest(th, params)
+	ask := t.readRequest(ts, params)
 	ask.Key, ask.Provisional = f.call.key(), provisional
 	f.add(ask)
 }
 
 // adopt notes a sub-agent's session, which is opened once it does something.
-func (t *Tracker) adopt(parent *thread, update gjson.Result) {
+func (t *Tracker) adopt(parent *trackedSession, update gjson.Result) {
 	id := text(first(update, "sessionId", "subagentSessionId"))
 	if id == "" || id == parent.id {
 		return
 	}
-	if child := t.thread(id); !child.opened && !child.subagent && child.loading == 0 {
+	if child := t.tracked(id); !child.opened && !child.subagent && child.loading == 0 {
 		child.parent, child.subagent, child.cwd = parent.id, true, cmp.Or(text(update.Get("cwd")), parent.cwd)
 		parent.subagents = append(parent.subagents, id)
 	}
@@ -88,9 +88,9 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 	case updateMode:
 		t.addValue(&report, fsm.SettingMode, text(first(update, "currentModeId", "modeId")))
 	case updateOptions:
-		report = t.readSettings(f.thread, update)
+		report = t.readSettings(f.tracked, update)
 	case updateChat:
-		report = t.announcement(f.thread, update.Get("content.text").Str)
+		report = t.announcement(f.tracked, update.Get("content.text").Str)
 	case updateState:
 		t.stateUpdated(f, update)
 	case updateInfo:
@@ -101,11 +101,11 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 	if isEmpty(report) {
 		return
 	}
-	th := f.thread
-	th.reported(report)
-	if !th.opened {
+	ts := f.tracked
+	ts.reported(report)
+	if !ts.opened {
 		// It is recorded with the opening: the result of session/new, if one is on its way.
-		th.early = th.early.Then(report)
+		ts.early = ts.early.Then(report)
 		if t.creating == 0 {
 			t.meet(f)
 		}
@@ -116,46 +116,46 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 
 // announcement reads a chunk of chat that names a mode. The echo of a set that is
 // under way says nothing: its result will.
-func (t *Tracker) announcement(th *thread, chunk string) fsm.Report {
+func (t *Tracker) announcement(ts *trackedSession, chunk string) fsm.Report {
 	mode, ok := strings.CutPrefix(chunk, t.profile.ModeAnnouncement)
-	echo := slices.ContainsFunc(th.sets, func(set *setCall) bool { return set.setting == fsm.SettingMode && set.value == mode })
-	if !ok || t.profile.ModeAnnouncement == "" || echo || !th.opened || len(mode) > fsm.MaxNameBytes {
+	echo := slices.ContainsFunc(ts.sets, func(set *setCall) bool { return set.setting == fsm.SettingMode && set.value == mode })
+	if !ok || t.profile.ModeAnnouncement == "" || echo || !ts.opened || len(mode) > fsm.MaxNameBytes {
 		return fsm.Report{}
 	}
 	return fsm.Report{Mode: strings.ToValidUTF8(strings.Clone(mode), ""), Level: t.profile.Level(mode), Inferred: true}
 }
 
 func (t *Tracker) stateUpdated(f *fact, update gjson.Result) {
-	switch th, state := f.thread, update.Get("state").Str; {
+	switch ts, state := f.tracked, update.Get("state").Str; {
 	case t.version < 2:
-	case (state == "running" || state == "requires_action" && th.prompts > 0) && !th.running:
+	case (state == "running" || state == "requires_action" && ts.prompts > 0) && !ts.running:
 		t.meet(f)
-		th.running = true
+		ts.running = true
 		f.add(fsm.StartTurn{Observed: true})
-		if th.cancelled {
+		if ts.cancelled {
 			f.add(fsm.CancelTurn{Reason: "the editor cancelled it"})
 		}
-	case state == "idle" && th.inTurn():
-		if th.running {
+	case state == "idle" && ts.inTurn():
+		if ts.running {
 			f.add(fsm.EndTurn{Reason: text(update.Get("stopReason"))})
 		} else {
 			f.add(fsm.CancelTurn{})
 		}
-		th.prompts, th.running, th.cancelled = 0, false, false
+		ts.prompts, ts.running, ts.cancelled = 0, false, false
 	}
 }
 
 // infoUpdated ends a turn that steering began. Only Codex tells of that in version 1.
 func (t *Tracker) infoUpdated(f *fact, update gjson.Result) {
-	th := f.thread
-	if t.version < 2 && th.running && th.prompts == 0 && update.Get("_meta.codex.threadStatus.type").Str == "idle" {
-		th.running, th.cancelled = false, false
+	ts := f.tracked
+	if t.version < 2 && ts.running && ts.prompts == 0 && update.Get("_meta.codex.threadStatus.type").Str == "idle" {
+		ts.running, ts.cancelled = false, false
 		f.add(fsm.EndTurn{})
 	}
 }
 
 func (t *Tracker) toolCallUpdated(f *fact, kind string, update gjson.Result) {
-	key := toolCallKey{f.thread.id, text(update.Get("toolCallId"))}
+	key := toolCallKey{f.tracked.id, text(update.Get("toolCallId"))}
 	call := t.tools.get(key)
 	switch {
 	case kind == updateToolContent:

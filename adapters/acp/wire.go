@@ -49,7 +49,8 @@ func outcomeLine(id, option string) string {
 			Option  string `json:"optionId,omitempty"`
 		} `json:"outcome"`
 	}
-	if result.Outcome.Outcome, result.Outcome.Option = "selected", option; option == "" {
+	result.Outcome.Outcome, result.Outcome.Option = "selected", option
+	if option == "" {
 		result.Outcome.Outcome = "cancelled"
 	}
 	return envelope{ID: json.RawMessage(id), Result: rawJSON(result)}.line()

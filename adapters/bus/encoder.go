@@ -72,7 +72,8 @@ func (e *encoder) encode(ctx context.Context, stored eventlog.Event) (topic stri
 	if err != nil {
 		return "", nil, err
 	}
-	if topic = e.config.Topic(event); topic == "" {
+	topic = e.config.Topic(event)
+	if topic == "" {
 		return "", nil, nil
 	}
 	if e.config.Format == CloudEvents {

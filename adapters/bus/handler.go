@@ -133,7 +133,8 @@ func (h *Handler) Handle(msg *message.Message) error { return h.handle(msg.Conte
 func (h *Handler) handle(ctx context.Context, msg *message.Message) error {
 	command, err := parseCommand(msg.Payload)
 	if err == nil && command.ID == "" {
-		if command.ID = msg.UUID; command.ID == "" || len(command.ID) > maxNameBytes {
+		command.ID = msg.UUID
+		if command.ID == "" || len(command.ID) > maxNameBytes {
 			err = fmt.Errorf(`%w: it needs an "id", or a message UUID of 1 to %d bytes`, ErrMalformed, maxNameBytes)
 		}
 	}

@@ -13,7 +13,8 @@ func (im *importer) restore(ctx context.Context) error {
 		im.stats.Sessions, im.stats.Events = p.Sessions, p.Added
 	}
 	done, err := im.host.Restore(ctx, asUTF8(im.input.fromStart()), turnstile.OnProgress(func(p turnstile.Progress) {
-		if note(p); im.config.Progress != nil {
+		note(p)
+		if im.config.Progress != nil {
 			im.config.Progress(im.stats)
 		}
 	}))

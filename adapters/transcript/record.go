@@ -75,7 +75,8 @@ func (im *importer) send(ctx context.Context, s step, calls []turnstile.Call) er
 	if err != nil {
 		return err
 	}
-	if t.sent = (step{count: s.count, hash: s.hash}); len(result.Events) > 0 {
+	t.sent = (step{count: s.count, hash: s.hash})
+	if len(result.Events) > 0 {
 		t.marked = s.count
 		im.stats.Events += len(result.Events)
 	}

@@ -58,7 +58,8 @@ func describeAnswer(events []fsm.Event) []span {
 	for _, event := range events {
 		switch data := event.Data.(type) {
 		case fsm.PermissionResolved:
-			if spans = append(spans, plain.of(data.Permission+" "), outcomeSpan(data.Outcome)); data.Option != "" {
+			spans = append(spans, plain.of(data.Permission+" "), outcomeSpan(data.Outcome))
+			if data.Option != "" {
 				spans = append(spans, plain.of(" with option "+data.Option))
 			}
 		case fsm.GrantAdded:

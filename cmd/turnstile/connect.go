@@ -107,7 +107,8 @@ func credentials(path string) nats.Option {
 func serverNames(urls string) (string, error) {
 	var names []string
 	for server := range strings.SplitSeq(urls, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		u, err := url.Parse(server)

@@ -54,27 +54,29 @@ func (a *app) serveDemo(ctx context.Context, dir, listen string) error {
 		group.Go(func() error { return agent.live(running, s.Session(agent.id)) })
 	}
 	group.Go(func() error {
-		return a.runSite(running, site, s, func(link string) {
+		return a.runSite(running, site, s, func(address string) {
 			_ = a.out.line(faint.of("The agents are simulated and run nothing. Ctrl-C ends the demo and deletes its store."))
-			if _ = a.out.Flush(); isTerminal(a.stdout) {
-				openBrowser(link)
+			_ = a.out.Flush()
+			if isTerminal(a.stdout) {
+				openBrowser(address)
 			}
 		})
 	})
-	if err = group.Wait(); ctx.Err() != nil {
+	err = group.Wait()
+	if ctx.Err() != nil {
 		err = nil
 	}
 	return errors.Join(err, s.Close())
 }
 
-// openBrowser may fail unnoticed, since the link has been printed.
-func openBrowser(link string) {
-	opener := exec.Command("xdg-open", link)
+// openBrowser may fail unnoticed, since the address has been printed.
+func openBrowser(address string) {
+	opener := exec.Command("xdg-open", address)
 	switch runtime.GOOS {
 	case "darwin":
-		opener = exec.Command("open", link)
+		opener = exec.Command("open", address)
 	case "windows":
-		opener = exec.Command("rundll32", "url.dll,FileProtocolHandler", link)
+		opener = exec.Command("rundll32", "url.dll,FileProtocolHandler", address)
 	}
 	if opener.Start() == nil {
 		_ = opener.Process.Release()

@@ -21,7 +21,8 @@ func needsEscape(r rune) bool {
 
 // escapeForTerminal returns text as one line, with the characters that need it escaped.
 func escapeForTerminal(text string) string {
-	if text = strings.ToValidUTF8(text, "\ufffd"); !strings.ContainsFunc(text, needsEscape) {
+	text = strings.ToValidUTF8(text, "\ufffd")
+	if !strings.ContainsFunc(text, needsEscape) {
 		return text
 	}
 	var b strings.Builder

@@ -117,7 +117,8 @@ func describeEvent(payload fsm.Payload) string {
 // clip shortens text to a number of characters, and marks the cut.
 func clip(text string, limit int) string {
 	for i := range text {
-		if limit--; limit < 0 {
+		limit--
+		if limit < 0 {
 			return text[:i] + "…"
 		}
 	}

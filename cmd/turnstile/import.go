@@ -75,7 +75,8 @@ func (a *app) importFrom(ctx context.Context, host *turnstile.Host, input io.Rea
 		_, sessions := host.Sessions(ctx, first)
 		_, pending := host.Pending(ctx, first)
 		// The damage of other sessions is for the lists to report.
-		if err = errors.Join(sessions, pending); errors.Is(err, eventlog.ErrCorrupt) {
+		err = errors.Join(sessions, pending)
+		if errors.Is(err, eventlog.ErrCorrupt) {
 			err = nil
 		}
 	}

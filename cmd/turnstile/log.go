@@ -77,7 +77,8 @@ func (a *app) untilStopped(c *cobra.Command, act action, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err = act(ctx, s.Host, args); ctx.Err() != nil {
+	err = act(ctx, s.Host, args)
+	if ctx.Err() != nil {
 		err = nil
 	}
 	return errors.Join(err, s.Close())
@@ -102,7 +103,8 @@ func (a *app) printEvents(ctx context.Context, host *turnstile.Host, args []stri
 		if err == nil && o.follow {
 			err = a.out.Flush()
 		}
-		if empty = false; err != nil {
+		empty = false
+		if err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,8 @@ func (a *app) exportCommand() *cobra.Command {
 			}
 			meter := a.meter()
 			read, err := host.Export(ctx, w, meter.scanning("exporting"))
-			if meter.clear(); err == nil && read.Commits == 0 {
+			meter.clear()
+			if err == nil && read.Commits == 0 {
 				// An empty export of the wrong store would pass for a good backup.
 				a.note("the export is empty; check --dir, --nats and --namespace")
 			}
@@ -95,7 +96,8 @@ func (a *app) rebuildCommand() *cobra.Command {
 		RunE: a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
 			meter := a.meter()
 			read, err := host.Rebuild(ctx, meter.scanning("rebuilding"))
-			if meter.clear(); err != nil {
+			meter.clear()
+			if err != nil {
 				return failed(err)
 			}
 			return a.out.linef("Rebuilt from %s of %s.", count(read.Events, "event"), count(read.Sessions, "session"))

@@ -162,7 +162,8 @@ func (p *printer) table(t *table) error {
 	for _, row := range t.rows {
 		spans := []span{plain.of(t.indent)}
 		for i, cell := range row {
-			if spans = append(spans, cell); i < len(row)-1 {
+			spans = append(spans, cell)
+			if i < len(row)-1 {
 				spans = append(spans, plain.of(strings.Repeat(" ", 2+max(0, widths[i]-uniseg.StringWidth(cell.text)))))
 			}
 		}

@@ -190,8 +190,8 @@ func readTokens(path string) ([]httpapi.Token, error) {
 }
 
 // runSite serves a store until ctx ends. If ready is not nil, it is given the
-// console's link once that works.
-func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(link string)) error {
+// console's address once that works.
+func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(address string)) error {
 	metrics, err := otel.NewPrometheus()
 	if err != nil {
 		return err
@@ -220,25 +220,25 @@ func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(link
 	for _, warning := range site.warnings {
 		logger.Warn(warning)
 	}
-	link := a.announce(site, handler)
+	address := a.announce(site, handler)
 	if ready != nil {
-		ready(link)
+		ready(address)
 	}
 	return handler.Serve(ctx, site.listener)
 }
 
-// announce prints where the site is, and returns the console's link. A token that
+// announce prints where the site is, and returns the console's address. A token that
 // was given is never printed. Serving goes on even if nobody reads stdout.
-func (a *app) announce(site *site, handler *httpapi.Handler) (link string) {
-	link, note := site.url+"/", ""
+func (a *app) announce(site *site, handler *httpapi.Handler) (address string) {
+	address, note := site.url+"/", ""
 	_ = a.out.line(faint.of("Listening on "), plain.of(site.url))
 	if site.generated != "" {
 		_ = a.out.line(faint.of("Token        "), plain.of(site.generated))
-		link, note = handler.SignInLink(site.url, site.generated), "  (signs in once)"
+		address, note = handler.SignInLink(site.url, site.generated), "  (signs in once)"
 	}
 	if !site.config.NoConsole {
-		_ = a.out.line(faint.of("Console      "), bold.of(link), faint.of(note))
+		_ = a.out.line(faint.of("Console      "), bold.of(address), faint.of(note))
 	}
 	_ = a.out.Flush()
-	return link
+	return address
 }

@@ -146,7 +146,8 @@ func (c *connector) prepare(ctx context.Context) error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.obstacle = err; err != nil {
+	c.obstacle = err
+	if err != nil {
 		return err
 	}
 	if c.conn != nil {
@@ -248,7 +249,8 @@ func dial(ctx context.Context, at address) (net.Conn, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	greeted := greetedConn{Conn: conn, reader: bufio.NewReaderSize(conn, 16)}
-	if _, err = greeted.reader.Peek(1); !stop() || err != nil {
+	_, err = greeted.reader.Peek(1)
+	if !stop() || err != nil {
 		return nil, errors.Join(errHolderAway, conn.Close())
 	}
 	return greeted, nil

@@ -38,7 +38,8 @@ var bucketCases = []testCase{
 				}
 			})
 		}
-		if racing.Wait(); winners.Load() != 1 {
+		racing.Wait()
+		if winners.Load() != 1 {
 			s.Fatalf("%d puts won", winners.Load())
 		}
 	}},
@@ -86,7 +87,8 @@ var bucketCases = []testCase{
 func (s *suite) put(bucket eventlog.Bucket, key string, value []byte, revision uint64) uint64 {
 	s.Helper()
 	next, err := bucket.Put(s.ctx, key, value, revision)
-	if s.ok(err); next <= revision {
+	s.ok(err)
+	if next <= revision {
 		s.Fatalf("the revision went from %d to %d", revision, next)
 	}
 	return next
@@ -95,7 +97,8 @@ func (s *suite) put(bucket eventlog.Bucket, key string, value []byte, revision u
 func (s *suite) holds(bucket eventlog.Bucket, key string, want []byte, wantRevision uint64) {
 	s.Helper()
 	value, revision, err := bucket.Get(s.ctx, key)
-	if s.ok(err); !bytes.Equal(value, want) || revision != wantRevision {
+	s.ok(err)
+	if !bytes.Equal(value, want) || revision != wantRevision {
 		s.Fatalf("%q holds %.40q at revision %d, want %.40q at %d", key, value, revision, want, wantRevision)
 	}
 }
@@ -103,7 +106,8 @@ func (s *suite) holds(bucket eventlog.Bucket, key string, want []byte, wantRevis
 func (s *suite) lists(bucket eventlog.Bucket, prefix string, want ...string) {
 	s.Helper()
 	keys, err := bucket.Keys(s.ctx, prefix)
-	if s.ok(err); !slices.Equal(keys, want) {
+	s.ok(err)
+	if !slices.Equal(keys, want) {
 		s.Fatalf("the keys with prefix %q are %q, want %q", prefix, keys, want)
 	}
 }

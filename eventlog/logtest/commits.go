@@ -39,7 +39,8 @@ var appendCases = []testCase{
 		for _, commit := range commits {
 			position, err := s.log.Append(s.ctx, commit, after)
 			s.ok(err)
-			if after = position; position != commit.Position {
+			after = position
+			if position != commit.Position {
 				s.Fatalf("got position %d, want %d", position, commit.Position)
 			}
 		}
@@ -61,7 +62,8 @@ var appendCases = []testCase{
 			})
 		}
 		racing.Wait()
-		if close(winners); len(winners) != sessions {
+		close(winners)
+		if len(winners) != sessions {
 			s.Fatalf("%d writers won in %d sessions", len(winners), sessions)
 		}
 		for winner := range winners {
@@ -105,7 +107,8 @@ var appendCases = []testCase{
 		ctx, cancel := context.WithCancel(s.ctx)
 		cancel()
 		_, err := s.log.Append(ctx, Commit("s", 1, 1), 0)
-		if s.fails(err, context.Canceled); errors.Is(err, eventlog.ErrUnknownOutcome) {
+		s.fails(err, context.Canceled)
+		if errors.Is(err, eventlog.ErrUnknownOutcome) {
 			s.Fatalf("the outcome is known, yet: %v", err)
 		}
 		s.headIs(0)
@@ -176,7 +179,8 @@ var readCases = []testCase{
 func (s *suite) headIs(want eventlog.Position) {
 	s.Helper()
 	head, err := s.log.Head(s.ctx)
-	if s.ok(err); head != want {
+	s.ok(err)
+	if head != want {
 		s.Fatalf("the head is %d, want %d", head, want)
 	}
 }

@@ -62,7 +62,8 @@ var followCases = []testCase{
 			for len(want) < 8 {
 				want = append(want, s.store(sized(s, "s", eventlog.MaxCommitBytes)))
 			}
-			if got = append(got, commit); len(got) == len(want) {
+			got = append(got, commit)
+			if len(got) == len(want) {
 				break
 			}
 		}

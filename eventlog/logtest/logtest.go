@@ -115,7 +115,8 @@ func take[T any](s *suite, values iter.Seq2[T, error], n int) (taken []T) {
 	s.Helper()
 	for value, err := range values {
 		s.ok(err)
-		if taken = append(taken, value); len(taken) == n {
+		taken = append(taken, value)
+		if len(taken) == n {
 			break
 		}
 	}

@@ -127,7 +127,8 @@ func invoke[Request any](c *call, endpoint string, request Request, check func(r
 		return r, fmt.Errorf("%w: %w", eventlog.ErrInvalid, err)
 	}
 	err = c.retry(func() (err error) {
-		if r, err = c.ask(&nats.Msg{Subject: c.api + endpoint, Data: body}); err == nil && check != nil {
+		r, err = c.ask(&nats.Msg{Subject: c.api + endpoint, Data: body})
+		if err == nil && check != nil {
 			err = check(r)
 		}
 		return err

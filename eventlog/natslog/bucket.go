@@ -104,7 +104,8 @@ func (b bucket) Keys(ctx context.Context, prefix string) ([]string, error) {
 				keys = append(keys, key)
 			}
 		}
-		if request.Offset += len(info.State.Subjects); request.Offset >= info.Total || len(info.State.Subjects) == 0 {
+		request.Offset += len(info.State.Subjects)
+		if request.Offset >= info.Total || len(info.State.Subjects) == 0 {
 			slices.Sort(keys)
 			return slices.Compact(keys), nil
 		}

@@ -194,7 +194,8 @@ func (c *call) retry(attempt func() error) error {
 			return c.explain(err, last)
 		}
 		reconnected := c.reconnected()
-		if last = attempt(); last == nil || !isTransient(last) {
+		last = attempt()
+		if last == nil || !isTransient(last) {
 			return last
 		}
 		if c.diagnose != nil {

@@ -58,7 +58,8 @@ func (f *feed) open() (*tap, error) {
 func (f *feed) release(t *tap) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if delete(f.taps, t); len(f.taps) == 0 {
+	delete(f.taps, t)
+	if len(f.taps) == 0 {
 		f.unsubscribe()
 	}
 }

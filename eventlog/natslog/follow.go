@@ -56,7 +56,8 @@ func (f *follower) run() error {
 		select {
 		case <-tap.ready:
 			before := f.at
-			if err = f.drain(tap); err == nil && f.at == before {
+			err = f.drain(tap)
+			if err == nil && f.at == before {
 				continue // old news must not put off the poll
 			}
 		case <-poll.C:

@@ -171,7 +171,8 @@ func (g *group) run() {
 		}
 		g.mu.Lock()
 		g.dispatch(lingered && len(g.queue) == queued)
-		if queued = len(g.queue); queued > 0 && g.sending == 0 {
+		queued = len(g.queue)
+		if queued > 0 && g.sending == 0 {
 			timer.Reset(linger)
 		} else {
 			timer.Stop()
@@ -229,7 +230,8 @@ func (g *group) judge(stored, conflicted bool, cost time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sending--
-	if g.wary = max(g.wary-1, 0); conflicted {
+	g.wary = max(g.wary-1, 0)
+	if conflicted {
 		g.wary = waryBatches
 	}
 	g.signal()

@@ -137,7 +137,8 @@ func (r *reader) accept(next *item) (eventlog.Commit, error) {
 func (l *Log) expect(c *call, request getRequest, least uint64) (m message, err error) {
 	var lacking time.Time
 	err = c.retry(func() (err error) {
-		if m, err = c.get(l.names.logStream, request); err != nil || m.seq >= least {
+		m, err = c.get(l.names.logStream, request)
+		if err != nil || m.seq >= least {
 			return err
 		}
 		if l.replicas == 1 {

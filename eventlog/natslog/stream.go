@@ -40,7 +40,8 @@ func (l *Log) awaitStream(ctx context.Context, absent func(context.Context) erro
 func (l *Log) prepare(c *call) (groups bool, err error) {
 	var version string
 	err = c.retry(func() error {
-		if version = c.nc.ConnectedServerVersion(); version == "" {
+		version = c.nc.ConnectedServerVersion()
+		if version == "" {
 			return errDisconnected
 		}
 		return nil
@@ -135,7 +136,8 @@ func (l *Log) bucketConfig() jetstream.StreamConfig {
 func (c *call) ensure(want jetstream.StreamConfig) (*jetstream.StreamConfig, error) {
 	var found response
 	err := c.retry(func() (err error) {
-		if found, err = c.info(want.Name, infoRequest{}); !hasCode(err, codeNoStream) {
+		found, err = c.info(want.Name, infoRequest{})
+		if !hasCode(err, codeNoStream) {
 			return err
 		}
 		found, err = invoke(c, "STREAM.CREATE."+want.Name, want, nil)

@@ -66,7 +66,8 @@ func Next(t *rapid.T, s fsm.State, linked bool) Step {
 func pick[T any](t *rapid.T, label string, values ...T) T {
 	n := 0
 	for _, bit := range rapid.SliceOfN(rapid.Bool(), 8, 8).Draw(t, label) {
-		if n *= 2; bit {
+		n *= 2
+		if bit {
 			n++
 		}
 	}

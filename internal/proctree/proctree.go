@@ -25,7 +25,8 @@ func Start(cmd *exec.Cmd) (*Tree, error) {
 		defer runtime.UnlockOSThread()
 		var err error
 		t.group, err = start(cmd)
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // ProcessState has all that matters.
 			close(t.exited)
 		}

@@ -100,7 +100,8 @@ func (w *lastWords) Read(p []byte) (n int, err error) {
 		defer func() { w.left -= n }()
 	default:
 	}
-	if n, err = w.pipe.Read(p); errors.Is(err, os.ErrDeadlineExceeded) {
+	n, err = w.pipe.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = io.EOF
 	}
 	return n, err

@@ -71,7 +71,8 @@ func (c *checker) checkTold() {
 		if told.AllowedIn == 0 {
 			continue
 		}
-		if c.Counts[AllowsDelivered]++; !r.allowed || r.releasedIn != told.AllowedIn {
+		c.Counts[AllowsDelivered]++
+		if !r.allowed || r.releasedIn != told.AllowedIn {
 			c.violate(OwnerOnly, "the owner of epoch %d delivered an allow of %s %s, which the log has not released", told.AllowedIn, told.Session, told.Permission)
 		}
 	}

@@ -65,7 +65,8 @@ func (c *checker) latestReturns() map[*command]int64 {
 	for _, s := range c.sessions {
 		latest := int64(never)
 		for _, cmd := range slices.Backward(s.commits) {
-			if latest = min(latest, cmd.end.Time); cmd.end.Outcome == history.Unknown {
+			latest = min(latest, cmd.end.Time)
+			if cmd.end.Outcome == history.Unknown {
 				returns[cmd] = max(latest, cmd.Time)
 			}
 		}

@@ -58,7 +58,8 @@ func (c *checker) replayLog() {
 		s.version, s.updated = event.Version, event.Time
 		s.chains = append(s.chains, s.chains[len(s.chains)-1].Add(event))
 		c.replay(s, event)
-		if facts = append(facts, history.FactOf(event)); event.Last {
+		facts = append(facts, history.FactOf(event))
+		if event.Last {
 			c.attribute(s, event, facts)
 			facts = nil
 		}
@@ -99,7 +100,8 @@ func (c *checker) replay(s *session, event fsm.Event) {
 		}
 		s.epoch, s.live = data.Epoch, true
 	case fsm.AgentDetached:
-		if s.live = false; event.Actor.Kind == fsm.ActorHost {
+		s.live = false
+		if event.Actor.Kind == fsm.ActorHost {
 			c.Counts[Lapses]++
 		}
 	case fsm.ModeChanged:

@@ -1,4 +1,4 @@
-// Package relay is a link between two NATS processes on loopback that can be
+// Package relay is a connection between two NATS processes on loopback that can be
 // cut, and that can lose the acknowledgements of writes and nothing else.
 package relay
 
@@ -25,7 +25,7 @@ type Relay struct {
 	dropped  atomic.Int64
 
 	mu sync.Mutex
-	// cuts counts the faults that hold the link; mended closes when none does.
+	// cuts counts the faults that hold the connection; mended closes when none does.
 	cuts   int
 	mended chan struct{}
 	// era ends to break the connections that were made in it.
@@ -50,11 +50,12 @@ func Listen(port func() int) (*Relay, error) {
 // Address returns the host and port to connect to.
 func (r *Relay) Address() string { return r.listener.Addr().String() }
 
-// Cut silences the link in both directions, and tells neither end.
+// Cut silences the connection in both directions, and tells neither end.
 func (r *Relay) Cut() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cuts++; r.cuts == 1 {
+	r.cuts++
+	if r.cuts == 1 {
 		r.mended = make(chan struct{})
 	}
 }
@@ -68,7 +69,8 @@ func (r *Relay) Mend(reset bool) {
 		r.endEra()
 		r.era, r.endEra = context.WithCancel(context.Background())
 	}
-	if r.cuts--; r.cuts == 0 {
+	r.cuts--
+	if r.cuts == 0 {
 		close(r.mended)
 	}
 }
@@ -124,7 +126,7 @@ func (r *Relay) serve(client net.Conn) {
 	<-ctx.Done()
 }
 
-// gate is a writer that waits while the link is cut.
+// gate is a writer that waits while the connection is cut.
 type gate struct {
 	ctx   context.Context
 	relay *Relay

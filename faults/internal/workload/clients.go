@@ -89,7 +89,8 @@ func (w *Workload) read(session string, patience time.Duration) uint64 {
 	defer cancel()
 	start := history.Now()
 	state, err := w.host.Session(session).State(ctx)
-	if w.excuse(err); err == nil {
+	w.excuse(err)
+	if err == nil {
 		w.report(history.Line{Read: &history.Read{Time: start, Session: session, Version: state.Version}})
 	}
 	return state.Version
@@ -122,7 +123,8 @@ func (c *client) ask() {
 	defer cancel()
 	session := unlinked(c.random.IntN(unlinkedSessions))
 	resolution, err := c.host.Session(session).Ask(ctx, fsm.Ask{Title: "Run the tests", Kind: fsm.KindExecute, Timeout: expiry})
-	if c.excuse(err); err == nil {
+	c.excuse(err)
+	if err == nil {
 		c.report(history.Line{Told: &history.Told{Session: session, Permission: resolution.Permission, Verdict: history.Verdict(resolution)}})
 	}
 	c.think(1)

@@ -126,7 +126,8 @@ func (w *Workload) tally(kind, session string) *tally {
 func (t *tally) add(event fsm.Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.chain = t.chain.Add(event); t.chain.Events%reportEvery == 0 {
+	t.chain = t.chain.Add(event)
+	if t.chain.Events%reportEvery == 0 {
 		t.report(t.chain, false)
 	}
 }
@@ -160,7 +161,8 @@ func (t *tally) Checkpoint() ([]byte, error) { return json.Marshal(t.seen()) }
 func (t *tally) Restore(data []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.chain = (history.Chain{}); data == nil {
+	t.chain = (history.Chain{})
+	if data == nil {
 		return nil
 	}
 	return json.Unmarshal(data, &t.chain)

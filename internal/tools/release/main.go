@@ -39,7 +39,8 @@ func main() {
 	flag.StringVar(&r.version, "version", "", "the version (default: git describe)")
 	flag.StringVar(&r.out, "out", "dist", "the directory of the archives")
 	flag.Func("only", "build just this `OS/ARCH`", func(platform string) error {
-		if r.platforms = []string{platform}; !slices.Contains(platforms, platform) {
+		r.platforms = []string{platform}
+		if !slices.Contains(platforms, platform) {
 			return fmt.Errorf("choose one of %s", strings.Join(platforms, ", "))
 		}
 		return nil
