@@ -108,7 +108,7 @@ func (t *trial) strikeHost(ctx context.Context, f fault) (victim string, heal fu
 		t.cluster.dropAcks(i, true)
 		heal = func() error { t.cluster.dropAcks(i, false); return nil }
 	default:
-		heal = cutLinks(t.cluster.clients[i][:], f.reset)
+		heal = cutRelays(t.cluster.clients[i][:], f.reset)
 	}
 	return t.hosts[i].name, heal, err
 }
