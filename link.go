@@ -79,7 +79,7 @@ func (s *Session) Link(logger *slog.Logger) *Link {
 //     An [fsm.Answer] or [fsm.Cancel] names the request by that Key.
 //   - [fsm.StartTurn], unless Observed, and [fsm.CheckPrompt] are a prompt. Pass it on once
 //     its fact is done without an error.
-//   - [fsm.RelaySet] is an editor's set. Pass it on under the same condition.
+//   - [fsm.RelaySet] is an editor's set, and needs a Wish. Pass it on under the same condition.
 //   - [fsm.Detach] ends the link, as [Link.Detach] does.
 func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {
 	c := l.session.call(command, options)
@@ -87,8 +87,9 @@ func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {
 }
 
 // Work yields what is due, whenever there is some or Prompts has changed. It ends
-// after [Link.Detach], and otherwise with an error: that of ctx, or why the link no
-// longer holds the session. By then each request has had its reply.
+// after [Link.Detach], or with the error of ctx. If the link loses its session, it
+// yields the reason once each request has had its reply. A loop that goes on then gets
+// the refusals of later requests, until an [fsm.Attach] takes the session back.
 func (l *Link) Work(ctx context.Context) iter.Seq2[Work, error] {
 	return func(yield func(Work, error) bool) {
 		for work, err := range l.duties.Work(ctx) {
@@ -110,7 +111,7 @@ func (l *Link) Ready() <-chan struct{} { return l.duties.Ready() }
 // shares memory with the host, and must not be changed.
 func (l *Link) State() fsm.State { return l.duties.State() }
 
-// Late reports whether the log has kept a fact waiting for [Patience]. To wait for
+// Late reports whether the log has kept a fact waiting for [LinkPatience]. To wait for
 // each further one would only slow the agent.
 func (l *Link) Late() bool { return l.duties.Late() }
 

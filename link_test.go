@@ -76,7 +76,7 @@ func TestAnAttachThatFailsLeavesNoLink(t *testing.T) {
 	})
 }
 
-func TestWorkEndsWithWhatEndedTheLink(t *testing.T) {
+func TestWorkSaysWhatEndedTheLink(t *testing.T) {
 	for want, end := range map[error]func(*world, *turnstile.Host){
 		fsm.ErrPhase:        func(w *world, _ *turnstile.Host) { w.do(w.host().Session("s"), fsm.Close{}) },
 		fsm.ErrErased:       func(w *world, _ *turnstile.Host) { w.do(w.host().Session("s"), fsm.Erase{}) },
@@ -92,6 +92,9 @@ func TestWorkEndsWithWhatEndedTheLink(t *testing.T) {
 			var last error
 			for work, err := range link.Work(w.ctx) {
 				replies, last = replies+len(work.Replies), err
+				if err != nil {
+					break
+				}
 			}
 			w.is(last, want)
 			expect(w, "replies", replies, 1)
@@ -107,6 +110,7 @@ func TestALinkRefusesWhatItCannotServe(t *testing.T) {
 		link := w.host().Session("s").Link(nil)
 		w.is(errorOf(link.Record(nil).Wait(w.ctx)), fsm.ErrInvalid)
 		w.is(errorOf(link.Record(linkedAsk("")).Wait(w.ctx)), fsm.ErrInvalid)
+		w.is(errorOf(link.Record(fsm.RelaySet{Setting: fsm.SettingMode, Value: "yolo"}).Wait(w.ctx)), fsm.ErrInvalid)
 		w.is(errorOf(link.Record(linkedAsk("7")).Wait(w.ctx)), fsm.ErrFenced)
 		expect(w, "outcome", w.nextReply(link).Outcome, fsm.Denied)
 		w.ok(link.Detach(w.ctx))

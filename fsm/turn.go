@@ -56,7 +56,9 @@ func (s State) CheckPrompt() error {
 	if s.Phase == Detached || s.Phase == Closed {
 		return s.wrongPhase()
 	}
-	held := s.restoring()
+	// A remote agent gets its sets and its prompts by different ways, in either order.
+	mode := s.Setting(SettingMode)
+	held := s.restoring() || s.Link.Remote && mode.wanted() && s.narrowsTooLate(SettingMode, mode.Wish)
 	for _, name := range s.guardedNames() {
 		g := s.guard(name)
 		value, above := s.exceeds(name)

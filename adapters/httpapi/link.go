@@ -3,11 +3,13 @@ package httpapi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/view"
 )
 
@@ -71,14 +73,18 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 	if h.serving.Err() != nil {
 		return errShuttingDown()
 	}
+	id := codec.NewID()
 	link, err := h.session(x).Attach(ctx, fsm.Attach{
-		Agent: body.Agent, Cwd: body.Cwd, How: fsm.OpenedAgain, Report: body.Report.report(), ModeFromNextTurn: body.ModeFromNextTurn, Remote: true,
+		ID: id, Agent: body.Agent, Cwd: body.Cwd, How: fsm.OpenedAgain, Report: body.Report.report(), ModeFromNextTurn: body.ModeFromNextTurn, Remote: true,
 	}, x.terms()...)
 	if err != nil {
 		return err
 	}
 	defer x.letGo(link)
 	state := link.State()
+	if state.Link.ID != id {
+		return fmt.Errorf("%w: another agent has attached since", fsm.ErrFenced) // Its epoch is not for this one.
+	}
 	return h.stream(x, "", func(ctx context.Context, send func(frame) bool) {
 		if !send(frameOf("attached", "", attached{state.Link.Epoch, view.Of(state, time.Now())}, nil)) {
 			return

@@ -105,8 +105,10 @@ func (g *sampleAgent) live(ctx context.Context, session *turnstile.Session) (err
 	defer busy.Wait()
 	g.beginTurn()
 	for work, err := range g.link.Work(ctx) {
-		// A visitor may close a session over the API, which ends only its agent.
-		if err != nil && !errors.Is(err, fsm.ErrRefused) && !errors.Is(err, fsm.ErrNotFound) {
+		if errors.Is(err, fsm.ErrRefused) || errors.Is(err, fsm.ErrNotFound) {
+			return nil // A visitor may close a session over the API, which ends only its agent.
+		}
+		if err != nil {
 			return fmt.Errorf("sample agent %s: %w", g.id, err)
 		}
 		for _, reply := range work.Replies {

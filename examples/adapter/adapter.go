@@ -56,11 +56,9 @@ func serve(ctx context.Context, session *turnstile.Session, in io.Reader, out io
 	return errors.Join(lines.Err(), err, lost)
 }
 
-func writeWork(ctx context.Context, link *turnstile.Link, out io.Writer) error {
+func writeWork(ctx context.Context, link *turnstile.Link, out io.Writer) (lost error) {
 	for work, err := range link.Work(ctx) {
-		if err != nil {
-			return err
-		}
+		lost = cmp.Or(err, lost) // The work goes on, since later requests must be denied.
 		if work.Cancel {
 			fmt.Fprintln(out, "stop")
 		}
@@ -75,7 +73,7 @@ func writeWork(ctx context.Context, link *turnstile.Link, out io.Writer) error {
 			}
 		}
 	}
-	return nil
+	return lost
 }
 
 // writePrompt waits while the link holds the prompt, as it does during a restore.

@@ -119,6 +119,8 @@ func TestAReplacedAgentIsStoppedAndItsSuccessorRestored(t *testing.T) {
 		old := start(t, log, "hello plan", "prompt go", "ask 1 make")
 		a := start(t, log, "hello yolo", "prompt again")
 		old.hears("run go", "stop", "deny 1")
+		old.says("ask 2 make").hears("deny 2")
+		old.says("prompt more").hears("refused")
 		testkit.Same(t, errors.Is(old.end(), fsm.ErrFenced), true)
 		wish := strings.Fields(a.hears("set")[0])[1]
 		a.says("ok " + wish + " plan").hears("run again")

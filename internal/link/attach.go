@@ -80,6 +80,9 @@ func (l *Link) underWay() (facts []*Fact) {
 func (l *Link) see(state fsm.State) {
 	if state.Version > l.state.Version {
 		l.state, l.queue.ahead = state, nil
+		if state.Link.Remote && state.Link.Epoch == l.epoch && state.InTurn {
+			l.turn.prompted = true // Its turns are recorded by any host.
+		}
 		l.checkStanding()
 		signal(l.ready)
 	}

@@ -17,8 +17,12 @@ import (
 // end queues the link's last fact, unless it has been queued.
 func (l *Link) end(call Call) *Fact {
 	if l.detach == nil {
-		l.detach, l.lost, l.turn = l.newFact(call), cmp.Or(l.lost, errDetached), agentTurn{}
+		l.detach, l.lost = l.newFact(call), cmp.Or(l.lost, errDetached)
+		l.turn = agentTurn{cancelDue: l.turn.cancelDue}
 		l.abandonRequests("the agent is gone")
+		for len(l.prompts) > 0 {
+			l.dropPrompt(l.prompts[0], l.lost)
+		}
 		l.enqueue(l.detach)
 		signal(l.ready)
 	}
@@ -33,7 +37,8 @@ func (l *Link) giveUp() {
 	defer l.mu.Unlock()
 	cause := context.DeadlineExceeded
 	if l.owner.Life.Ended() {
-		cause, l.lost = lifetime.ErrClosed, cmp.Or(l.lost, lifetime.ErrClosed)
+		cause = lifetime.ErrClosed
+		l.lose(cause)
 	}
 	detach := l.end(Call{Command: fsm.Detach{}, Actor: l.owner.Actor})
 	if closed(detach.done) {
@@ -46,6 +51,9 @@ func (l *Link) giveUp() {
 	for _, f := range slices.Clone(l.queue.facts) {
 		f.finish(fsm.Decision{}, err)
 		l.queue.remove(f)
+	}
+	if !l.mayBeAttached {
+		return
 	}
 	l.owner.Life.Spawn(func(ctx context.Context) {
 		_ = pause.Retry(ctx, eventlog.Transient, func() error { return l.detachAlone(ctx, call, attachment) }) // Nobody is left to tell.

@@ -69,7 +69,7 @@ func (l *Link) Record(call Call) *Fact {
 	case fsm.Cancel:
 		l.answer(f, c.Key)
 	case fsm.RelaySet:
-		l.relay(f)
+		l.relay(f, c)
 	case fsm.SetResult:
 		l.reportsMode = l.reportsMode || c.Report.Mode != ""
 		l.sets.answered(c.Wish)

@@ -47,6 +47,8 @@ type Link struct {
 	epoch      uint64
 	// attaching counts the attachments that are not on record yet.
 	attaching int
+	// mayBeAttached is unset for as long as each attachment is known to have written nothing.
+	mayBeAttached bool
 	// lost says why the link does not hold the session, until it attaches again.
 	lost error
 	// dropped is set once the log has refused a fact about the settings.
@@ -78,22 +80,24 @@ type Work struct {
 
 func (w Work) empty() bool { return !w.Cancel && len(w.Replies)+len(w.Waiting)+len(w.Sets) == 0 }
 
-// Work yields what is due, until the link has ended.
+// Work yields what is due, until the link is detached.
 func (l *Link) Work(ctx context.Context) iter.Seq2[Work, error] {
 	return func(yield func(Work, error) bool) {
-		for prompts := ""; ; {
-			work, ended := l.poll()
+		for prompts, held := "", true; ; {
+			l.mu.Lock()
+			work := l.due()
+			lost, detached := l.whyEnded(), l.detach != nil
+			l.mu.Unlock()
 			before := prompts
 			prompts = fmt.Sprint(work.Prompts)
-			switch {
-			case (!work.empty() || prompts != before && ended == nil) && !yield(work, nil):
-				return
-			case errors.Is(ended, errDetached):
-				return
-			case ended != nil:
-				yield(Work{}, ended)
+			if (!work.empty() || prompts != before && lost == nil) && !yield(work, nil) {
 				return
 			}
+			news := held && lost != nil && !errors.Is(lost, errDetached)
+			if news && !yield(Work{}, lost) || detached {
+				return
+			}
+			held = lost == nil
 			select {
 			case <-l.ready:
 			case <-ctx.Done():
@@ -106,16 +110,15 @@ func (l *Link) Work(ctx context.Context) iter.Seq2[Work, error] {
 
 // Poll returns what is due now.
 func (l *Link) Poll() Work {
-	work, _ := l.poll()
-	return work
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.due()
 }
 
 // Ready receives when there may be work, or a fact is done.
 func (l *Link) Ready() <-chan struct{} { return l.ready }
 
-func (l *Link) poll() (work Work, ended error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Link) due() (work Work) {
 	l.judgeRelayed()
 	l.expireSets()
 	l.cancelRequests()
@@ -134,10 +137,15 @@ func (l *Link) poll() (work Work, ended error) {
 	}
 	work.Prompts = l.promptsFare()
 	l.watchTime()
-	if l.lost == nil && l.holds() && len(l.requests) == 0 {
-		return work, l.state.Duties(l.epoch).Ended
+	return work
+}
+
+// whyEnded says why the link does not hold its session, once each request has had its reply.
+func (l *Link) whyEnded() error {
+	if l.holds() && len(l.requests) == 0 {
+		return l.state.Duties(l.epoch).Ended
 	}
-	return work, l.lost
+	return l.lost
 }
 
 // serve does what the log asks for, and returns the sets to send.
@@ -146,10 +154,11 @@ func (l *Link) serve(duties fsm.Duties) []fsm.Setting {
 	if duties.Cancel && !queued[fsm.EndTurn](&l.queue) && !queued[fsm.StartTurn](&l.queue) {
 		l.turn.cancel(l.state.Turn)
 	}
+	l.deliver(duties.Replies)
 	if duties.Ended != nil {
 		l.turn.stop()
+		l.abandonRequests(duties.Ended.Error()) // The state no longer says how they ended.
 	}
-	l.deliver(duties.Replies)
 	return l.takeSets(duties)
 }
 

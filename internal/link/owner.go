@@ -11,6 +11,7 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,8 +49,8 @@ type Owner struct {
 	Life      *lifetime.Lifetime
 
 	mu sync.Mutex
-	// links holds the newest link of each session, for its forks and sub-agents to find.
-	links map[string]*Link
+	// links holds the links of each session, oldest first, for its forks and sub-agents to find.
+	links map[string][]*Link
 }
 
 // Link starts a link that has yet to attach.
@@ -63,25 +64,38 @@ func (o *Owner) Link(session string, logger *slog.Logger) *Link {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.links == nil {
-		o.links = map[string]*Link{}
+		o.links = map[string][]*Link{}
 	}
-	o.links[session] = l
+	o.links[session] = append(o.links[session], l)
 	// On a host that has closed, the link still runs, to fail what it is given.
 	o.Life.Spawn(func(context.Context) { <-l.stopped })
 	go l.run(life)
 	return l
 }
 
-func (o *Owner) find(session string) *Link {
+// find returns the newest link that holds the session, or else the newest. One that
+// has yet to attach may be refused, and must not hide the one that holds the agent.
+func (o *Owner) find(session string) (found *Link) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.links[session]
+	links := slices.Clone(o.links[session])
+	o.mu.Unlock()
+	var anyAttached bool
+	for _, l := range links {
+		l.mu.Lock()
+		attached := l.epoch != 0 && l.lost == nil
+		l.mu.Unlock()
+		if attached || !anyAttached {
+			found, anyAttached = l, attached
+		}
+	}
+	return found
 }
 
 func (o *Owner) forget(l *Link) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.links[l.session] == l {
+	o.links[l.session] = slices.DeleteFunc(o.links[l.session], func(other *Link) bool { return other == l })
+	if len(o.links[l.session]) == 0 {
 		delete(o.links, l.session)
 	}
 }

@@ -109,6 +109,9 @@ func (l *Link) attempt(ctx context.Context, t try) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if is[fsm.Attach](t.fact) && (!errors.Is(err, eventlog.ErrUnavailable) || errors.Is(err, eventlog.ErrUnknownOutcome)) {
+		l.mayBeAttached = true
+	}
 	if err != nil && (ctx.Err() != nil || eventlog.Transient(err)) {
 		l.tellOutage(t.fact, err)
 		return false

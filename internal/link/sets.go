@@ -53,7 +53,7 @@ func (l *Link) takeSets(duties fsm.Duties) (sets []fsm.Setting) {
 			l.sets.await(setting.Name, setting.Wish.ID)
 		}
 		// The rules cancel a turn when such a wish is made. This one may have begun since.
-		if setting.Name == fsm.SettingMode && duties.Narrows && l.turn.prompted && !l.turn.cancelled {
+		if setting.Name == fsm.SettingMode && duties.Narrows && !l.state.Link.Remote && l.turn.prompted && !l.turn.cancelled {
 			l.enqueue(l.own(fsm.CancelTurn{Reason: "the agent applies a narrower mode only from its next turn"}, ""))
 		}
 	}
@@ -85,13 +85,16 @@ func (l *Link) failWish(setting, wish, reason string) {
 	}
 }
 
-func (l *Link) relay(f *Fact) {
-	if l.queue.full() {
+func (l *Link) relay(f *Fact, set fsm.RelaySet) {
+	switch {
+	case set.Wish == "":
+		f.finish(fsm.Decision{}, fmt.Errorf("%w: a relayed set needs a Wish, which is the id for its result", fsm.ErrInvalid))
+	case l.queue.full():
 		f.finish(fsm.Decision{}, errQueueFull)
-		return
+	default:
+		l.sets.relayed = append(l.sets.relayed, f)
+		l.enqueue(f)
 	}
-	l.sets.relayed = append(l.sets.relayed, f)
-	l.enqueue(f)
 }
 
 // relayed takes the log's answer to an editor's set.
