@@ -332,7 +332,7 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 // ones only the newest are remembered.
 func (t *Tracker) close(ts *trackedSession) []*trackedSession {
 	closed, subagents := []*trackedSession{ts}, ts.subagents
-	*ts = trackedSession{id: ts.id, closed: true, loading: ts.loading, turn: ts.turn + 1, values: map[string]string{}}
+	*ts = trackedSession{id: ts.id, closed: true, loading: ts.loading, declined: ts.declined, turn: ts.turn + 1, values: map[string]string{}}
 	t.closed = append(t.closed, ts)
 	for _, id := range subagents {
 		if child := t.sessions[id]; child != nil && child.subagent && child.parent == ts.id {

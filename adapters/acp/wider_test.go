@@ -93,6 +93,18 @@ func TestASavedPickWidensNothingWhileTheLogIsAway(t *testing.T) {
 	})
 }
 
+func TestASavedPickIsDeclinedBetweenACloseAndTheNextLoad(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.editor.say(request("1", "session/close", `{"sessionId":"s1"}`), request("2", "session/load", `{"sessionId":"s1"}`))
+		r.agent.hears("session/close", "session/load")
+		r.agent.say(reply("1", "{}"))
+		r.editor.say(setMode("3", "code"))
+		w.wait(2 * time.Second)
+		r.agent.hears()
+	})
+}
+
 func TestANarrowingThatTheLogMissedIsNamedAndKept(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).create(modes("code"))

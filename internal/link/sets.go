@@ -136,7 +136,7 @@ func (l *Link) passOn(f *Fact, result fsm.Decision, err error) {
 	case closed(f.done):
 	case errors.Is(err, fsm.ErrAboveCeiling) || errors.Is(err, l.owner.Forbidden) || errors.Is(err, ErrDeclined):
 		f.finish(result, err)
-	case slices.ContainsFunc(result.Events, declines):
+	case slices.ContainsFunc(result.Events, declines), err != nil && set.MayWiden(l.state):
 		f.finish(result, ErrDeclined)
 	default:
 		if !set.Unanswered {
