@@ -250,7 +250,7 @@ func (b *tab) click(selector string) {
 	at := get(b, chromedp.Evaluate[[2]float64](script(`{
 		const element = document.querySelector(%s);
 		element.scrollIntoView({block: "center"});
-		const box = element.getBoundingClientRect();
+		const [box] = element.getClientRects(); // The middle of a link that wraps may lie between its lines.
 		[box.x + box.width / 2, box.y + box.height / 2] }`, selector)))
 	b.run(chromedp.MouseClickXY(at[0], at[1]))
 }
