@@ -7,7 +7,7 @@
 // everything and checks what the hosts were told against the log.
 //
 //	go test -C faults ./...          the short run
-//	go run -C faults . -seeds 10     the long run
+//	go run -C faults . -seeds 5      the long run
 //
 // It exits with status 1 if any trial fails, and keeps that trial's directory.
 package main
