@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -11,12 +10,17 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/turnstile/turnstile/internal/ports"
 )
+
+const startTimeout = 30 * time.Second
 
 // cluster is real NATS servers inside this process. In production each is a
 // nats-server on a machine of its own.
 type cluster struct {
 	dir     string
+	ports   []ports.Port
 	servers []*server.Server
 }
 
@@ -34,19 +38,21 @@ func startCluster(ctx context.Context, size int) (*cluster, error) {
 }
 
 func (c *cluster) start(ctx context.Context, size int) error {
-	ports, err := freePorts(size)
-	if err != nil {
-		return err
-	}
+	// Each node must know the others' ports before it starts.
 	var routes []*url.URL
-	for _, port := range ports {
-		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprintf("127.0.0.1:%d", port)})
+	for range size {
+		port, err := ports.Reserve()
+		if err != nil {
+			return err
+		}
+		c.ports = append(c.ports, port)
+		routes = append(routes, &url.URL{Scheme: "nats", Host: port.Address()})
 	}
-	for i, port := range ports {
+	for i, port := range c.ports {
 		name := fmt.Sprintf("node%d", i+1)
 		node, err := server.NewServer(&server.Options{
 			ServerName: name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true,
-			Cluster: server.ClusterOpts{Name: "example", Host: "127.0.0.1", Port: port}, Routes: slices.Clone(routes),
+			Cluster: server.ClusterOpts{Name: "example", Host: "127.0.0.1", Port: port.Number}, Routes: slices.Clone(routes),
 			// Without SyncAlways, a power cut can lose commits that were acknowledged.
 			JetStream: true, StoreDir: filepath.Join(c.dir, name), SyncAlways: true,
 		})
@@ -55,6 +61,9 @@ func (c *cluster) start(ctx context.Context, size int) error {
 		}
 		c.servers = append(c.servers, node)
 		node.Start()
+		if !node.ReadyForConnections(startTimeout) {
+			return fmt.Errorf("%s did not start; is %s taken?", name, port.Address())
+		}
 	}
 	leads := func(s *server.Server) bool { return s.JetStreamIsLeader() && len(s.JetStreamClusterPeers()) == size }
 	for !slices.ContainsFunc(c.servers, leads) {
@@ -72,19 +81,8 @@ func (c *cluster) stop() {
 		node.Shutdown()
 		node.WaitForShutdown()
 	}
-	_ = os.RemoveAll(c.dir)
-}
-
-// freePorts finds ports ahead of time, since each node must know the others'.
-func freePorts(n int) ([]int, error) {
-	var ports []int
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	for _, port := range c.ports {
+		_ = port.Release()
 	}
-	return ports, nil
+	_ = os.RemoveAll(c.dir)
 }

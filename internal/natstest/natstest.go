@@ -4,7 +4,6 @@ package natstest
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/turnstile/turnstile/internal/ports"
 )
 
 const startTimeout = 30 * time.Second
@@ -30,7 +31,7 @@ type Node struct {
 // Start starts a server with more settings, in the format of its config file.
 func Start(t testing.TB, config string) *Node {
 	t.Helper()
-	n := &Node{t: t, options: &server.Options{Port: server.RANDOM_PORT, StoreDir: t.TempDir()}}
+	n := &Node{t: t, options: &server.Options{Port: reserve(t).Number, StoreDir: t.TempDir()}}
 	t.Cleanup(n.Stop)
 	n.Reconfigure(config)
 	return n
@@ -93,7 +94,6 @@ func (n *Node) Restart() {
 	if !s.ReadyForConnections(startTimeout) {
 		n.t.Fatal("the NATS server did not start")
 	}
-	n.options.Port = s.Addr().(*net.TCPAddr).Port
 }
 
 // Nodes are the servers of a cluster.
@@ -105,7 +105,8 @@ func Cluster(t testing.TB) Nodes { return StartCluster(t, "") }
 // StartCluster is [Cluster] with more settings for each server.
 func StartCluster(t testing.TB, config string) Nodes {
 	t.Helper()
-	routes := freeAddresses(t, 3)
+	// Each server must know the others' addresses before it starts.
+	routes := []string{reserve(t).Address(), reserve(t).Address(), reserve(t).Address()}
 	var nodes Nodes
 	for i, route := range routes {
 		nodes = append(nodes, Start(t, fmt.Sprintf("server_name: n%d\ncluster { name: test, listen: %q, routes: [\"nats://%s\"] }\n%s",
@@ -157,16 +158,12 @@ func Connect(t testing.TB, url string, opts ...nats.Option) *nats.Conn {
 	return nc
 }
 
-// freeAddresses finds ports ahead of time, since each server must know the others'.
-func freeAddresses(t testing.TB, n int) []string {
-	var addresses []string
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
+func reserve(t testing.TB) ports.Port {
+	t.Helper()
+	port, err := ports.Reserve()
+	if err != nil {
+		t.Fatal(err)
 	}
-	return addresses
+	t.Cleanup(func() { _ = port.Release() })
+	return port
 }
