@@ -92,10 +92,10 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 	h.spawn(func(life context.Context) { h.states.WriteSnapshots(life, closeTimeout) })
 	if h.config.sweep {
 		sweeper := &sweep.Sweeper{
-			Self: id, Watchlist: watchlist, Runner: h.models, Sender: ownSender{h},
+			Self: id, Lease: config.lease, Watchlist: watchlist, Runner: h.models, Sender: ownSender{h},
 			Leases: leases.Store{Log: log}, Logger: config.logger,
 		}
-		sweeper.Start(h.life)
+		h.spawn(func(life context.Context) { sweeper.Run(life, closeTimeout) })
 	}
 	return h, nil
 }

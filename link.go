@@ -158,6 +158,17 @@ func (s linkedSessions) State(ctx context.Context, session string) (fsm.State, e
 	return s.host.Session(session).State(ctx)
 }
 
-func (s linkedSessions) States(ctx context.Context, session string) iter.Seq2[fsm.State, error] {
-	return s.host.Session(session).States(ctx)
+// States also keeps the deadlines of the session's requests.
+func (s linkedSessions) States(ctx context.Context, id string) iter.Seq2[fsm.State, error] {
+	return func(yield func(fsm.State, error) bool) {
+		session, stop := s.host.Session(id), func() {}
+		defer func() { stop() }()
+		for state, err := range session.States(ctx) {
+			stop()
+			stop = session.expireOnTime(state.Pending...)
+			if !yield(state, err) {
+				return
+			}
+		}
+	}
 }

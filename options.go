@@ -65,8 +65,9 @@ func WithCacheSize(sessions int) Option { return func(c *config) { c.cacheSize =
 // sessions that it has attached.
 func WithLease(term time.Duration) Option { return func(c *config) { c.lease = term } }
 
-// WithoutSweep leaves deadlines and lapsed leases to other hosts. A late answer
-// still never wins, and [Session.Ask] still expires its own request.
+// WithoutSweep keeps the host from being elected to sweep, and so leaves deadlines and
+// lapsed leases to other hosts. A late answer still never wins, and [Session.Ask] and
+// a [Link] still expire their own requests.
 func WithoutSweep() Option { return func(c *config) { c.sweep = false } }
 
 // WithAuthorizer has every command checked first. An error refuses it, and is

@@ -20,6 +20,7 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -30,7 +31,14 @@ const (
 	// saveInterval bounds what is published again after a crash.
 	saveInterval = time.Second
 	closeTimeout = 2 * time.Second
+	// A relay that stands by reads the lease readsPerTerm times a term. slowestRead
+	// bounds how long one that was given up stays free.
+	readsPerTerm = 8
+	slowestRead  = 500 * time.Millisecond
 )
+
+// errLeaseLost ends a relay's time as the active one.
+var errLeaseLost = errors.New("the lease was taken, or could not be renewed in time")
 
 // RelayConfig configures a [Relay]. Relays of one name must agree on the rest.
 type RelayConfig struct {
@@ -83,6 +91,11 @@ func (c RelayConfig) complete(log eventlog.Log) (RelayConfig, error) {
 	return c, errors.Join(checkSource(c.Source), c.After.Check(log))
 }
 
+// key names the relay's lease and its cursor.
+func (c RelayConfig) key() string { return "relay/" + c.Name }
+
+func (c RelayConfig) readInterval() time.Duration { return min(c.Lease/readsPerTerm, slowestRead) }
+
 // Relay publishes the events of a log, one at a time and in its order.
 //
 // An event that cannot be published is tried again and never skipped. After a
@@ -93,7 +106,7 @@ type Relay struct {
 	publisher message.Publisher
 	config    RelayConfig
 	encoder   *encoder
-	lease     lease
+	seat      *leases.Seat
 	cursors   checkpoint.Store
 
 	stop   context.CancelFunc
@@ -127,10 +140,7 @@ func StartRelay(host *turnstile.Host, publisher message.Publisher, config RelayC
 	r := &Relay{
 		log: log, publisher: publisher, config: config, encoder: encoder, stop: stop, done: make(chan struct{}),
 		cursors: checkpoint.Store{Log: log, Bucket: eventlog.Checkpoints, Version: "1"},
-		lease: lease{
-			bucket: log.Bucket(eventlog.Leases), key: "relay/" + config.Name,
-			self: tenure{Holder: codec.NewID(), Term: config.Lease},
-		},
+		seat:    leases.NewSeat(log, config.key(), codec.NewID(), config.Lease),
 	}
 	go r.run(ctx)
 	return r, nil
@@ -168,25 +178,25 @@ func (r *Relay) run(ctx context.Context) {
 		}
 		if err == nil {
 			attempt = 0
-			pause.For(ctx, r.lease.readInterval())
+			pause.For(ctx, r.config.readInterval())
 		} else {
 			attempt++
-			pause.Backoff(ctx, attempt, r.lease.readInterval(), r.config.Lease/2)
+			pause.Backoff(ctx, attempt, r.config.readInterval(), r.config.Lease/2)
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	// In this order, so that the next relay repeats nothing.
-	if err := errors.Join(r.save(ctx), r.lease.release(ctx)); !errors.Is(err, eventlog.ErrClosed) {
+	if err := errors.Join(r.save(ctx), r.seat.Release(ctx)); !errors.Is(err, eventlog.ErrClosed) {
 		r.parting = err
 	}
 }
 
 // contend tries for the lease once, and publishes for as long as it holds it.
 func (r *Relay) contend(ctx context.Context) error {
-	before := r.lease.seen.Revision
-	held, err := r.lease.claim(ctx)
-	if err != nil || !held && r.lease.seen.Revision == before {
+	before := r.seat.Revision()
+	held, err := r.seat.Claim(ctx)
+	if err != nil || !held && r.seat.Revision() == before {
 		return err
 	}
 	if err := r.load(ctx); err != nil || !held {
@@ -201,7 +211,7 @@ func (r *Relay) contend(ctx context.Context) error {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	tasks.Go(func() {
-		r.lease.keep(ctx)
+		r.seat.Keep(ctx, r.config.readInterval())
 		end(errLeaseLost)
 	})
 	tasks.Go(func() {
@@ -229,7 +239,7 @@ func (r *Relay) route(ctx context.Context) error {
 		return err
 	}
 	subscriber := eventlog.NewSubscriber(r.log, r.place())
-	router.AddConsumerHandler(r.lease.key, eventlog.AllSessions, subscriber, r.handle)
+	router.AddConsumerHandler(r.config.key(), eventlog.AllSessions, subscriber, r.handle)
 	err = router.Run(ctx)
 	return errors.Join(err, subscriber.Close(), subscriber.Err())
 }
@@ -298,7 +308,7 @@ func (r *Relay) advance(to eventlog.Cursor) {
 }
 
 func (r *Relay) load(ctx context.Context) error {
-	cursor, _, err := r.cursors.Load(ctx, r.lease.key)
+	cursor, _, err := r.cursors.Load(ctx, r.config.key())
 	if err != nil {
 		return fmt.Errorf("load the cursor: %w", err)
 	}
@@ -313,7 +323,7 @@ func (r *Relay) save(ctx context.Context) error {
 	if !r.saved.Before(cursor) {
 		return nil
 	}
-	if err := r.cursors.Save(ctx, r.lease.key, cursor, nil); err != nil {
+	if err := r.cursors.Save(ctx, r.config.key(), cursor, nil); err != nil {
 		return fmt.Errorf("store the cursor: %w", err)
 	}
 	r.saved = cursor

@@ -1,14 +1,12 @@
 // Package leases renews a lease, and tells when one has lapsed without comparing two
-// clocks: an observer has read the same revision of it for a full term.
+// clocks: an observer has read the same revision of it for a full term. A host has a
+// lease on its links, and a [Seat] is one that hosts compete for.
 package leases
 
 import "time"
 
-// An owner renews its lease, and an observer reads it, this often in a term.
-const (
-	RenewalsPerTerm = 4
-	ReadsPerTerm    = 8
-)
+// RenewalsPerTerm is how often the holder of a lease renews it.
+const RenewalsPerTerm = 4
 
 // Sighting is an unbroken run of reads that found one revision. After a read that
 // fails, an observer starts again from the zero Sighting: the owner could not have
@@ -27,9 +25,6 @@ func (s Sighting) Next(revision uint64, term time.Duration) Sighting {
 	s.last = now
 	return s
 }
-
-// Due reports whether it is time for another read.
-func (s Sighting) Due(term time.Duration) bool { return time.Since(s.last) >= term/ReadsPerTerm }
 
 // Lapsed reports whether the run has lasted a full term.
 func (s Sighting) Lapsed(term time.Duration) bool { return s.last.Sub(s.first) >= term }

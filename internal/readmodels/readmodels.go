@@ -52,17 +52,36 @@ func (s *Set) RunWatchlist() error {
 	return err
 }
 
+// StopWatchlist implements [sweep.Runner].
+func (s *Set) StopWatchlist() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running, ok := s.running[s.watchlist.Name()]
+	if !ok {
+		return
+	}
+	delete(s.running, s.watchlist.Name())
+	if err := running.runner.Close(); err != nil {
+		s.logger.Warn("a checkpoint was not written", "error", err)
+	}
+	_ = s.watchlist.Restore(nil) // It only frees the memory.
+}
+
 // run returns the running model of a name, and starts the given one if there is none.
 func (s *Set) run(model projections.Projection) (runningModel, error) {
-	name := model.Name()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return runningModel{}, lifetime.ErrClosed
 	}
-	if running, ok := s.running[name]; ok && running.runner.Err() == nil {
+	if running, ok := s.running[model.Name()]; ok && running.runner.Err() == nil {
 		return running, nil
 	}
+	return s.start(model), nil
+}
+
+// start needs the lock.
+func (s *Set) start(model projections.Projection) runningModel {
 	log := s.log
 	config := projections.Config{CheckpointAfter: CheckpointAfter, Logger: s.logger}
 	if model == s.watchlist {
@@ -72,32 +91,26 @@ func (s *Set) run(model projections.Projection) (runningModel, error) {
 	} else {
 		config.IsolateDamaged = true
 	}
-	s.running[name] = runningModel{model, projections.Start(log, config, model)}
-	return s.running[name], nil
+	running := runningModel{model, projections.Start(log, config, model)}
+	s.running[model.Name()] = running
+	return running
 }
 
-// Reset deletes the models' checkpoints, so that they start from zero.
+// Reset deletes the models' checkpoints, so that they start from zero. The models stay
+// stopped until then, or they could write again what they loaded.
 func (s *Set) Reset(ctx context.Context) error {
-	sweeping, err := s.stopAndDelete(ctx)
-	if sweeping {
-		if closed := s.RunWatchlist(); closed != nil {
-			return closed
-		}
-	}
-	return err
-}
-
-// stopAndDelete keeps the models stopped until their checkpoints are gone, or they
-// could write again what they loaded. It reports whether the watchlist was running.
-func (s *Set) stopAndDelete(ctx context.Context) (sweeping bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, running := range s.running {
 		_ = running.runner.Close() // It fails only to write a checkpoint that is about to go.
 	}
-	_, sweeping = s.running[s.watchlist.Name()]
+	_, sweeping := s.running[s.watchlist.Name()]
 	clear(s.running)
-	return sweeping, deleteCheckpoints(ctx, checkpoint.ForProjections(s.log))
+	err := deleteCheckpoints(ctx, checkpoint.ForProjections(s.log))
+	if sweeping {
+		s.start(s.watchlist)
+	}
+	return err
 }
 
 // Close stops the models for good, and fails only if a checkpoint was not written.

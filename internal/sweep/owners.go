@@ -2,27 +2,51 @@ package sweep
 
 import (
 	"context"
-	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
-// watchLeases detaches the sessions of each owner whose lease has lapsed.
+// leaseReadsPerTerm is how often the sweeper reads each owner's lease.
+const leaseReadsPerTerm = 4
+
+// watchLeases watches each owner side by side. In turn, the reads of a large fleet
+// would lie so far apart that no lease was ever seen for a full term.
 func (s *Sweeper) watchLeases(ctx context.Context) {
-	sightings := map[string]leases.Sighting{}
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	stops := map[string]context.CancelFunc{}
 	for pause.For(ctx, interval) {
 		terms := s.Watchlist.owners()
-		maps.DeleteFunc(sightings, func(owner string, _ leases.Sighting) bool { return terms[owner] == 0 })
+		for owner, stop := range stops {
+			if terms[owner] == 0 {
+				stop()
+				delete(stops, owner)
+			}
+		}
 		for owner, term := range terms {
-			if owner == s.Self || !sightings[owner].Due(term) {
-				continue
+			if stops[owner] == nil && owner != s.Self && term > 0 {
+				ctx, stop := context.WithCancel(ctx)
+				stops[owner] = stop
+				watching.Go(func() { s.watchLease(ctx, owner, term) })
 			}
-			sightings[owner] = s.Leases.Look(ctx, owner, term, sightings[owner])
-			if sightings[owner].Lapsed(term) {
-				s.detachAll(ctx, owner)
-			}
+		}
+	}
+}
+
+// watchLease detaches an owner's sessions whenever its lease has lapsed.
+func (s *Sweeper) watchLease(ctx context.Context, owner string, term time.Duration) {
+	between := term / leaseReadsPerTerm
+	var seen leases.Sighting
+	// The first wait spreads a new sweeper's reads.
+	for next := rand.N(between/4 + 1); pause.For(ctx, next); next = between {
+		seen = s.Leases.Look(ctx, owner, term, seen)
+		if seen.Lapsed(term) {
+			s.detachAll(ctx, owner)
 		}
 	}
 }

@@ -1,8 +1,9 @@
 // Package sweep expires overdue requests, and detaches the sessions of dead hosts.
 //
-// Its [Watchlist] may be behind, and many hosts may sweep at once: it only sends
-// commands, which are decided on a session's real state, so each thing is recorded
-// once. A session that cannot be swept holds up no other.
+// One elected host sweeps for a namespace, so that no other reads the whole log or
+// anybody's lease. Its [Watchlist] may be behind, and two hosts may sweep at once: they
+// only send commands, which are decided on a session's real state, so each thing is
+// recorded once. A session that cannot be swept holds up no other.
 package sweep
 
 import (
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -23,7 +25,7 @@ import (
 
 const (
 	interval    = 100 * time.Millisecond
-	concurrency = 32
+	concurrency = 64
 	// rest is how long a session is left alone after it could not be swept.
 	rest = 30 * time.Second
 )
@@ -37,27 +39,38 @@ type Sender interface {
 type Runner interface {
 	// RunWatchlist starts to, unless it is doing so. It fails only for good.
 	RunWatchlist() error
+	// StopWatchlist stops, and leaves a checkpoint for the next sweeper.
+	StopWatchlist()
 }
 
-// Sweeper is one host's sweep. Set all its fields, and call [Sweeper.Start].
+// Sweeper is one host's part in the sweep. Set all its fields, and call [Sweeper.Run].
 type Sweeper struct {
 	// Self is the host's id as an owner of links. Its own lease is not watched.
-	Self      string
+	Self string
+	// Lease is the host's own term, which also bounds its term as the sweeper.
+	Lease     time.Duration
 	Watchlist *Watchlist
 	Runner    Runner
 	Sender    Sender
 	Leases    leases.Store
 	Logger    *slog.Logger
 
+	// sending bounds the commands under way.
+	sending *semaphore.Weighted
 	// resting holds the sessions that failed for a lasting reason.
 	resting sync.Map
 }
 
-// Start sweeps in the background until a life ends.
-func (s *Sweeper) Start(life *lifetime.Lifetime) {
+// start sweeps in the background until stop is called, which waits for the end.
+func (s *Sweeper) start() (stop func()) {
+	life := lifetime.New()
 	life.Spawn(s.keepWatchlist)
 	life.Spawn(s.watchDeadlines)
 	life.Spawn(s.watchLeases)
+	return func() {
+		life.End()
+		s.Runner.StopWatchlist()
+	}
 }
 
 // keepWatchlist starts the watchlist's runner, and starts it again if it has stopped.
@@ -82,14 +95,18 @@ func (s *Sweeper) watchDeadlines(ctx context.Context) {
 // send runs a command in each of some sessions, and reports whether all worked.
 func (s *Sweeper) send(ctx context.Context, commands map[string]fsm.Command) bool {
 	var group errgroup.Group
-	group.SetLimit(concurrency)
 	all := true
 	for session, command := range commands {
 		if _, resting := s.resting.Load(session); resting {
 			all = false
 			continue
 		}
+		if err := s.sending.Acquire(ctx, 1); err != nil {
+			all = false
+			break
+		}
 		group.Go(func() error {
+			defer s.sending.Release(1)
 			err := s.Sender.Send(ctx, session, command)
 			if err != nil && ctx.Err() == nil && !eventlog.Transient(err) && !errors.Is(err, fsm.ErrErased) {
 				s.Logger.Error("a session cannot be swept", "error", err)

@@ -20,6 +20,8 @@ type Watchlist struct {
 
 	mu   sync.Mutex
 	open watched
+	// byOwner holds the sessions of open.Links by the host that holds them.
+	byOwner map[string]map[string]struct{}
 	// earliest is at or before every deadline.
 	earliest time.Time
 }
@@ -47,17 +49,35 @@ func (w *Watchlist) Apply(_ context.Context, event fsm.Event) error {
 			delete(w.open.Deadlines, event.Session)
 		}
 	case fsm.AgentAttached:
-		w.open.Links[strings.Clone(event.Session)] = data.Link
+		w.removeLink(event.Session)
+		w.addLink(strings.Clone(event.Session), data.Link)
 	case fsm.AgentDetached, fsm.SessionClosed:
-		delete(w.open.Links, event.Session)
+		w.removeLink(event.Session)
 	case fsm.SessionErased:
-		delete(w.open.Links, event.Session)
+		w.removeLink(event.Session)
 		delete(w.open.Deadlines, event.Session)
 		if w.Cache != nil {
 			w.Cache.Forget(event.Session)
 		}
 	}
 	return nil
+}
+
+func (w *Watchlist) addLink(session string, link fsm.Link) {
+	w.open.Links[session] = link
+	if w.byOwner[link.Owner] == nil {
+		w.byOwner[strings.Clone(link.Owner)] = map[string]struct{}{}
+	}
+	w.byOwner[link.Owner][session] = struct{}{}
+}
+
+func (w *Watchlist) removeLink(session string) {
+	owner := w.open.Links[session].Owner
+	delete(w.open.Links, session)
+	delete(w.byOwner[owner], session)
+	if len(w.byOwner[owner]) == 0 {
+		delete(w.byOwner, owner)
+	}
 }
 
 func (w *Watchlist) addDeadline(session, permission string, deadline time.Time) {
@@ -85,11 +105,16 @@ func (w *Watchlist) Restore(data []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open = watched{Deadlines: map[string]map[string]time.Time{}, Links: map[string]fsm.Link{}}
+	w.byOwner = map[string]map[string]struct{}{}
 	w.earliest = time.Time{}
 	if data == nil {
 		return nil
 	}
-	return json.Unmarshal(data, &w.open)
+	err := json.Unmarshal(data, &w.open)
+	for session, link := range w.open.Links {
+		w.addLink(session, link)
+	}
+	return err
 }
 
 // overdue returns the sessions that have a request past its deadline.
@@ -121,8 +146,11 @@ func (w *Watchlist) owners() map[string]time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	terms := map[string]time.Duration{}
-	for _, link := range w.open.Links {
-		terms[link.Owner] = link.Lease
+	for owner, sessions := range w.byOwner {
+		for session := range sessions {
+			terms[owner] = w.open.Links[session].Lease
+			break // A host has one term.
+		}
 	}
 	return terms
 }
@@ -132,10 +160,8 @@ func (w *Watchlist) ownedBy(owner string) map[string]uint64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	epochs := map[string]uint64{}
-	for session, link := range w.open.Links {
-		if link.Owner == owner {
-			epochs[session] = link.Epoch
-		}
+	for session := range w.byOwner[owner] {
+		epochs[session] = w.open.Links[session].Epoch
 	}
 	return epochs
 }
