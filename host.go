@@ -63,14 +63,15 @@ type Host struct {
 	states    *states.Cache
 	locks     locks.Table
 	feed      *feed.Feed
+	tail      *feed.Tail
 	owner     *link.Owner
 	models    *readmodels.Set
 	leaseOnce sync.Once
 }
 
 // New returns a host on a log, which stays the caller's to close. Unless told
-// otherwise, the host expires requests and detaches the sessions of dead hosts
-// in the background.
+// otherwise, the host stands for election as the log's one sweeper, which expires
+// requests and detaches the sessions of dead hosts.
 func New(log eventlog.Log, options ...Option) (*Host, error) {
 	if log == nil {
 		return nil, fmt.Errorf("%w: a host needs a log", eventlog.ErrInvalid)
@@ -85,7 +86,7 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.feed = feed.New(log, h.life)
+	h.feed, h.tail = feed.New(log, h.life), feed.NewTail(log, h.life)
 	h.owner = &link.Owner{Sessions: linkedSessions{h}, ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life}
 	watchlist := &sweep.Watchlist{Cache: h.states}
 	h.models = readmodels.New(log, config.logger, watchlist)

@@ -184,7 +184,7 @@ func (h *Host) Events(ctx context.Context, after eventlog.Cursor) iter.Seq2[Entr
 		if after.Position() >= head {
 			return
 		}
-		for entry, err := range h.Watch(ctx, after) {
+		for entry, err := range h.follow(ctx, h.log, after) {
 			if !yield(entry, err) || entry.Cursor.Position() >= head {
 				return
 			}
@@ -195,10 +195,14 @@ func (h *Host) Events(ctx context.Context, after eventlog.Cursor) iter.Seq2[Entr
 // Watch yields all sessions' events past a cursor: history, then live, with no
 // gap and no repeat. It ends only with an error, such as that of ctx.
 func (h *Host) Watch(ctx context.Context, after eventlog.Cursor) iter.Seq2[Entry, error] {
+	return h.follow(ctx, h.tail, after)
+}
+
+func (h *Host) follow(ctx context.Context, log eventlog.Log, after eventlog.Cursor) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		ctx, cancel := h.bind(ctx)
 		defer cancel()
-		for stored, err := range eventlog.Follow(ctx, h.log, after) {
+		for stored, err := range eventlog.Follow(ctx, log, after) {
 			entry := Entry{Cursor: stored.Cursor}
 			if err == nil {
 				entry.Event, err = codec.Event(stored)

@@ -136,8 +136,11 @@ func (f *follower) run(ctx context.Context, w *feed.Watcher) {
 			} else if commit.Position > f.at.Position {
 				f.read(ctx)
 			}
-		case <-w.Missed():
-			f.read(ctx)
+		case <-w.Alerts():
+			f.err = retry(ctx, func() error { return w.Resume(ctx) })
+			if f.err == nil {
+				f.read(ctx)
+			}
 		case <-recheck.C:
 			f.read(ctx)
 			wait = min(4*wait, lastRecheck)

@@ -11,6 +11,7 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"iter"
 )
 
@@ -61,6 +62,38 @@ type Log interface {
 
 	// Close ends all calls and waits for what the log started.
 	Close() error
+}
+
+// Listener is a [Log] that can tell of one session's commits at a cost that does not
+// grow with other sessions. A host on any other log follows all of it for its watches.
+// A log that wraps another should pass calls on with [Listen].
+type Listener interface {
+	// Listen tells a receiver of the session's later commits, until stop is called.
+	// For each, it calls one of the receiver's methods, if not always at once.
+	// The error matches [errors.ErrUnsupported] if the log cannot listen after all.
+	Listen(ctx context.Context, session string, to Receiver) (stop func(), err error)
+}
+
+// Receiver is told what a [Listener] learns. Its methods are called on the log's own
+// goroutines, and must neither block nor call the log.
+type Receiver interface {
+	// Heard gives a durable commit, which is shared and must not be changed. It may be
+	// one that the receiver has read already, or lie past one that was missed.
+	Heard(*Commit)
+	// Missed says that the session may have commits that were not heard. [Log.Read] has them.
+	Missed()
+	// Dropped says that the log will tell no more. To listen again shows why.
+	Dropped()
+}
+
+// Listen listens on a log that is a [Listener]. On any other it fails with
+// [errors.ErrUnsupported].
+func Listen(ctx context.Context, log Log, session string, to Receiver) (stop func(), err error) {
+	listener, ok := log.(Listener)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	return listener.Listen(ctx, session, to)
 }
 
 // BucketName names a [Bucket].

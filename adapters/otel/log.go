@@ -39,3 +39,8 @@ func (l *measuredLog) Append(ctx context.Context, commit eventlog.Commit, after 
 	}
 	return position, err
 }
+
+// Listen implements [eventlog.Listener], which embedding the log would hide.
+func (l *measuredLog) Listen(ctx context.Context, session string, to eventlog.Receiver) (func(), error) {
+	return eventlog.Listen(ctx, l.Log, session, to)
+}

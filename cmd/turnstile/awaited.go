@@ -132,6 +132,14 @@ func (l *awaitedLog) Follow(ctx context.Context, after eventlog.Position, want f
 	}
 }
 
+func (l *awaitedLog) Listen(ctx context.Context, session string, to eventlog.Receiver) (func(), error) {
+	log, err := l.opened(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return eventlog.Listen(ctx, log, session, to)
+}
+
 func (l *awaitedLog) Head(ctx context.Context) (eventlog.Position, error) {
 	log, err := l.opened(ctx)
 	if err != nil {

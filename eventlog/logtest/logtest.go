@@ -23,7 +23,7 @@ const caseTimeout = time.Minute
 // Run runs each case of the suite as a subtest. Open must return a new, empty
 // log every time, which the suite closes.
 func Run(t *testing.T, open func(t *testing.T) eventlog.Log) {
-	for _, test := range slices.Concat(appendCases, readCases, followCases, subscriberCases, bucketCases) {
+	for _, test := range slices.Concat(appendCases, readCases, followCases, listenCases, subscriberCases, bucketCases) {
 		t.Run(test.name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), caseTimeout)
 			defer cancel()

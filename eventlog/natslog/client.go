@@ -51,6 +51,10 @@ type client struct {
 	// connection is closed and replaced on each reconnect.
 	connection atomic.Pointer[chan struct{}]
 
+	// unheard receives when the server may have refused a subscription under the prefix live.
+	unheard chan struct{}
+	live    string
+
 	inbox   string
 	mu      sync.Mutex
 	serial  uint64
@@ -81,6 +85,7 @@ func newClient(nc *nats.Conn, cfg config) (*client, error) {
 	c := &client{
 		nc: nc, api: "$JS.API.", timeout: cfg.timeout, diagnose: cfg.diagnose, finalRefusals: cfg.finalRefusals,
 		fetches: make(chan struct{}, maxFetches), inbox: nc.NewInbox() + ".", waiting: map[string]waiter{},
+		live: namesOf(cfg.namespace).live, unheard: make(chan struct{}, 1),
 	}
 	if cfg.domain != "" {
 		c.api = "$JS." + cfg.domain + ".API."
@@ -329,5 +334,12 @@ func (c *client) send(msg *nats.Msg) error {
 		return fmt.Errorf("%w: %d bytes and their headers exceed the server's max_payload of %d", eventlog.ErrTooLarge, len(msg.Data), c.nc.MaxPayload())
 	default:
 		return fmt.Errorf("%w: %w", errNoReply, err)
+	}
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
 	}
 }

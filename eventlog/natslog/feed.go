@@ -64,6 +64,16 @@ func (f *feed) release(t *tap) {
 	}
 }
 
+// renew subscribes again, in case the server had no room before.
+func (f *feed) renew() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.subscription != nil {
+		f.unsubscribe()
+		f.subscription, _ = f.nc.Subscribe(f.subject, f.spread) // fails only if the connection has gone
+	}
+}
+
 func (f *feed) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -101,10 +111,7 @@ func (t *tap) put(m message) {
 	}
 	t.newest = m
 	t.mu.Unlock()
-	select {
-	case t.ready <- struct{}{}:
-	default:
-	}
+	signal(t.ready)
 }
 
 // take empties the tap, and returns the newest message that it has seen.

@@ -96,11 +96,13 @@ func (f *follower) stopped() error {
 
 func (f *follower) drain(tap *tap) error {
 	messages, newest := tap.take()
-	switch durable, err := f.isDurable(newest); {
-	case err != nil:
-		return err
-	case !durable:
-		return f.catchUpWithHead()
+	if newest.seq > f.at {
+		switch durable, err := f.log.isDurable(f.ctx, newest); {
+		case err != nil:
+			return err
+		case !durable:
+			return f.catchUpWithHead()
+		}
 	}
 	for _, m := range messages {
 		if err := f.catchUp(m.seq - 1); err != nil {
@@ -118,11 +120,11 @@ func (f *follower) drain(tap *tap) error {
 // isDurable reports whether a republished message is on disk, and so all before
 // it. The server republishes a batch before it syncs it, but holds back gets
 // until it has.
-func (f *follower) isDurable(m message) (bool, error) {
-	if m.seq <= f.at || m.header.Get(headerBatch) == "" {
+func (l *Log) isDurable(ctx context.Context, m message) (bool, error) {
+	if m.header.Get(headerBatch) == "" {
 		return true, nil
 	}
-	stored, err := f.log.client.begin(f.ctx).get(f.log.names.logStream, getRequest{Seq: m.seq})
+	stored, err := l.client.begin(ctx).get(l.names.logStream, getRequest{Seq: m.seq})
 	return bytes.Equal(stored.data, m.data), err
 }
 

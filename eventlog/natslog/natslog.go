@@ -116,6 +116,7 @@ type Log struct {
 
 	client *client
 	feed   *feed
+	ear    *ear
 	// purged is how many sequences past its first the stream lacked when last asked for its head.
 	purged atomic.Uint64
 	// refusing is set from a refused append until the next that is stored.
@@ -123,7 +124,10 @@ type Log struct {
 	group    *group // nil when each append goes by itself
 }
 
-var _ eventlog.Log = (*Log)(nil)
+var (
+	_ eventlog.Log      = (*Log)(nil)
+	_ eventlog.Listener = (*Log)(nil)
+)
 
 // Open returns the log of a namespace, and creates it if there is none. Any
 // number of hosts may do so at once. A server or an existing stream that could
@@ -159,6 +163,7 @@ func Open(ctx context.Context, nc *nats.Conn, opts ...Option) (*Log, error) {
 		return nil, fmt.Errorf("open namespace %q: %w", cfg.namespace, err)
 	}
 	l.feed = &feed{nc: nc, stream: l.names.logStream, subject: l.names.live + "*", taps: map[*tap]struct{}{}}
+	l.ear = startEar(l)
 	if groups && !cfg.ungrouped {
 		l.group = newGroup(client, l.names.logStream)
 	}
@@ -170,18 +175,24 @@ func (l *Log) ID() string { return l.id }
 
 // Head implements [eventlog.Log].
 func (l *Log) Head(ctx context.Context) (eventlog.Position, error) {
-	info, err := l.client.begin(ctx).info(l.names.logStream, infoRequest{})
+	info, err := l.describe(l.client.begin(ctx))
+	return eventlog.Position(info.State.LastSeq), err
+}
+
+// describe returns the leader's description of the log's stream.
+func (l *Log) describe(c *call) (response, error) {
+	info, err := c.info(l.names.logStream, infoRequest{})
 	if err != nil {
-		return 0, err
+		return response{}, err
 	}
 	if info.Config.Metadata[metadataID] != l.id {
 		// Every position that the caller holds now means something else.
 		err := fmt.Errorf("%w: the stream %s was deleted and made again; open it anew", eventlog.ErrCorrupt, l.names.logStream)
 		l.client.end(err)
-		return 0, err
+		return response{}, err
 	}
 	l.purged.Store(info.State.Deleted)
-	return eventlog.Position(info.State.LastSeq), nil
+	return info, nil
 }
 
 // Purge implements [eventlog.Log].

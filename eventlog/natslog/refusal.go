@@ -94,6 +94,7 @@ func (c *client) hearViolations() (stop func()) {
 			c.mu.Lock()
 			c.crowded = true
 			c.mu.Unlock()
+			signal(c.unheard)
 		}
 		if previous != nil {
 			previous(nc, subscription, err)
@@ -105,7 +106,11 @@ func (c *client) hearViolations() (stop func()) {
 // deny ends the requests that a violation is about.
 func (c *client) deny(violation error) {
 	published := subjectAfter(violation, "Publish to ")
-	deaf := subjectAfter(violation, "Subscription to ") == c.inbox+"*"
+	subscribed := subjectAfter(violation, "Subscription to ")
+	if strings.HasPrefix(subscribed, c.live) {
+		signal(c.unheard)
+	}
+	deaf := subscribed == c.inbox+"*"
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.deaf = c.deaf || deaf

@@ -1,9 +1,9 @@
-// Package feed follows a log once for all of a host's watches, because a consumer for
-// each watched session would not scale.
+// Package feed brings a log's commits to a host's watches, at a cost to the log that does
+// not grow with their number.
 //
-// A watcher is handed each later commit of its session, or else is told that it has
-// missed some, and then reads the log itself. No watcher holds up another. A [Feed]
-// is safe for concurrent use.
+// A [Watcher] is handed each later commit of its session, or else is told that it has
+// missed some, and then reads the log itself. Watches of all sessions share a [Tail]. No
+// watch holds up another, and all is safe for concurrent use.
 package feed
 
 import (
@@ -17,11 +17,8 @@ import (
 	"github.com/turnstile/turnstile/internal/lifetime"
 )
 
-// watcherBacklog is how many commits wait for a watcher before it has to read
-// the log instead.
-const watcherBacklog = 32
-
-// Feed starts to follow its log with the first watch, and stops when its life ends.
+// Feed listens to the sessions that are watched. On a log that cannot listen, it follows
+// the whole log from the first watch until its life ends.
 type Feed struct {
 	log     eventlog.Log
 	life    *lifetime.Lifetime
@@ -36,33 +33,34 @@ func New(log eventlog.Log, life *lifetime.Lifetime) *Feed {
 	return &Feed{log: log, life: life, watchers: map[string][]*Watcher{}}
 }
 
-// Watcher is told of a session's commits from the moment that it is made.
-type Watcher struct {
-	feed    *Feed
-	session string
-	commits chan *eventlog.Commit
-	missed  chan struct{}
-}
-
-// Commits delivers commits, which are shared and must not be changed.
-func (w *Watcher) Commits() <-chan *eventlog.Commit { return w.commits }
-
-// Missed signals that the log may hold commits that were not delivered.
-func (w *Watcher) Missed() <-chan struct{} { return w.missed }
-
-// Stop ends the watch.
-func (w *Watcher) Stop() { w.feed.remove(w) }
-
 // Watch returns a watcher of a session, which the caller stops.
 func (f *Feed) Watch(ctx context.Context, session string) (*Watcher, error) {
+	w := &Watcher{
+		feed: f, session: session, stop: func() {},
+		commits: make(chan *eventlog.Commit, watcherBacklog), alerts: make(chan struct{}, 1),
+	}
+	if err := w.listen(ctx); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (f *Feed) listen(ctx context.Context, session string, w *Watcher) (stop func(), err error) {
+	stop, err = eventlog.Listen(ctx, f.log, session, w)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.add(ctx, session, w)
+	}
+	return stop, err
+}
+
+func (f *Feed) add(ctx context.Context, session string, w *Watcher) (stop func(), err error) {
 	if err := f.start(ctx); err != nil {
 		return nil, err
 	}
-	w := &Watcher{feed: f, session: session, commits: make(chan *eventlog.Commit, watcherBacklog), missed: make(chan struct{}, 1)}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.watchers[session] = append(f.watchers[session], w)
-	return w, nil
+	return func() { f.remove(session, w) }, nil
 }
 
 func (f *Feed) start(ctx context.Context) error {
@@ -80,14 +78,14 @@ func (f *Feed) start(ctx context.Context) error {
 	return nil
 }
 
-func (f *Feed) remove(w *Watcher) {
+func (f *Feed) remove(session string, w *Watcher) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	rest := slices.DeleteFunc(f.watchers[w.session], func(other *Watcher) bool { return other == w })
+	rest := slices.DeleteFunc(f.watchers[session], func(other *Watcher) bool { return other == w })
 	if len(rest) > 0 {
-		f.watchers[w.session] = rest
+		f.watchers[session] = rest
 	} else {
-		delete(f.watchers, w.session)
+		delete(f.watchers, session)
 	}
 }
 
@@ -114,11 +112,7 @@ func (f *Feed) follow(ctx context.Context, after eventlog.Position) error {
 		}
 		f.mu.RLock()
 		for _, w := range f.watchers[commit.Session] {
-			select {
-			case w.commits <- &commit:
-			default:
-				w.alert()
-			}
+			w.Heard(&commit)
 		}
 		f.mu.RUnlock()
 	}
@@ -137,14 +131,7 @@ func (f *Feed) alertAll() {
 	defer f.mu.RUnlock()
 	for _, watchers := range f.watchers {
 		for _, w := range watchers {
-			w.alert()
+			w.Missed()
 		}
-	}
-}
-
-func (w *Watcher) alert() {
-	select {
-	case w.missed <- struct{}{}:
-	default:
 	}
 }
