@@ -105,6 +105,7 @@ func playAgent(in io.Reader, out io.Writer) error {
 	results := map[string]string{
 		"initialize":     `{"protocolVersion":1}`,
 		"session/new":    `{"sessionId":"sess_1"}`,
+		"session/load":   `{}`,
 		"session/prompt": `{"stopReason":"end_turn"}`,
 	}
 	for requests, line := json.NewDecoder(in), chunk(); requests.More(); {

@@ -31,6 +31,9 @@ func rows() []row {
 		{"answer-watched", "ms", atMost(1.5), watchedRow},
 		{"load", "ms", atMost(2), loadRow(0)},
 		{"load-longest-tail", "ms", atMost(2), loadRow(longestTail)},
+		{"fleet-50", "commands/s", atLeast(0.8), besideProxiesRow},
+		{"fleet-bytes", "B/commit", atMost(1.5), fleetBytesRow},
+		{"fleet-messages", "messages/s", atMost(1), fleetMessagesRow},
 		{"proxy", "chunks/s", atLeast(0.7), proxyRow},
 		{"cli", "ms", atMost(0.1), cliRow},
 		{"rebuild", "commits/s", atLeast(0.5), rebuildRow},
@@ -50,20 +53,22 @@ type scale struct {
 	turn               time.Duration
 	// ages is how many different ages the sessions of an append row start at.
 	ages int
+	// proxies is the size of an idle fleet.
+	proxies int
 
 	fleet, watched, longSession, chunks int
 }
 
 func fullScale() scale {
 	return scale{
-		rounds: 5, slowRounds: 3, turn: 1500 * time.Millisecond, ages: 128,
+		rounds: 5, slowRounds: 3, turn: 1500 * time.Millisecond, ages: 128, proxies: 50,
 		fleet: 100_000, watched: 10_000, longSession: 100_000, chunks: 300_000,
 	}
 }
 
 func smallScale() scale {
 	return scale{
-		rounds: 1, slowRounds: 1, turn: 30 * time.Millisecond, ages: 2,
+		rounds: 1, slowRounds: 1, turn: 30 * time.Millisecond, ages: 2, proxies: 2,
 		fleet: 500, watched: 50, longSession: 400, chunks: 1000,
 	}
 }
