@@ -63,7 +63,7 @@ func mustHold(t *testing.T, s scenario, exercised ...string) check.Evidence {
 func TestPromisesHoldOnACluster(t *testing.T) {
 	mustHold(t, scenario{seed: 1, plan: plan{
 		{lasting(1, pause, follower), lasting(11, split, leader), lasting(2, kill, leader)},
-		{lasting(3, dropAcks, anyHost), lasting(4, pause, anyHost), lasting(1, kill, anyHost), lasting(2, cut, anyHost), lasting(5, dropAcks, anyHost)},
+		{lasting(3, dropAcks, anyHost), lasting(4, pause, sweeper), lasting(1, kill, anyHost), lasting(2, cut, anyHost), lasting(5, dropAcks, anyHost)},
 	}}, acksDropped, mirrors)
 }
 

@@ -49,7 +49,7 @@ func main() {
 	flag.Uint64Var(&o.first, "first", 1, "the first seed")
 	flag.Uint64Var(&o.seeds, "seeds", 1, "how many seeds to run")
 	flag.DurationVar(&o.cluster, "cluster", 75*time.Second, "length of each seed's plan for the cluster; 0 skips it")
-	flag.DurationVar(&o.embedded, "embedded", 20*time.Second, "length of each seed's plan for the embedded store; 0 skips it")
+	flag.DurationVar(&o.embedded, "embedded", 30*time.Second, "length of each seed's plan for the embedded store; 0 skips it")
 	flag.DurationVar(&o.pace, "pace", 30*time.Millisecond, "mean time between a client's steps; less is more load")
 	flag.IntVar(&o.parallel, "parallel", 3, "how many trials run at once")
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "where trials run, and failed ones are kept")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/turnstile/turnstile/faults/internal/check"
 	"github.com/turnstile/turnstile/faults/internal/history"
+	"github.com/turnstile/turnstile/internal/sweep"
 )
 
 // What a trial counts, besides its faults and what the checks count.
@@ -90,11 +92,14 @@ func (t *trial) inject(ctx context.Context, f fault) error {
 
 func (t *trial) strikeHost(ctx context.Context, f fault) (victim string, heal func() error, err error) {
 	i := f.pick % hostCount
-	if f.target != anyHost {
+	switch f.target {
+	case sweeper:
+		i, err = t.sweeper(ctx)
+	case holder:
 		i, err = t.lockHolder(ctx)
-		if f.target == guest {
-			i = (i + 1 + f.pick%(hostCount-1)) % hostCount
-		}
+	case guest:
+		i, err = t.lockHolder(ctx)
+		i = (i + 1 + f.pick%(hostCount-1)) % hostCount
 	}
 	if err != nil {
 		return "", nil, err
@@ -124,6 +129,21 @@ func (t *trial) lockHolder(ctx context.Context) (i int, err error) {
 		i = slices.IndexFunc(t.hosts[:], func(p *process) bool { return p.cmd.Process.Pid == address.PID })
 		if i < 0 {
 			return fmt.Errorf("the holder %d is gone", address.PID)
+		}
+		return nil
+	})
+	return i, err
+}
+
+// sweeper returns a host whose log says that it sweeps.
+func (t *trial) sweeper(ctx context.Context) (i int, err error) {
+	err = await(ctx, recoveryLimit, "a host to be elected", func(context.Context) error {
+		i = slices.IndexFunc(t.hosts[:], func(p *process) bool {
+			said, _ := os.ReadFile(filepath.Join(t.dir, p.name+".log")) // Without a log it has said nothing.
+			return bytes.LastIndex(said, []byte(sweep.Elected)) > bytes.LastIndex(said, []byte(sweep.Replaced))
+		})
+		if i < 0 {
+			return errors.New("no host sweeps")
 		}
 		return nil
 	})

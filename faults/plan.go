@@ -28,6 +28,7 @@ const (
 	follower  target = "follower"
 	everyNode target = "every node"
 	anyHost   target = "host"
+	sweeper   target = "sweeper"
 	holder    target = "lock holder"
 	guest     target = "other process"
 )
@@ -44,8 +45,8 @@ var (
 		{kill, leader}, {pause, leader}, {cut, leader}, {split, leader}, {split, leader},
 		{kill, follower}, {pause, follower}, {cut, follower}, {split, follower}, {kill, everyNode},
 	}
-	hostKinds     = []kind{{kill, anyHost}, {pause, anyHost}, {cut, anyHost}, {dropAcks, anyHost}}
-	embeddedKinds = []kind{{kill, holder}, {kill, holder}, {pause, holder}, {kill, guest}, {pause, guest}}
+	hostKinds     = []kind{{kill, anyHost}, {pause, anyHost}, {cut, anyHost}, {dropAcks, anyHost}, {kill, sweeper}, {pause, sweeper}}
+	embeddedKinds = []kind{{kill, holder}, {kill, holder}, {pause, holder}, {kill, guest}, {pause, guest}, {kill, sweeper}, {pause, sweeper}}
 )
 
 // fault is one step of a plan: a calm, and then a failure that lasts for a time.

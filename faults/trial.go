@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -151,14 +152,18 @@ func expect(ctx context.Context, hosts []*process, want string) (err error) {
 	return nil
 }
 
-// windDown brings the log to rest and returns it. One host dies for good at full
-// speed, so it falls to the others to end its requests and its links.
+// windDown brings the log to rest and returns it. The sweeper dies for good at full
+// speed, so it falls to the others to elect one, and to end its requests and its links.
 func (t *trial) windDown(ctx context.Context) (_ []fsm.Event, err error) {
-	if err := t.hosts[0].kill(); err != nil {
+	dead, err := t.sweeper(ctx)
+	if err == nil {
+		err = t.hosts[dead].kill()
+	}
+	if err != nil {
 		return nil, err
 	}
-	t.note("killed %s for good; draining", t.hosts[0].name)
-	survivors := t.hosts[1:]
+	t.note("killed %s for good; draining", t.hosts[dead].name)
+	survivors := slices.Concat(t.hosts[:dead], t.hosts[dead+1:])
 	tell := func(order, reply string) error {
 		for _, host := range survivors {
 			host.order(order)
