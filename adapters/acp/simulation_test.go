@@ -34,6 +34,9 @@ type simulation struct {
 	given map[string]int
 	// unrecorded is set while only the agent knows of a narrowing.
 	unrecorded bool
+	// superseded is the rank of the mode that the log may still hold after such a narrowing.
+	// An editor may pick that again.
+	superseded int
 	// loaded is set from a load until the next prompt, and picked has the options for
 	// which the editor has sent a saved pick since.
 	loaded bool
@@ -96,6 +99,9 @@ func (s *simulation) sendSavedPick() {
 	option := s.pick("style", "all")
 	if s.loaded && !s.picked[option] {
 		s.picked[option] = true
+		if option == "style" && s.superseded == ranks["code"] {
+			s.given[option] = s.superseded
+		}
 		s.speak(s.editor, setOption(s.open(&s.called), option, map[string]string{"style": "code", "all": "on"}[option]))
 	}
 }
@@ -221,8 +227,10 @@ func (s *simulation) narrowForGood() {
 	}
 	s.doChore(false)
 	s.wait(time.Second)
-	s.given["style"] = ranks["architect"]
+	before := s.given["style"]
+	s.given["style"], s.superseded = ranks["architect"], 0
 	if away {
+		s.superseded = before
 		// Nothing can bring back a narrowing that both the log and the agent have lost.
 		s.unrecorded = true
 		s.kill()
