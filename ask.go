@@ -86,8 +86,13 @@ func (s *Session) await(ctx context.Context, watcher *feed.Watcher, at *states.F
 	if err != nil {
 		return s.resolutionIn(ctx, err)
 	}
-	stop := s.expireOnTime(request)
-	defer stop()
+	if !request.Deadline.IsZero() {
+		// The wait must end on time even if no host sweeps.
+		timer := time.AfterFunc(time.Until(request.Deadline), func() {
+			s.host.spawn(func(ctx context.Context) { s.expire(ctx, request) })
+		})
+		defer timer.Stop()
+	}
 	for step, err := range s.steps(ctx, watcher, at) {
 		if err != nil {
 			return fsm.Resolution{}, err
@@ -99,24 +104,6 @@ func (s *Session) await(ctx context.Context, watcher *feed.Watcher, at *states.F
 		}
 	}
 	return fsm.Resolution{}, ErrClosed
-}
-
-// expireOnTime expires the first of some requests to fall due, unless stop is called
-// before. A wait must end on time even while no host sweeps.
-func (s *Session) expireOnTime(requests ...fsm.Request) (stop func()) {
-	var first fsm.Request
-	for _, request := range requests {
-		if !request.Deadline.IsZero() && (first.Deadline.IsZero() || request.Deadline.Before(first.Deadline)) {
-			first = request
-		}
-	}
-	if first.Deadline.IsZero() {
-		return func() {}
-	}
-	timer := time.AfterFunc(time.Until(first.Deadline), func() {
-		s.host.spawn(func(ctx context.Context) { s.expire(ctx, first) })
-	})
-	return func() { timer.Stop() }
 }
 
 // expire keeps trying until a request has expired.

@@ -58,6 +58,9 @@ func (s *Session) do(ctx context.Context, call Call) (Result, error) {
 		err = s.awaitConfirmation(ctx, &result, set.Setting, call.wait)
 	}
 	if err != nil {
+		if s.id == fsm.NamespaceID {
+			return result, fmt.Errorf("%s: %w", command.CommandName(), err)
+		}
 		return result, fmt.Errorf("%s in session %.300q: %w", command.CommandName(), s.id, err)
 	}
 	return result, nil
@@ -83,14 +86,14 @@ func (h *Host) intercept(ctx context.Context, call Call, chain []Interceptor) (R
 
 // run does what a command needs of the host besides its commit.
 func (h *Host) run(ctx context.Context, call Call) (Result, error) {
-	if err := h.admit(ctx, call); err != nil {
+	if err := h.admit(ctx, &call); err != nil {
 		return Result{}, err
 	}
 	switch command := call.Command.(type) {
 	case fsm.Attach:
 		command.Owner, command.Lease = h.id, h.config.lease
 		call.Command = command
-		h.leaseOnce.Do(func() { h.spawn(h.holdLease) })
+		h.firstAttach.Do(h.becomeOwner)
 		return h.commitWithParent(ctx, call, command.Parent)
 	case fsm.Inherit:
 		return h.commitWithParent(ctx, call, command.Parent)
@@ -100,6 +103,10 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 		return h.detach(ctx, call)
 	case fsm.Erase:
 		return h.erase(ctx, call)
+	case fsm.ApplyPolicy, fsm.Freeze, fsm.Unfreeze:
+		return h.changeNamespace(ctx, call)
+	case fsm.RecordCall, fsm.CheckRules:
+		return h.commitIfWanted(ctx, call)
 	case fsm.Answer:
 		result, err := h.commit(ctx, call)
 		return result, h.explainLoss(ctx, call.Session, err)
@@ -119,8 +126,10 @@ func (h *Host) commitWithParent(ctx context.Context, call Call, id string) (Resu
 	return h.commit(ctx, call)
 }
 
-func (h *Host) holdLease(life context.Context) {
-	leases.Store{Log: h.log}.Hold(life, h.id, h.config.lease, closeTimeout)
+// becomeOwner starts what a host needs once it holds an agent.
+func (h *Host) becomeOwner() {
+	h.spawn(func(life context.Context) { leases.Store{Log: h.log}.Hold(life, h.id, h.config.lease, closeTimeout) })
+	h.spawn(func(life context.Context) { h.mandates.Listen(life, h.feed) })
 }
 
 // detach keeps trying in the background if the log is unreachable. Nobody else
@@ -136,16 +145,6 @@ func (h *Host) detach(ctx context.Context, call Call) (Result, error) {
 		})
 	}
 	return result, err
-}
-
-func (h *Host) admit(ctx context.Context, call Call) error {
-	if err := h.check(call.Session); err != nil || call.own || h.config.authorize == nil {
-		return err
-	}
-	if err := h.config.authorize(ctx, call); err != nil {
-		return fmt.Errorf("%w for %s: %w", ErrForbidden, call.Actor, err)
-	}
-	return nil
 }
 
 func (h *Host) check(session string) error {
@@ -175,7 +174,7 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 				return Result{}, err
 			}
 		}
-		decision, err := fsm.Decide(at.State, call.Command, h.env(call))
+		decision, err := h.decide(ctx, at.State, &call)
 		if err == nil && len(decision.Events) > 0 {
 			result, err := h.append(ctx, at, call.Actor, decision)
 			if !errors.Is(err, eventlog.ErrConflict) {
@@ -184,7 +183,7 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 			if attempt > 2 && !pause.Backoff(ctx, attempt-3, 200*time.Microsecond, 20*time.Millisecond) {
 				return Result{}, ctx.Err()
 			}
-		} else if fresh {
+		} else if fresh || eventlog.Transient(err) {
 			// Only a state that was just read may refuse, or find nothing to do.
 			return Result{decision, at.Position, at.MinWriter}, err
 		}
@@ -193,10 +192,24 @@ func (h *Host) commit(ctx context.Context, call Call) (Result, error) {
 	return Result{}, fmt.Errorf("%w, %d times in a row", eventlog.ErrConflict, maxAttempts)
 }
 
+// decide takes the namespace last of all, so that no wait lies between that and the decision.
+func (h *Host) decide(ctx context.Context, state fsm.State, call *Call) (fsm.Decision, error) {
+	if err := h.readmit(ctx, state, call); err != nil {
+		return fsm.Decision{}, err
+	}
+	namespace, err := h.mandateFor(ctx, state)
+	if err != nil {
+		return fsm.Decision{}, err
+	}
+	env := h.env(*call)
+	env.Mandate, env.Redact = &namespace.Mandate, namespace.Redact
+	return fsm.Decide(state, call.Command, env)
+}
+
 func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
-		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule, Redact: h.config.redact,
+		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule,
 		FollowSymlinks: followSymlinks, Parent: call.parent, Confined: call.confined,
 	}
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/turnstile/turnstile/internal/lifetime"
 	"github.com/turnstile/turnstile/internal/link"
 	"github.com/turnstile/turnstile/internal/locks"
+	"github.com/turnstile/turnstile/internal/mandate"
 	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/internal/sweep"
@@ -59,14 +60,15 @@ type Host struct {
 	config config
 	id     string
 
-	life      *lifetime.Lifetime
-	states    *states.Cache
-	locks     locks.Table
-	feed      *feed.Feed
-	tail      *feed.Tail
-	owner     *link.Owner
-	models    *readmodels.Set
-	leaseOnce sync.Once
+	life        *lifetime.Lifetime
+	states      *states.Cache
+	locks       locks.Table
+	feed        *feed.Feed
+	tail        *feed.Tail
+	mandates    *mandate.Keeper
+	owner       *link.Owner
+	models      *readmodels.Set
+	firstAttach sync.Once
 }
 
 // New returns a host on a log, which stays the caller's to close. Unless told
@@ -87,7 +89,11 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 		return nil, err
 	}
 	h.feed, h.tail = feed.New(log, h.life), feed.NewTail(log, h.life)
-	h.owner = &link.Owner{Sessions: linkedSessions{h}, ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life}
+	h.mandates = &mandate.Keeper{Log: log, States: h.states, Logger: config.logger, Redact: config.redact, FollowSymlinks: followSymlinks}
+	h.owner = &link.Owner{
+		Sessions: linkedSessions{h}, Mandates: h.mandates,
+		ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life,
+	}
 	watchlist := &sweep.Watchlist{Cache: h.states}
 	h.models = readmodels.New(log, config.logger, watchlist)
 	h.spawn(func(life context.Context) { h.states.WriteSnapshots(life, closeTimeout) })

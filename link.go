@@ -80,6 +80,7 @@ func (s *Session) Link(logger *slog.Logger) *Link {
 //   - [fsm.StartTurn], unless Observed, and [fsm.CheckPrompt] are a prompt. Pass it on once
 //     its fact is done without an error.
 //   - [fsm.RelaySet] is an editor's set, and needs a Wish. Pass it on under the same condition.
+//   - [fsm.CheckRules] is an act that the agent has its editor do. Pass it on under the same condition.
 //   - [fsm.Detach] ends the link, as [Link.Detach] does.
 func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {
 	c := l.session.call(command, options)
@@ -130,7 +131,8 @@ type Fact struct {
 }
 
 // Done is closed once the fact is recorded, refused or withdrawn. While the log is
-// late, a prompt or an editor's set is judged by what the link knows.
+// late, a prompt, an act or an editor's set is judged by what the link knows; under a
+// policy of the namespace, a prompt or an act is refused.
 func (f Fact) Done() <-chan struct{} { return f.queued.Done() }
 
 // Wait returns the fact's result. It also returns, with a transient error, when the log
@@ -147,10 +149,14 @@ type linkedSessions struct {
 }
 
 func (s linkedSessions) Do(ctx context.Context, session string, c link.Call) (fsm.Decision, error) {
-	result, err := s.host.Session(session).do(ctx, Call{
+	call := Call{
 		Session: session, Command: c.Command, Actor: c.Actor, Trace: c.Trace,
 		key: c.Key, version: c.Version, epoch: c.Epoch, confined: c.Confined, retried: true,
-	})
+	}
+	if c.Own {
+		s.host.ownAccord()(&call)
+	}
+	result, err := s.host.Session(session).do(ctx, call)
 	return result.Decision, err
 }
 
@@ -158,17 +164,6 @@ func (s linkedSessions) State(ctx context.Context, session string) (fsm.State, e
 	return s.host.Session(session).State(ctx)
 }
 
-// States also keeps the deadlines of the session's requests.
-func (s linkedSessions) States(ctx context.Context, id string) iter.Seq2[fsm.State, error] {
-	return func(yield func(fsm.State, error) bool) {
-		session, stop := s.host.Session(id), func() {}
-		defer func() { stop() }()
-		for state, err := range session.States(ctx) {
-			stop()
-			stop = session.expireOnTime(state.Pending...)
-			if !yield(state, err) {
-				return
-			}
-		}
-	}
+func (s linkedSessions) States(ctx context.Context, session string) iter.Seq2[fsm.State, error] {
+	return s.host.Session(session).States(ctx)
 }

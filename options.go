@@ -71,8 +71,8 @@ func WithLease(term time.Duration) Option { return func(c *config) { c.lease = t
 func WithoutSweep() Option { return func(c *config) { c.sweep = false } }
 
 // WithAuthorizer has every command checked first. An error refuses it, and is
-// returned wrapped in [ErrForbidden]. Reads, expiries and detachments that the
-// host makes itself are not checked.
+// returned wrapped in [ErrForbidden]. Reads, and the expiries, detachments and enforcing
+// that the host does itself, are not checked. [Call.Request] has what an answer is for.
 func WithAuthorizer(authorize func(context.Context, Call) error) Option {
 	return func(c *config) { c.authorize = authorize }
 }
@@ -105,6 +105,7 @@ type Call struct {
 	epoch    uint64
 	wait     time.Duration
 	parent   *fsm.State
+	request  *fsm.Request
 	confined bool
 	// own marks what the host does of its own accord.
 	own bool

@@ -9,8 +9,8 @@ import (
 	fastjson "github.com/goccy/go-json"
 )
 
-// Format is the version of the stored format that this release writes.
-const Format = 1
+// Format is the newest stored format that this release reads and writes.
+const Format = 2
 
 // Limits. What exceeds one fails with [ErrTooLarge].
 const (

@@ -16,7 +16,8 @@ const (
 )
 
 // Answer settles a request. Of several answers the first wins, and the others
-// get a [*SettledError].
+// get a [*SettledError]. An allow that is not the last which the request's Demands
+// need is recorded, and leaves it pending.
 type Answer struct {
 	// Permission is the request's id. Without it, Key names the request.
 	Permission string
@@ -35,7 +36,7 @@ type Answer struct {
 	RememberFor time.Duration
 
 	// Relayed marks an answer from a dialog that cannot be asked again. If it is
-	// unclear, or the ceiling forbids it, it is a deny. If it is late or names
+	// unclear, or the rules forbid it, it is a deny. If it is late or names
 	// no open request, it is dropped.
 	Relayed bool
 }
@@ -49,13 +50,13 @@ func (c Answer) decide(d *decision) error {
 		return err
 	}
 	end := ending{via: ViaAnswer, actor: d.env.Actor, reason: d.env.Redact.text("reason", c.Reason, MaxNameBytes)}
-	effect, option, err := c.choose(request)
+	effect, chosen, err := c.choose(request)
+	option := chosen
 	if err == nil && effect == Allow {
-		err = d.checkAllow(option)
+		option, err = d.allowance(c, request, chosen)
 	}
-	outlivesCeiling := err == nil && option.Saved && effect == Allow && option.Mode == "" && d.Policy.Ceiling != LevelUnknown && !d.observing
-	if outlivesCeiling {
-		option, err = d.insteadOfSaving(request, option)
+	if err == nil {
+		err = d.checkDemands(c, request, effect, option)
 	}
 	switch {
 	case err != nil && !c.Relayed:
@@ -64,14 +65,20 @@ func (c Answer) decide(d *decision) error {
 		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
 		if errors.Is(err, ErrAboveCeiling) {
 			end.via = ViaCeiling
+		} else if errors.Is(err, ErrFrozen) {
+			end.via = ViaFreeze
 		}
 	case effect == Allow:
 		end.on, end.option = onAllow, option
+		if last := d.approve(request, end); !last {
+			return nil
+		}
 	default:
 		end.on, end.option = onDeny, option
 	}
 	d.settle(request, end)
-	if chosen := err == nil; !chosen || !c.Remember && !outlivesCeiling {
+	// A grant stands in for what the agent would have saved, unless a rule asks each time.
+	if standsIn := option != chosen && len(request.Demands) == 0; err != nil || !c.Remember && !standsIn {
 		return nil
 	}
 	switch err := d.checkGrant(request, effect); {
@@ -83,14 +90,28 @@ func (c Answer) decide(d *decision) error {
 	return nil
 }
 
-// insteadOfSaving returns the option that the agent is told in place of one that it
-// would keep in its own files, where no ceiling reaches.
-func (d *decision) insteadOfSaving(request Request, saved Option) (Option, error) {
+// allowance returns the option that the agent is told for an allow. That is allow_once in
+// place of one that it would keep in its own files, where no ceiling or policy reaches,
+// or after which it would stop asking what a rule wants asked.
+func (d *decision) allowance(c Answer, request Request, chosen Option) (Option, error) {
+	if err := d.checkAllow(chosen); err != nil || d.observing || chosen.Mode != "" {
+		return chosen, err
+	}
+	saved := chosen.Saved && d.keepsAllows()
+	standing := chosen.Kind == AllowAlways && request.Kind != KindSwitchMode && len(request.Demands) > 0
+	if !saved && !standing || request.restricted() && !c.Relayed {
+		return chosen, nil
+	}
 	once, err := request.allowOnce()
 	if err != nil {
-		return Option{}, failf(ErrAboveCeiling, "the agent would save option %q beyond the session and its ceiling, and %v", saved.ID, err)
+		return Option{}, failf(ErrAboveCeiling, "the agent would keep option %q beyond the reach of its ceiling and policy, and %v", chosen.ID, err)
 	}
 	return once, d.checkAllow(once)
+}
+
+// keepsAllows reports whether lasting allows are Turnstile's to keep, and not the agent's.
+func (d *decision) keepsAllows() bool {
+	return d.Ceiling() != LevelUnknown || d.mandate().PolicyVersion > 0
 }
 
 func (c Answer) choose(request Request) (Effect, Option, error) {

@@ -20,7 +20,7 @@ type CeilingExceeded struct {
 func (s State) AboveCeiling() bool { return s.checkCeiling() != nil }
 
 func (s State) checkCeiling() error {
-	if s.Policy.Ceiling == LevelUnknown {
+	if s.Ceiling() == LevelUnknown {
 		return nil
 	}
 	for _, name := range s.guardedNames() {
@@ -33,35 +33,39 @@ func (s State) checkCeiling() error {
 
 // exceeds returns the value by which a guarded setting is above the ceiling.
 func (s State) exceeds(name string) (Mode, bool) {
-	return find([]Mode{s.shown(name), s.confirmed(name)}, func(m Mode) bool { return !s.Policy.covers(m.Level) })
+	return find([]Mode{s.shown(name), s.confirmed(name)}, func(m Mode) bool { return !s.covers(m.Level) })
 }
 
 func (s State) whyAbove(name string, value Mode) error {
 	if value.ID == "" {
-		return failf(ErrAboveCeiling, "the agent has reported no %s, which counts as above the ceiling %s", name, s.Policy.Ceiling)
+		return failf(ErrAboveCeiling, "the agent has reported no %s, which counts as above the ceiling %s", name, s.Ceiling())
 	}
-	return failf(ErrAboveCeiling, "the agent's %v", s.Policy.permits(name, value))
+	return failf(ErrAboveCeiling, "the agent's %v", s.permits(name, value))
 }
 
-func (p Policy) covers(level Level) bool {
-	return p.Ceiling == LevelUnknown || level.Known() && level.Compare(p.Ceiling) <= 0
+// Ceiling returns the stricter of the session's own ceiling and its namespace's.
+func (s State) Ceiling() Level { return narrowest(s.Policy.Ceiling, s.Imposed.Ceiling) }
+
+func (s State) covers(level Level) bool {
+	ceiling := s.Ceiling()
+	return ceiling == LevelUnknown || level.Known() && level.Compare(ceiling) <= 0
 }
 
-func (p Policy) permits(name string, value Mode) error {
+func (s State) permits(name string, value Mode) error {
 	switch {
-	case p.covers(value.Level):
+	case s.covers(value.Level):
 		return nil
 	case value.Level.Known():
-		return failf(ErrAboveCeiling, "%s %q (level %s) is above the ceiling %s", name, value.ID, value.Level, p.Ceiling)
+		return failf(ErrAboveCeiling, "%s %q (level %s) is above the ceiling %s", name, value.ID, value.Level, s.Ceiling())
 	}
-	return failf(ErrAboveCeiling, "%s %q has an unknown level, which counts as above the ceiling %s; %s", name, value.ID, p.Ceiling, giveALevel)
+	return failf(ErrAboveCeiling, "%s %q has an unknown level, which counts as above the ceiling %s; %s", name, value.ID, s.Ceiling(), giveALevel)
 }
 
 const giveALevel = "give it a level in the agent's profile (--profiles) or its catalog"
 
 // enforceCeiling ends every commit, so no order of commands can get round it.
 func (d *decision) enforceCeiling() {
-	if d.Policy.Ceiling == LevelUnknown {
+	if d.Ceiling() == LevelUnknown {
 		return
 	}
 	for _, name := range d.guardedNames() {
@@ -76,7 +80,7 @@ func byCeiling() Actor { return byPolicy(string(ViaCeiling)) }
 
 func (d *decision) bringUnderCeiling(name string) {
 	if setting := d.Setting(name); setting.wanted() {
-		if err := d.Policy.permits(name, setting.Wish.mode()); err != nil {
+		if err := d.permits(name, setting.Wish.mode()); err != nil {
 			d.fail(byCeiling(), setting, err.Error())
 		}
 	}
@@ -84,7 +88,7 @@ func (d *decision) bringUnderCeiling(name string) {
 	if !above || d.guard(name).Exceeded {
 		return
 	}
-	d.emitAs(byCeiling(), CeilingExceeded{Option: optionName(name), Mode: value.ID, Level: value.Level, Ceiling: d.Policy.Ceiling})
+	d.emitAs(byCeiling(), CeilingExceeded{Option: optionName(name), Mode: value.ID, Level: value.Level, Ceiling: d.Ceiling()})
 	if back, ok := d.permittedValue(name); ok && !slices.Contains(d.refused, name) && !d.Setting(name).wanted() {
 		d.wish(byCeiling(), ChangeRequested{Setting: name, Wish: Wish{Value: back.ID, Level: back.Level}})
 	}
@@ -94,12 +98,12 @@ func (d *decision) bringUnderCeiling(name string) {
 // the highest permitted one.
 func (s State) permittedValue(name string) (Mode, bool) {
 	setting, confirmed, bound := s.Setting(name), s.confirmed(name), s.guard(name).Bound
-	if s.Policy.covers(confirmed.Level) {
+	if s.covers(confirmed.Level) {
 		bound = cmp.Or(bound, confirmed)
 	}
 	// Nobody asked for this value, so it must not widen what a crash interrupted,
 	// nor what was confirmed before chat text claimed more.
-	fits := func(m Mode) bool { return s.Policy.covers(m.Level) && (bound.ID == "" || m.within(bound)) }
+	fits := func(m Mode) bool { return s.covers(m.Level) && (bound.ID == "" || m.within(bound)) }
 	for _, earlier := range slices.Backward(s.guard(name).History) {
 		if value := s.levelled(name, earlier.ID, LevelUnknown); fits(value) && setting.offers(value.ID) == nil {
 			return value, true
@@ -111,20 +115,20 @@ func (s State) permittedValue(name string) (Mode, bool) {
 	return setting.widestOffered(fits)
 }
 
-// checkAllow returns why the ceiling forbids allowing with an option.
+// checkAllow returns why a freeze or the ceiling forbids allowing with an option.
 func (d *decision) checkAllow(option Option) error {
 	if d.observing {
 		return nil
 	}
-	switch err := d.checkCeiling(); {
+	switch err := cmp.Or(d.checkFrozen(), d.checkCeiling()); {
 	case err != nil:
 		return err
-	case option.LeadsTo == LevelUnrated && !d.Policy.covers(option.LeadsTo):
-		return failf(ErrAboveCeiling, "option %q leads to an unknown level, which counts as above the ceiling %s; %s", option.ID, d.Policy.Ceiling, giveALevel)
-	case option.LeadsTo != LevelUnknown && !d.Policy.covers(option.LeadsTo):
-		return failf(ErrAboveCeiling, "option %q leads to level %s, above the ceiling %s", option.ID, option.LeadsTo, d.Policy.Ceiling)
+	case option.LeadsTo == LevelUnrated && !d.covers(option.LeadsTo):
+		return failf(ErrAboveCeiling, "option %q leads to an unknown level, which counts as above the ceiling %s; %s", option.ID, d.Ceiling(), giveALevel)
+	case option.LeadsTo != LevelUnknown && !d.covers(option.LeadsTo):
+		return failf(ErrAboveCeiling, "option %q leads to level %s, above the ceiling %s", option.ID, option.LeadsTo, d.Ceiling())
 	case option.Mode != "":
-		return d.Policy.permits(SettingMode, d.modeOf(option.Mode, LevelUnknown))
+		return d.permits(SettingMode, d.modeOf(option.Mode, LevelUnknown))
 	}
 	return nil
 }

@@ -82,3 +82,21 @@ func (Revoke) CommandName() string { return "revoke" }
 
 // CommandName returns "report activity".
 func (ReportActivity) CommandName() string { return "report activity" }
+
+// CommandName returns "record call".
+func (RecordCall) CommandName() string { return "record call" }
+
+// CommandName returns "check rules".
+func (CheckRules) CommandName() string { return "check rules" }
+
+// CommandName returns "enforce".
+func (Enforce) CommandName() string { return "enforce" }
+
+// CommandName returns "apply policy".
+func (ApplyPolicy) CommandName() string { return "apply policy" }
+
+// CommandName returns "freeze".
+func (Freeze) CommandName() string { return "freeze" }
+
+// CommandName returns "unfreeze".
+func (Unfreeze) CommandName() string { return "unfreeze" }

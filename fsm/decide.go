@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -28,8 +29,10 @@ type Env struct {
 	// Confined keeps the actor to sessions that nobody else has attached last.
 	Confined bool
 
-	Rule   Rule
-	Redact Redactor
+	// Mandate is the namespace's. Without it, what is imposed on the session stays as it is.
+	Mandate *Mandate
+	Rule    Rule
+	Redact  Redactor
 	// FollowSymlinks returns where a path leads through symbolic links, or nothing if
 	// that is unknown. Without it, a path leads where it says.
 	FollowSymlinks func(path string) string
@@ -102,6 +105,9 @@ type decision struct {
 }
 
 func (d *decision) run(command Command) error {
+	if d.env.Session == NamespaceID || isForNamespace(command) {
+		return d.runInNamespace(command)
+	}
 	if err := d.admit(command); err != nil {
 		return err
 	}
@@ -109,11 +115,13 @@ func (d *decision) run(command Command) error {
 	case Import, Erase:
 		return command.decide(d)
 	}
+	d.impose()
 	d.expireOverdue(passingExpiryBytes)
 	if err := command.decide(d); err != nil {
 		return err
 	}
 	if d.Phase != Closed {
+		d.enforceFreeze()
 		d.dropStaleWishes()
 		d.enforceCeiling()
 	}
@@ -135,13 +143,14 @@ func (d *decision) admit(command Command) error {
 			return err
 		}
 	}
-	if err := d.checkHolder(command); err != nil {
-		return err
-	}
+	return cmp.Or(d.checkHolder(command), d.checkVersion(), d.checkEpoch(command))
+}
+
+func (d *decision) checkVersion() error {
 	if want := d.env.Version; want != nil && *want != d.Version {
 		return failf(ErrVersion, "the session is at version %d, not %d", d.Version, *want)
 	}
-	return d.checkEpoch(command)
+	return nil
 }
 
 func (d *decision) emit(payload Payload) { d.emitAs(d.env.Actor, payload) }

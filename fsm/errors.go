@@ -37,6 +37,9 @@ var (
 	ErrConfined     error = &failure{"the session is another agent's", ErrRefused}
 	ErrHeld         error = &failure{"prompts are held until the agent's settings are back", ErrRefused}
 	ErrBlocked      error = &failure{"prompts are blocked", ErrRefused}
+	ErrFrozen       error = &failure{"the session is frozen", ErrRefused}
+	ErrNotApprover  error = &failure{"the actor may not give that answer", ErrRefused}
+	ErrDenied       error = &failure{"a rule denies it", ErrRefused}
 	ErrVersion      error = &failure{"the session is at another version", ErrRefused}
 	ErrKeyReused    error = &failure{"the idempotency key belongs to another command", ErrRefused}
 )

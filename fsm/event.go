@@ -61,7 +61,7 @@ const (
 	ActorAgent   = "agent"   // the session's agent
 	ActorService = "service" // another program
 	ActorHost    = "host"    // a Turnstile host
-	ActorPolicy  = "policy"  // a rule: level, grant, rule, ceiling, deadline or restore
+	ActorPolicy  = "policy"  // a rule of the policy by its name, or level, grant, rule, ceiling, freeze, deadline and so on
 )
 
 // String returns "kind:id".

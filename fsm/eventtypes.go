@@ -50,6 +50,12 @@ var decoders = map[string]decoder{
 	CeilingExceeded{}.EventType():      decodeAs[CeilingExceeded],
 	GrantAdded{}.EventType():           decodeAs[GrantAdded],
 	GrantRevoked{}.EventType():         decodeAs[GrantRevoked],
+	PermissionApproved{}.EventType():   decodeAs[PermissionApproved],
+	CallRecorded{}.EventType():         decodeAs[CallRecorded],
+	MandateChanged{}.EventType():       decodeAs[MandateChanged],
+	PolicyApplied{}.EventType():        decodeAs[PolicyApplied],
+	Frozen{}.EventType():               decodeAs[Frozen],
+	Unfrozen{}.EventType():             decodeAs[Unfrozen],
 }
 
 // EventType returns "session_initialized".
@@ -150,3 +156,21 @@ func (GrantAdded) EventType() string { return "grant_added" }
 
 // EventType returns "grant_revoked".
 func (GrantRevoked) EventType() string { return "grant_revoked" }
+
+// EventType returns "permission_approved".
+func (PermissionApproved) EventType() string { return "permission_approved" }
+
+// EventType returns "call_recorded".
+func (CallRecorded) EventType() string { return "call_recorded" }
+
+// EventType returns "mandate_changed".
+func (MandateChanged) EventType() string { return "mandate_changed" }
+
+// EventType returns "policy_applied".
+func (PolicyApplied) EventType() string { return "policy_applied" }
+
+// EventType returns "frozen".
+func (Frozen) EventType() string { return "frozen" }
+
+// EventType returns "unfrozen".
+func (Unfrozen) EventType() string { return "unfrozen" }

@@ -28,7 +28,7 @@ func (c Inherit) decide(d *decision) error {
 
 func (p Policy) tightenedBy(other Policy) Policy {
 	p.Ceiling, p.Auto = narrowest(p.Ceiling, other.Ceiling), p.Auto && other.Auto
-	p.Expire = min(cmp.Or(p.Expire, other.Expire), cmp.Or(other.Expire, p.Expire))
+	p.Expire = shorter(p.Expire, other.Expire)
 	return p
 }
 
@@ -67,7 +67,7 @@ func (d *decision) inheritPolicy(parent State) error {
 	if parent.Version == 0 {
 		return nil
 	}
-	return cmp.Or(Label{Labels: parent.Labels}.decide(d), d.setPolicy(parent.Policy))
+	return cmp.Or(Label{Labels: d.withoutEscapes(parent.Labels)}.decide(d), d.setPolicy(parent.Policy))
 }
 
 func (d *decision) inheritDenies(parent State) {

@@ -94,7 +94,7 @@ func (c Init) decide(d *decision) error {
 	if err := cmp.Or(err, checkOrigin(c.Agent, c.Cwd)); err != nil {
 		return err
 	}
-	d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd, Labels: labels})
+	d.initialize(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd, Labels: labels})
 	settings := []struct {
 		name, value string
 		choices     []Choice
@@ -125,7 +125,7 @@ func (c Open) decide(d *decision) error {
 	}
 	switch {
 	case d.Version == 0:
-		d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
+		d.initialize(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
 	case c.How != OpenedUnseen || d.Phase == Detached || d.Phase == Closed:
 		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the session was opened again")
 		if d.Phase != Idle || cmp.Or(c.Cwd, d.Cwd) != d.Cwd || cmp.Or(c.Agent, d.Agent) != d.Agent {
@@ -136,6 +136,11 @@ func (c Open) decide(d *decision) error {
 		d.reset()
 	}
 	return d.record(c.Report)
+}
+
+func (d *decision) initialize(first SessionInitialized) {
+	d.emit(first)
+	d.impose()
 }
 
 func (d *decision) reset() {
@@ -160,6 +165,9 @@ func (Erase) decide(d *decision) error {
 }
 
 func (c Label) decide(d *decision) error {
+	if !d.observing && len(d.withoutEscapes(c.Labels)) < len(c.Labels) {
+		return failf(ErrFrozen, "%s; the labels that a freeze names stay until it ends", d.Imposed.Frozen)
+	}
 	labels, err := mergeLabels(d.Labels, c.Labels)
 	if err == nil && !maps.Equal(labels, d.Labels) {
 		d.emit(LabelsChanged{Labels: labels})
@@ -202,7 +210,10 @@ func (o Opening) check() error {
 	return nil
 }
 
-func (p SessionInitialized) apply(s *State, _ Event) { s.Cwd = p.Cwd }
+func (p SessionInitialized) apply(s *State, e Event) {
+	s.Cwd = p.Cwd
+	s.addOwner(e.Actor)
+}
 
 func (p SessionReopened) apply(s *State, _ Event) {
 	s.Cwd, s.Turn = cmp.Or(p.Cwd, s.Cwd), Turn{}

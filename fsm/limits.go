@@ -23,11 +23,15 @@ const (
 	MaxOptionBytes = 256 << 10
 	// MaxGrants limits the remembered answers of a session.
 	MaxGrants = 256
+	// MaxFreezes limits the freezes that are in force at once.
+	MaxFreezes = 256
+	// MaxApprovals limits the approvals that a request can need.
+	MaxApprovals = 16
 )
 
 // Limits that shorten, because an agent's facts cannot be refused.
 const (
-	// MaxTextBytes limits a request's input, content and paths, and an
+	// MaxTextBytes limits a request's input, content, command and paths, and an
 	// activity's content and thought. More is stored as a marked preview.
 	MaxTextBytes = 64 << 10
 	// MaxTitleBytes limits a request's title and description in the same way.

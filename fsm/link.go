@@ -27,6 +27,8 @@ type Link struct {
 	Remote bool `json:"remote,omitempty"`
 	// Holder is the actor that attached, if it was confined or remote.
 	Holder Actor `json:"holder,omitzero"`
+	// For is whom the agent works for.
+	For Actor `json:"for,omitzero"`
 }
 
 // Attach makes the sender the owner of a session's agent, and creates the
@@ -44,6 +46,8 @@ type Attach struct {
 
 	Agent string
 	Cwd   string
+	// For is whom the agent works for, who becomes one of the session's Owners.
+	For Actor `json:",omitzero"`
 	// These three are those of the [Link].
 	ModeFromNextTurn, SetsUnanswered, Remote bool
 
@@ -104,11 +108,11 @@ func (c Attach) decide(d *decision) error {
 		return err
 	}
 	if d.Version == 0 {
-		d.emit(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
+		d.initialize(SessionInitialized{Agent: c.Agent, Cwd: c.Cwd})
 	}
 	link := Link{
 		Epoch: d.Link.Epoch, Live: true, ID: c.ID, Owner: c.Owner, Lease: c.Lease,
-		ModeFromNextTurn: c.ModeFromNextTurn, SetsUnanswered: c.SetsUnanswered, Remote: c.Remote,
+		ModeFromNextTurn: c.ModeFromNextTurn, SetsUnanswered: c.SetsUnanswered, Remote: c.Remote, For: c.For,
 	}
 	if d.env.Confined || c.Remote {
 		link.Holder = d.env.Actor
@@ -129,7 +133,7 @@ func (c Attach) decide(d *decision) error {
 		d.emit(attached)
 	}
 	parent := d.parent(c.Parent)
-	if err := cmp.Or(d.inheritPolicy(parent), Label{Labels: c.Labels}.decide(d), c.Policy.decide(d)); err != nil {
+	if err := cmp.Or(d.inheritPolicy(parent), Label{Labels: d.withoutEscapes(c.Labels)}.decide(d), c.Policy.decide(d)); err != nil {
 		return err
 	}
 	switch {
@@ -154,7 +158,7 @@ func (c Attach) check() error {
 	if c.Parent != "" && c.How != OpenedNew || c.Subagent && c.Parent == "" {
 		return failf(ErrInvalid, "only a new session has a parent, and a sub-agent's needs one")
 	}
-	return cmp.Or(checkNames("attachment id", c.ID, "owner", c.Owner, "parent", c.Parent), checkOrigin(c.Agent, c.Cwd), c.How.check())
+	return cmp.Or(checkNames("attachment id", c.ID, "owner", c.Owner, "parent", c.Parent, "actor", c.For.String()), checkOrigin(c.Agent, c.Cwd), c.How.check())
 }
 
 func (c Detach) decide(d *decision) error {
@@ -208,6 +212,7 @@ func (d *decision) ownsLink() error {
 
 func (p AgentAttached) apply(s *State, _ Event) {
 	s.Link, s.Cwd = p.Link, cmp.Or(p.Cwd, s.Cwd)
+	s.addOwner(p.For)
 	if p.Continued {
 		return
 	}

@@ -59,7 +59,7 @@ type Option struct {
 	// allow of a switch_mode request whose id is an offered mode.
 	Mode string `json:"mode,omitempty"`
 	// Saved marks an allow that the agent would keep beyond the session. Under a
-	// ceiling it is told allow_once instead, and a grant is added.
+	// ceiling or a policy it is told allow_once instead, and a grant is added.
 	Saved bool `json:"saved,omitempty"`
 }
 
@@ -72,6 +72,8 @@ type Ask struct {
 	// Description says more than the title, and Origin names a sub-agent.
 	Description string
 	Origin      string
+	// TitleIsCommand says that the title is the command, if the input has none.
+	TitleIsCommand bool
 
 	Kind     ToolKind
 	Tool     string
@@ -88,6 +90,8 @@ type Ask struct {
 	// HeldBack says that the agent does its mode's routine work unasked, so that what
 	// it asks about is not routine. No level allows it.
 	HeldBack bool
+	// ForPerson says that the agent wants a person to answer. No rule of a policy allows it.
+	ForPerson bool
 	// Provisional says that the request may be that of a new session with this id, so
 	// the stored mode and grants do not answer it.
 	Provisional bool
@@ -102,15 +106,17 @@ type Ask struct {
 // Request is a permission request as it is stored: redacted, and cut to size.
 type Request struct {
 	// ID is Turnstile's own, and unique within the session: p1, p2 and so on.
-	ID          string          `json:"id"`
-	Session     string          `json:"session"`
-	Key         string          `json:"key,omitempty"`
-	Title       string          `json:"title"`
-	Description string          `json:"description,omitempty"`
-	Origin      string          `json:"origin,omitempty"`
-	Kind        ToolKind        `json:"kind"`
-	Tool        string          `json:"tool,omitempty"`
-	ToolCall    string          `json:"toolCall,omitempty"`
+	ID          string   `json:"id"`
+	Session     string   `json:"session"`
+	Key         string   `json:"key,omitempty"`
+	Title       string   `json:"title"`
+	Description string   `json:"description,omitempty"`
+	Origin      string   `json:"origin,omitempty"`
+	Kind        ToolKind `json:"kind"`
+	Tool        string   `json:"tool,omitempty"`
+	ToolCall    string   `json:"toolCall,omitempty"`
+	// Command is that of [Ask.CommandLine].
+	Command     string          `json:"command,omitempty"`
 	Input       json.RawMessage `json:"input,omitempty"`
 	Content     json.RawMessage `json:"content,omitempty"`
 	Paths       []string        `json:"paths,omitempty"`
@@ -119,6 +125,12 @@ type Request struct {
 	// Vague says that only a title that may be cut or not say all tells the request from
 	// others, so that no grant allows it.
 	Vague bool `json:"vague,omitempty"`
+	// ForPerson is that of the [Ask].
+	ForPerson bool `json:"forPerson,omitempty"`
+	// Demands are those of the rules that asked for it, whatever the policy has become,
+	// and Approvals the allows that it has had so far.
+	Demands   []Demand   `json:"demands,omitempty"`
+	Approvals []Approval `json:"approvals,omitempty"`
 
 	Time     time.Time `json:"time"`
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -139,6 +151,10 @@ type InForce struct {
 func (r Request) Clone() Request {
 	r.Input, r.Content = slices.Clone(r.Input), slices.Clone(r.Content)
 	r.Paths, r.Options = slices.Clone(r.Paths), slices.Clone(r.Options)
+	r.Demands, r.Approvals = slices.Clone(r.Demands), slices.Clone(r.Approvals)
+	for i := range r.Demands {
+		r.Demands[i].Approvers = slices.Clone(r.Demands[i].Approvers)
+	}
 	return r
 }
 
@@ -161,7 +177,8 @@ func (c Ask) decide(d *decision) error {
 	if open := d.openUnder(c.Key, d.env.Epoch); open != "" {
 		return d.repeatRequest(open, c)
 	}
-	request := d.store(c)
+	request, ruling := d.store(c), d.ruling(c)
+	request.Demands = orNil(ruling.Demands)
 	if err := d.checkRoom(request); err != nil {
 		return err
 	}
@@ -171,7 +188,7 @@ func (c Ask) decide(d *decision) error {
 	case d.Turn.Cancelled:
 		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: byPolicy(string(ViaCancel)), reason: "the turn was cancelled"})
 	case !d.observing:
-		d.applyPolicy(c, request)
+		d.applyPolicy(c, request, ruling)
 	}
 	return nil
 }
@@ -271,6 +288,7 @@ func (d *decision) store(c Ask) Request {
 		Description: redact.text("description", c.Description, MaxTitleBytes),
 		Origin:      clip(c.Origin, MaxNameBytes),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
+		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
 		Input: redact.json("input", c.Input), Content: redact.json("content", c.Content), Paths: redact.paths(c.Paths),
 		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Trace: d.env.Trace, InForce: d.inForce(),
@@ -278,9 +296,7 @@ func (d *decision) store(c Ask) Request {
 }
 
 func (d *decision) deadline(timeout time.Duration) time.Time {
-	if expire := d.Policy.Expire; expire > 0 && (timeout == 0 || expire < timeout) {
-		timeout = expire
-	}
+	timeout = shorter(timeout, shorter(d.Policy.Expire, d.mandate().Expire))
 	if d.env.Epoch == 0 {
 		timeout = cmp.Or(timeout, DefaultTimeout)
 	}
@@ -289,6 +305,9 @@ func (d *decision) deadline(timeout time.Duration) time.Time {
 	}
 	return d.now.Add(timeout)
 }
+
+// shorter takes zero for no limit.
+func shorter(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 func (s State) inForce() InForce { return InForce{Mode: s.Mode, Level: s.Level, Model: s.Model} }
 

@@ -19,6 +19,7 @@ const (
 	ViaGrant    Via = "grant"
 	ViaRule     Via = "rule"
 	ViaCeiling  Via = "ceiling"
+	ViaFreeze   Via = "freeze"
 	ViaDeadline Via = "deadline"
 	ViaCancel   Via = "cancel"
 	ViaDetach   Via = "detach"
@@ -36,6 +37,8 @@ type Resolution struct {
 	Reason string    `json:"reason,omitempty"`
 	Actor  Actor     `json:"actor"`
 	Time   time.Time `json:"time"`
+	// PolicyVersion is that of the policy whose rule decided.
+	PolicyVersion uint64 `json:"policyVersion,omitempty"`
 	InForce
 
 	// These repeat the request's, so that a reply can be made without it.
@@ -133,19 +136,20 @@ func (d *decision) pendingRequest(permission, key string) (Request, error) {
 
 // ending is what settles a request.
 type ending struct {
-	on     trigger
-	option Option
-	via    Via
-	actor  Actor
-	grant  string
-	reason string
+	on            trigger
+	option        Option
+	via           Via
+	actor         Actor
+	grant         string
+	reason        string
+	policyVersion uint64
 }
 
 func (d *decision) settle(request Request, end ending) {
 	outcome := permissionMachine.next(Pending, end.on)
 	resolution := Resolution{
 		Permission: request.ID, Outcome: outcome, Option: end.option.ID, Via: end.via, Grant: end.grant,
-		Reason: end.reason, Actor: end.actor, Time: d.env.Time, InForce: d.inForce(),
+		Reason: end.reason, Actor: end.actor, Time: d.env.Time, PolicyVersion: end.policyVersion, InForce: d.inForce(),
 		Key: request.Key, Kind: request.Kind, ToolCall: request.ToolCall, Trace: request.Trace, Epoch: request.Epoch,
 	}
 	d.settled++
@@ -200,12 +204,12 @@ func (c Release) decide(d *decision) error {
 		if d.Phase == Closed {
 			return d.wrongPhase()
 		}
-		if err := d.checkCeiling(); err != nil {
+		if err := cmp.Or(d.checkFrozen(), d.checkCeiling()); err != nil {
 			return err
 		}
-		// The ceiling came after the answer, or a host of an earlier release took it.
-		if d.Policy.Ceiling != LevelUnknown && d.unreleased(c.Permission).Saved {
-			return failf(ErrAboveCeiling, "the agent would save option %q beyond the session and its ceiling", c.Option)
+		// The ceiling or policy came after the answer, or a host of an earlier release took it.
+		if d.keepsAllows() && d.unreleased(c.Permission).Saved {
+			return failf(ErrAboveCeiling, "the agent would save option %q beyond the reach of its ceiling and policy", c.Option)
 		}
 	}
 	d.emit(PermissionReleased{Permission: c.Permission, Option: c.Option, Epoch: d.env.Epoch})

@@ -74,13 +74,13 @@ func (d *decision) restoreGuarded(name string, before State, whole, reported boo
 	earlier := d.levelled(name, cmp.Or(past.Bound, before.toRestore(name)).ID, LevelUnknown)
 	target, sure := earlier, whole && past.Blocked == ""
 	actual, blocked := d.confirmed(name), d.guard(name).Blocked != ""
-	if wish.ID != "" && d.Policy.covers(wish.Level) {
+	if wish.ID != "" && d.covers(wish.Level) {
 		// What a person has asked for stands, unless there are signs of a narrowing since.
 		narrowed := reported && !cmp.Or(past.Bound, before.confirmed(name)).within(actual)
 		target, sure = wish.mode(), sure || past.Requested && (past.Unlinked || !narrowed)
 	}
 	back, narrower := reported && actual.ID == target.ID, reported && actual.within(target)
-	switch refusal := d.Policy.permits(name, target); {
+	switch refusal := d.permits(name, target); {
 	case target.ID == "" || refusal != nil && narrower:
 		return
 	case refusal != nil:
@@ -182,7 +182,7 @@ func (d *decision) keepGuarded(name string, before State) {
 	earlier, wish, now := before.toRestore(name), before.Setting(name).Wish, d.shown(name).ID
 	switch {
 	case earlier.ID == "" || now == earlier.ID || now == wish.Value || wish.Restore:
-	case d.guard(name).Blocked != "" || !d.Policy.covers(earlier.Level):
+	case d.guard(name).Blocked != "" || !d.covers(earlier.Level):
 	case wish.ID == "":
 		d.wishBack(name, before.wishFor(name, earlier), earlier, false)
 	default:

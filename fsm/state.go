@@ -9,7 +9,7 @@ import (
 
 // FoldVersion changes whenever a State built by an earlier release may differ
 // from one built by this release. Snapshots name it.
-const FoldVersion = 2
+const FoldVersion = 3
 
 // State is a session as its events left it. The zero State is a session that
 // does not exist.
@@ -19,6 +19,10 @@ type State struct {
 	Link   Link   `json:"link,omitzero"`
 	Turn   Turn   `json:"turn,omitzero"`
 	Policy Policy `json:"policy,omitzero"`
+	// Imposed is what the namespace held the session to at its last command.
+	Imposed Imposed `json:"imposed,omitzero"`
+	// Owners are whom the agent works for: the session's creator, and whomever it was attached for.
+	Owners []Actor `json:"owners,omitempty"`
 	// Blocked says why prompts are refused, after the mode or an option that holds
 	// permissions could not be restored.
 	Blocked  string    `json:"blocked,omitempty"`
@@ -53,6 +57,8 @@ type memory struct {
 	FirstSeen bool `json:"firstSeen,omitempty"`
 	// Restores lists the settings that were wished back since the last attach.
 	Restores []string `json:"restores,omitempty"`
+	// Namespace is set only in the state of [NamespaceID].
+	Namespace *Namespace `json:"namespace,omitempty"`
 }
 
 // Evolve returns the state after an event.
@@ -93,7 +99,7 @@ func (s State) CheckExists() error {
 
 // Clone returns a copy whose exported fields share no memory with s.
 func (s State) Clone() State {
-	s.Labels = maps.Clone(s.Labels)
+	s.Labels, s.Owners = maps.Clone(s.Labels), slices.Clone(s.Owners)
 	s.Undelivered, s.Grants = slices.Clone(s.Undelivered), slices.Clone(s.Grants)
 	s.Settings, s.Pending = slices.Clone(s.Settings), slices.Clone(s.Pending)
 	for i := range s.Settings {

@@ -48,13 +48,17 @@ type TurnEnded struct {
 }
 
 // CheckPrompt returns nil if the agent may take a prompt. [ErrHeld] means not yet,
-// and [ErrBlocked] means not until somebody sets a mode, or the option that it names.
+// [ErrBlocked] not until somebody sets a mode or the option that it names, and
+// [ErrFrozen] not until the freeze ends.
 func (s State) CheckPrompt() error {
 	if err := s.CheckExists(); err != nil {
 		return err
 	}
 	if s.Phase == Detached || s.Phase == Closed {
 		return s.wrongPhase()
+	}
+	if err := s.checkFrozen(); err != nil {
+		return err
 	}
 	// A remote agent gets its sets and its prompts by different ways, in either order.
 	mode := s.Setting(SettingMode)

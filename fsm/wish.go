@@ -97,7 +97,7 @@ func (s State) Due() []Setting {
 		due = due[:1]
 	}
 	// A host of an earlier release does not hold an option to the ceiling.
-	return without(due, func(x Setting) bool { return x.Wish.Relayed || x.guarded() && !s.Policy.covers(x.Wish.Level) })
+	return without(due, func(x Setting) bool { return x.Wish.Relayed || x.guarded() && !s.covers(x.Wish.Level) })
 }
 
 func (s Setting) wanted() bool { return s.Wish.ID != "" }
@@ -119,7 +119,7 @@ func (c Set) decide(d *decision) error {
 	}
 	if setting.guarded() {
 		wish.Level = d.levelled(setting.Name, c.Value, LevelUnknown).Level
-		if err := d.Policy.permits(setting.Name, wish.mode()); err != nil {
+		if err := d.permits(setting.Name, wish.mode()); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (c RelaySet) decide(d *decision) error {
 	setting, wish := d.Setting(c.Setting), Wish{ID: c.Wish, Value: c.Value, Relayed: !c.Unanswered}
 	if setting.guarded() {
 		wish.Level = d.levelled(setting.Name, c.Value, c.Level).Level
-		if err := d.Policy.permits(setting.Name, wish.mode()); err != nil {
+		if err := d.permits(setting.Name, wish.mode()); err != nil {
 			return err
 		}
 		if c.Saved && d.widensAfterLoad(setting.Name, wish.mode()) {

@@ -11,7 +11,7 @@ import (
 // for the sessions that are due: about checksPerSecond of them, but each at least
 // once in longestUnchecked. After any sign of trouble all are due.
 const (
-	checkRound       = 3 * time.Second
+	checkRound       = 4 * time.Second
 	checksPerSecond  = 8
 	longestUnchecked = 30 * time.Second
 )

@@ -15,8 +15,10 @@ import (
 // Commit returns the commit for the events of one decision by an actor.
 func Commit(actor fsm.Actor, events []fsm.Event) (eventlog.Commit, error) {
 	first, last := &events[0], &events[len(events)-1]
+	// A commit that uses nothing new is one of the first format, which its exports can hold.
+	format := minWriter(events)
 	commit := eventlog.Commit{
-		Format: eventlog.Format, MinWriter: minWriter(events), ID: NewID(),
+		Format: format, MinWriter: format, ID: NewID(),
 		Session: first.Session, Version: first.Version, Time: first.Time,
 		Actor: eventlog.Actor(actor), Trace: first.Trace, Records: make([]eventlog.Record, len(events)),
 	}

@@ -85,6 +85,7 @@ func (l *Link) see(state fsm.State) {
 		}
 		l.checkStanding()
 		signal(l.ready)
+		signal(l.moved)
 	}
 }
 

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -89,11 +90,25 @@ func (l *Link) Record(call Call) *Fact {
 			f.call.Key = codec.NewID() // It would be recorded twice if it were tried again.
 		}
 		l.offer(f)
+	case fsm.RecordCall:
+		l.recordCall(f, c)
+	case fsm.CheckRules:
+		l.checkAct(f)
 	default:
 		l.enqueue(f)
 	}
 	l.watchTime()
 	return f
+}
+
+// recordCall keeps calls that nobody wants recorded from filling the queue in an outage.
+func (l *Link) recordCall(f *Fact, c fsm.RecordCall) {
+	if l.queue.late() && !l.owner.Mandates.Last().Mandate.RecordCalls {
+		f.finish(fsm.Decision{}, nil)
+		return
+	}
+	f.size, f.call.Key = len(c.Call.Title)+len(c.Call.Input), cmp.Or(f.call.Key, codec.NewID())
+	l.offer(f)
 }
 
 // refuse ends a fact that is not queued.

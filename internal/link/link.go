@@ -31,10 +31,10 @@ type Link struct {
 	owner   *Owner
 	session string
 	logger  *slog.Logger
-	// ready tells the adapter, and wake the recorder, to look again.
-	ready, wake chan struct{}
-	stop        context.CancelFunc
-	stopped     chan struct{}
+	// ready tells the adapter, wake the recorder, and moved the upkeep, to look again.
+	ready, wake, moved chan struct{}
+	stop               context.CancelFunc
+	stopped            chan struct{}
 
 	mu    sync.Mutex
 	state fsm.State // the newest that the log has shown
@@ -120,6 +120,7 @@ func (l *Link) Ready() <-chan struct{} { return l.ready }
 
 func (l *Link) due() (work Work) {
 	l.judgeRelayed()
+	l.judgeLateActs()
 	l.expireSets()
 	l.cancelRequests()
 	if l.holds() {

@@ -2,7 +2,8 @@
 // The root package's Link is its face, and states the contract.
 //
 // A [Link] has one lock. Its recorder goroutine takes facts from the queue to the log,
-// and its watch brings states back; neither calls the adapter. All that is due to the
+// its watch brings states back, and its upkeep keeps deadlines and the namespace's policy;
+// none calls the adapter. All that is due to the
 // agent is worked out when the adapter polls, from [fsm.State.Duties] of the newest
 // state or, while the log is late, of the state that the queue should lead to.
 package link
@@ -17,6 +18,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/lifetime"
+	"github.com/turnstile/turnstile/internal/mandate"
 )
 
 // Call is a command with its terms.
@@ -27,6 +29,8 @@ type Call struct {
 	Epoch      uint64
 	Version    *uint64
 	Confined   bool
+	// Own marks what the host does of its own accord, which no authorizer is asked about.
+	Own bool
 }
 
 // Sessions is how a link reaches the log.
@@ -39,6 +43,7 @@ type Sessions interface {
 // Owner is a host as its links see it.
 type Owner struct {
 	Sessions Sessions
+	Mandates *mandate.Keeper
 	// ID and Lease are those that the host puts in an attachment.
 	ID    string
 	Lease time.Duration
@@ -57,7 +62,8 @@ type Owner struct {
 func (o *Owner) Link(session string, logger *slog.Logger) *Link {
 	l := &Link{
 		owner: o, session: session, logger: logger,
-		ready: make(chan struct{}, 1), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		ready: make(chan struct{}, 1), wake: make(chan struct{}, 1), moved: make(chan struct{}, 1),
+		stopped: make(chan struct{}),
 	}
 	var life context.Context
 	life, l.stop = o.Life.Bind(context.Background())

@@ -91,8 +91,8 @@ func (l *Link) offer(f *Fact) {
 	switch report, isReport := f.call.Command.(fsm.Report); {
 	case !q.full() || is[fsm.Close](f):
 		l.enqueue(f)
-	case is[fsm.ReportActivity](f):
-		l.logger.Warn("an activity was not recorded", "session", l.session, "error", errQueueFull)
+	case is[fsm.ReportActivity](f) || is[fsm.RecordCall](f):
+		l.logger.Warn("a fact was not recorded", "fact", f.call.Command.CommandName(), "session", l.session, "error", errQueueFull)
 		f.finish(fsm.Decision{}, errQueueFull)
 	case isReport:
 		if q.spilledReport != nil {

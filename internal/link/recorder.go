@@ -27,7 +27,10 @@ func (l *Link) run(life context.Context) {
 	defer watching.Wait()
 	defer l.giveUp()
 	defer l.stop()
-	watch := sync.OnceFunc(func() { watching.Go(func() { l.watch(life) }) })
+	watch := sync.OnceFunc(func() {
+		watching.Go(func() { l.watch(life) })
+		watching.Go(func() { l.upkeep(life) })
+	})
 	for failures := 0; life.Err() == nil; {
 		next, attached, detached := l.next()
 		if attached {
@@ -158,6 +161,7 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 	switch c := f.call.Command.(type) {
 	case fsm.Attach:
 		l.attached(c, result, err)
+		signal(l.moved)
 	case fsm.Ask:
 		l.asked(f, c.Key, result, err)
 	case fsm.Release:
@@ -170,6 +174,10 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 		if c.Refusal == "" && (errors.Is(err, fsm.ErrInvalid) || errors.Is(err, fsm.ErrTooLarge)) {
 			l.failWish(c.Setting, c.Wish, "the agent's answer cannot be recorded: "+err.Error()) // It would hold prompts for ever.
 		}
+	case fsm.CheckRules:
+		if err != nil && !l.governed() {
+			err = nil // With no rule to check, the trouble is not the act's.
+		}
 	case fsm.Report:
 		l.dropped = l.dropped || err != nil
 	case fsm.Detach:
@@ -177,7 +185,7 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 			err = nil // An erasure has ended the link.
 		}
 	}
-	if err != nil && !f.discarded && !f.isPrompt() && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
+	if err != nil && !f.discarded && !f.isPrompt() && !is[fsm.CheckRules](f) && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
 		l.logger.Warn("a fact was not recorded", "session", l.session, "error", err)
 	}
 	f.finish(result, err)

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/mandate"
 )
 
 // maxHeldPrompts bounds the prompts that wait in one link.
@@ -103,6 +105,8 @@ func (l *Link) promptsFare() error {
 		return l.lost
 	case !l.holds():
 		return fsm.ErrHeld
+	case l.queue.late() && l.governed():
+		return cmp.Or(l.forecast().CheckPrompt(), fsm.ErrHeld)
 	case l.queue.late():
 		return l.forecast().CheckPrompt()
 	}
@@ -123,7 +127,8 @@ func (l *Link) admitPrompts() {
 	}
 }
 
-// judge has the log check a prompt. If its answer is late, it goes by what the link knows.
+// judge has the log check a prompt. If its answer is late, it goes by what the link
+// knows, unless that is a policy which may have changed.
 func (l *Link) judge(prompt *Fact) error {
 	switch check := prompt.check; {
 	case l.paused && l.detach == nil:
@@ -134,6 +139,8 @@ func (l *Link) judge(prompt *Fact) error {
 		if time.Since(prompt.since) >= loadPatience {
 			return errNotLoaded
 		}
+	case l.queue.late() && l.governed() && time.Since(prompt.since) >= loadPatience && (check == nil || !closed(check.done)):
+		return mandate.ErrUnconfirmed
 	case check == nil:
 		if !errors.Is(l.promptsFare(), fsm.ErrHeld) {
 			prompt.check = l.newFact(prompt.call)
@@ -144,7 +151,7 @@ func (l *Link) judge(prompt *Fact) error {
 			prompt.check = nil
 		}
 		return check.err
-	case check.late():
+	case check.late() && !l.governed():
 		return l.forecastWithout(check).CheckPrompt()
 	}
 	return fsm.ErrHeld
