@@ -76,7 +76,7 @@ func (h *Host) changeNamespace(ctx context.Context, call Call) (Result, error) {
 // that it cannot reach is only reported: its next command cancels its turn.
 func (h *Host) stopTurns(ctx context.Context, labels map[string]string) {
 	var sessions []string
-	for _, phase := range []fsm.Phase{fsm.Running, fsm.AwaitingPermission} {
+	for _, phase := range []fsm.Phase{fsm.Running, fsm.RequiresAction} {
 		page, err := h.Sessions(ctx, projections.Query{Phase: phase, Labels: labels})
 		if err != nil {
 			h.config.logger.Warn("a freeze could not list every turn", "error", err)
@@ -112,7 +112,7 @@ func (h *Host) commitIfWanted(ctx context.Context, call Call) (Result, error) {
 // mandateFor returns the copy of the namespace to decide a session's command by.
 func (h *Host) mandateFor(ctx context.Context, state fsm.State) (*mandate.Copy, error) {
 	current, err := h.mandates.Current(ctx)
-	if err == nil && current.Mandate.Version < state.Imposed.Version {
+	if err == nil && current.Mandate.Version < state.Imposed.Version && current.Mandate.Alters(state, time.Now()) {
 		// Another host is ahead, and what it has imposed must not be undone.
 		return h.mandates.Confirm(ctx)
 	}

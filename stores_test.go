@@ -25,6 +25,8 @@ var writeStore = flag.String("write-store", "", "add testdata/stores/NAME.zip, w
 const (
 	keptSession = "日本語 *.>"
 	keptKey     = "key_1"
+	// keptApproved has one of two approvals, in the stores that have it.
+	keptApproved = "approved"
 )
 
 // keptView is all that can be read from a store.
@@ -103,6 +105,13 @@ func TestKeptStoresOpenReadWholeAndTakeCommands(t *testing.T) {
 			expect(w, "an old grant answers", w.outcome(s, w.do(s, keptAsk("granted")).Permission), fsm.Allowed)
 			w.is(host.Session("erased").Init(w.ctx, fsm.Init{}), fsm.ErrErased)
 			w.session(host, "new")
+			if filepath.Base(path) != "format-1.zip" {
+				approved := host.Session(keptApproved)
+				w.ok(approved.Allow(w.ctx, "p1", turnstile.As(user("first"))))
+				expect(w, "an old approval counts once", w.outcome(approved, "p1"), fsm.Pending)
+				w.ok(approved.Allow(w.ctx, "p1", turnstile.As(user("second"))))
+				expect(w, "and it counts", w.outcome(approved, "p1"), fsm.Allowed)
+			}
 		})
 	}
 }
@@ -191,4 +200,15 @@ func (w *world) writeEveryEvent(host *turnstile.Host) {
 	}
 	w.do(s, keptAsk("pending"), turnstile.Key(keptKey))
 	w.churn(s, 130) // past a snapshot
+
+	w.apply(host, "recordCalls: true\nrules: [{name: ship, effect: ask, commands: [make], labels: {team: blue}, approvals: 2}]\n")
+	approved := w.session(host, keptApproved)
+	for _, command := range []fsm.Command{
+		fsm.Label{Labels: teamBlue}, fsm.RecordCall{Call: keptAsk("unasked")}, keptAsk("needs two"), fsm.Answer{Permission: "p1", Effect: fsm.Allow},
+	} {
+		w.do(approved, command, turnstile.As(user("first")))
+	}
+	w.ok(errorOf(host.Freeze(w.ctx, fsm.Freeze{Labels: teamBlue})))
+	w.do(approved, fsm.Enforce{})
+	w.ok(errorOf(host.Unfreeze(w.ctx, teamBlue)))
 }

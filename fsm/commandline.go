@@ -29,7 +29,7 @@ func (c Ask) commandLine(redact Redactor) string {
 	}
 	var text string
 	var words []string
-	switch command := c.inputField("command"); {
+	switch command := c.inputCommand(); {
 	case json.Unmarshal(command, &text) == nil && text != "":
 		return redact("input.command", text)
 	case json.Unmarshal(command, &words) == nil && len(words) > 0:
@@ -43,25 +43,15 @@ func (c Ask) commandLine(redact Redactor) string {
 	return ""
 }
 
-// Dir returns the directory that the request's input names for its call, or nothing.
-func (c Ask) Dir() (dir string) {
-	for _, key := range []string{"cwd", "workdir", "dir_path", "directory"} {
-		if json.Unmarshal(c.inputField(key), &dir) == nil && dir != "" {
-			break
-		}
-	}
-	return dir
-}
-
-// inputField goes by the exact key, as the agent's tool does. A struct would also take
+// inputCommand goes by the exact key, as the agent's tool does. A struct would also take
 // "Command" for it.
-func (c Ask) inputField(key string) json.RawMessage {
-	if !bytes.Contains(c.Input, []byte(key)) && !bytes.Contains(c.Input, []byte(`\u`)) {
+func (c Ask) inputCommand() json.RawMessage {
+	if !bytes.Contains(c.Input, []byte(`"command"`)) && !bytes.Contains(c.Input, []byte(`\u`)) {
 		return nil
 	}
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(c.Input, &fields) // What is no object has no fields.
-	return fields[key]
+	return fields["command"]
 }
 
 // shellKeywords mean something else as the first word of Bash text than as a program.

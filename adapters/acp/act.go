@@ -1,50 +1,73 @@
 package acp
 
-import "github.com/turnstile/turnstile/fsm"
+import (
+	"errors"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+)
 
 // maxAllowed bounds the allowed requests that a session's agent has yet to act on.
 const maxAllowed = 64
 
-// readAct reads a request of the agent's that has the editor change something.
+var errUnjudged = errors.New("the proxy is ending, and has not judged it")
+
+// readAct reads a request of the agent's that has the editor do something on its machine.
 func readAct(m message) (fsm.Act, bool) {
 	switch m.method {
-	case methodWriteFile:
-		return fsm.Act{Path: m.params.Get("path").Str}, true
+	case methodReadFile, methodWriteFile:
+		return fsm.Act{Path: m.params.Get("path").Str, Read: m.method == methodReadFile}, true
 	case methodTerminal:
 		command := []string{m.params.Get("command").Str}
 		for _, arg := range items(m.params.Get("args")) {
 			command = append(command, arg.String())
 		}
-		return fsm.Act{Command: command}, true
+		return fsm.Act{Command: command, Dir: m.params.Get("cwd").Str}, true
 	}
 	return fsm.Act{}, false
 }
 
-// editorAct is the gate of such a request. It reaches the editor unless the ceiling forbids it.
+// editorAct is the gate of such a request. It reaches the editor unless the
+// namespace's rules or the ceiling forbid it.
 type editorAct struct {
 	broker *broker
 	// session is nil if the request names none that is open.
 	session *session
 	message message
 	act     fsm.Act
+	// check is nil if the session is not open.
+	check *turnstile.Fact
 }
 
 func (b *broker) acted(ln *line, s *session, m message, f fact, act fsm.Act) gate {
-	if s != nil {
-		s.record(ln, f)
+	e := editorAct{broker: b, session: s, message: m, act: act}
+	if s != nil && len(f.commands) > 0 {
+		e.check = new(s.recordLast(ln, f))
 	}
-	return editorAct{b, s, m, act}
+	return e
 }
 
-func (editorAct) open() bool { return true }
+func (e editorAct) open() bool { return e.check == nil || isDone(*e.check) }
+
+func (e editorAct) refusal() (err error) {
+	if e.check != nil {
+		if !isDone(*e.check) {
+			return errUnjudged
+		}
+		if err := verdict(*e.check); err != nil {
+			return err
+		}
+	}
+	if s := e.session; s != nil {
+		s.allowed, err = fsm.Policy{Ceiling: e.broker.ceilingOf(s)}.CheckAct(e.act, s.allowed)
+	} else if ceiling := e.broker.terms.Policy.Ceiling; ceiling != nil {
+		_, err = fsm.Policy{Ceiling: *ceiling}.CheckAct(e.act, nil)
+	}
+	return err
+}
 
 func (e editorAct) out(raw string) string {
-	var refusal error
-	if s := e.session; s != nil {
-		s.allowed, refusal = e.broker.policyOf(s).CheckAct(e.act, s.allowed)
-	} else if ceiling := e.broker.terms.Policy.Ceiling; ceiling != nil {
-		_, refusal = fsm.Policy{Ceiling: *ceiling}.CheckAct(e.act, nil)
-	}
+	refusal := e.refusal()
 	if refusal == nil {
 		return raw
 	}
@@ -56,20 +79,18 @@ func (e editorAct) out(raw string) string {
 	return ""
 }
 
-// policyOf returns a session's policy, or its parent's if that has come down to plan
+// ceilingOf returns a session's ceiling, or its parent's if that has come down to plan
 // since the sub-agent last asked.
-func (b *broker) policyOf(s *session) fsm.Policy {
-	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil {
-		if policy := parent.link.State().Policy; policy.Ceiling == fsm.LevelPlan {
-			return policy
-		}
+func (b *broker) ceilingOf(s *session) fsm.Level {
+	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil && parent.link.State().Ceiling() == fsm.LevelPlan {
+		return fsm.LevelPlan
 	}
-	return s.link.State().Policy
+	return s.link.State().Ceiling()
 }
 
 // noteAllowed keeps a request for the act that may follow it.
 func (s *session) noteAllowed(ask fsm.Ask) {
-	if s.link.State().Policy.Ceiling == fsm.LevelPlan {
+	if s.link.State().Ceiling() == fsm.LevelPlan {
 		ask.Content = nil
 		s.allowed = append(s.allowed[max(0, len(s.allowed)+1-maxAllowed):], ask)
 	}

@@ -67,6 +67,9 @@ func (b *broker) route(ln *line, m message) gate {
 	if acts && m.session() != "" {
 		f.tracked = b.tracker.tracked(m.session())
 		b.tracker.meet(&f)
+		if !f.tracked.shut() {
+			f.add(fsm.CheckRules{Act: act})
+		}
 	}
 	b.involveOthers(ln, m, f)
 	s := b.sessionOf(f)
@@ -90,6 +93,9 @@ func (b *broker) route(ln *line, m message) gate {
 		s.dropPrompts(nil)
 	}
 	s.record(ln, f)
+	if f.unasked != nil {
+		s.link.Record(*f.unasked, s.as(agentSide), turnstile.Trace(f.trace)) // Nothing waits for it.
+	}
 	if ln.from == agentSide && m.method == methodCancelRequest && len(f.commands) > 0 {
 		return dropped{} // The editor knows a permission request by another id, and is told under that.
 	}

@@ -28,6 +28,7 @@ const (
 	methodSetOption     = "session/set_config_option"
 	methodUpdate        = "session/update"
 	methodPermission    = "session/request_permission"
+	methodReadFile      = "fs/read_text_file"
 	methodWriteFile     = "fs/write_text_file"
 	methodTerminal      = "terminal/create"
 	methodCancelRequest = "$/cancel_request"

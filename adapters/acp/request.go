@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,9 +24,10 @@ type request struct {
 	// dialog is the id that the editor has, while it is showing the request.
 	dialog string
 	// withheld is the request's message, if its line has passed without it.
-	withheld         string
-	answer           *turnstile.Fact
-	waiting, replied bool
+	withheld string
+	answer   *turnstile.Fact
+	// waiting says that it waits for the editor's user, and forOthers that it waits for others.
+	waiting, forOthers, replied bool
 }
 
 // asked takes the agent's request.
@@ -54,7 +56,7 @@ func (s *session) request(key string) *request {
 }
 
 func (r *request) open() bool {
-	return r.waiting || r.replied || r.session.mute || r.session.link.Late()
+	return r.waiting || r.forOthers || r.replied || r.session.mute || r.session.link.Late()
 }
 
 func (r *request) out(raw string) string {
@@ -65,11 +67,25 @@ func (r *request) out(raw string) string {
 	return ""
 }
 
+// announce puts the request to the editor, or if its user could not settle it alone, says
+// what it waits for.
 func (r *request) announce() {
+	s, state := r.session, r.session.link.State()
+	i := slices.IndexFunc(state.Pending, func(p fsm.Request) bool { return p.Key == r.ask.Key && p.Epoch == state.Link.Epoch })
+	if i >= 0 && !state.SettlesAlone(state.Pending[i], s.actor(editorSide)) {
+		r.forOthers = true
+		s.courier.send(editorSide, noticeLine(s.tracked.id, s.courier.newID(), s.tracker.version, waitNotice(state.Pending[i])))
+		return
+	}
 	r.waiting = true
 	if r.withheld != "" {
 		r.session.courier.send(editorSide, asLine(r.show(r.withheld)))
 	}
+}
+
+// waitNotice leaves out the agent's own words, since editors read chat as Markdown.
+func waitNotice(r fsm.Request) string {
+	return fmt.Sprintf("\n\nTurnstile: request %s waits for `%s`.\n\n", r.ID, strings.ReplaceAll(r.WaitsFor(), "`", "'"))
 }
 
 // show returns the request's message as the editor gets it.

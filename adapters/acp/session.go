@@ -38,11 +38,13 @@ type session struct {
 	allowed []fsm.Ask
 }
 
-func (s *session) as(from side) turnstile.CallOption {
+func (s *session) as(from side) turnstile.CallOption { return turnstile.As(s.actor(from)) }
+
+func (s *session) actor(from side) fsm.Actor {
 	if from == editorSide && s.editor != (fsm.Actor{}) {
-		return turnstile.As(s.editor)
+		return s.editor
 	}
-	return turnstile.As(s.tracker.actor(from))
+	return s.tracker.actor(from)
 }
 
 // record gives the link the commands of a message.
@@ -89,6 +91,7 @@ func (s *session) attach(opening fsm.Open) fsm.Attach {
 	ts.unseen, s.allowed = opening.How == fsm.OpenedUnseen, nil
 	attach := s.terms
 	attach.ID, attach.ModeFromNextTurn = s.attachment, s.tracker.profile.ModeFromNextTurn
+	attach.For = s.actor(editorSide)
 	attach.Agent, attach.Cwd, attach.How, attach.Report = opening.Agent, opening.Cwd, opening.How, opening.Report
 	if ts.parent != "" && ts.loading == 0 && opening.How != fsm.OpenedAgain {
 		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, ts.parent, ts.subagent

@@ -29,6 +29,8 @@ type toolCall struct {
 	status string
 	// reported says that the content has been read for activity.
 	reported bool
+	// accounted says that the call was asked about, or has been recorded as one that was not.
+	accounted bool
 }
 
 // with returns the call after an update, whose missing or empty fields say nothing.
@@ -44,6 +46,8 @@ func (c toolCall) with(update gjson.Result) toolCall {
 	c.status = cmp.Or(text(update.Get("status")), c.status)
 	return c
 }
+
+func (c toolCall) ended() bool { return c.status == "completed" || c.status == "failed" }
 
 // withChunk returns the call with one more item of content.
 func (c toolCall) withChunk(item gjson.Result) toolCall {
@@ -152,11 +156,26 @@ func (t *toolCalls) put(key toolCallKey, call toolCall) {
 	}
 }
 
+// askOf returns what a call would ask for, without the options.
+func (t *Tracker) askOf(id string, call toolCall) fsm.Ask {
+	ask := fsm.Ask{
+		Title: cmp.Or(call.title, call.name), Kind: fsm.ToolKind(call.kind), Tool: call.name, ToolCall: id,
+		Input: json.RawMessage(call.input), Content: json.RawMessage(call.content), Volatile: t.profile.VolatileKeys,
+		HeldBack: t.profile.DoesRoutineWork, TitleIsCommand: t.profile.TitleIsCommand && call.kind == string(fsm.KindExecute),
+	}
+	ask.Paths, ask.Existing = call.files()
+	return ask
+}
+
 // readRequest reads a permission request of either version.
 func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 	subject, told := params.Get("subject"), first(params, "toolCall", "subject.toolCall")
 	id := cmp.Or(text(told.Get("toolCallId")), text(subject.Get("toolCallId")))
-	call := t.tools.get(toolCallKey{ts.id, id}).with(told).joined()
+	key := toolCallKey{ts.id, id}
+	known := t.tools.get(key)
+	known.accounted = true
+	t.tools.put(key, known)
+	call := known.with(told).joined()
 	if subject.Get("type").Str == "command" {
 		call.kind, call.input = string(fsm.KindExecute), encode(struct {
 			Command string `json:"command"`
@@ -165,13 +184,8 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 	} else if !told.Exists() {
 		call.input = cmp.Or(filled(subject), call.input)
 	}
-	ask := fsm.Ask{
-		Title: cmp.Or(text(params.Get("title")), call.title, call.name), Description: text(params.Get("description")),
-		Kind: fsm.ToolKind(call.kind), Tool: call.name, ToolCall: id,
-		Input: json.RawMessage(call.input), Content: json.RawMessage(call.content), Volatile: t.profile.VolatileKeys,
-		HeldBack: t.profile.DoesRoutineWork,
-	}
-	ask.Paths, ask.Existing = call.files()
+	ask := t.askOf(id, call)
+	ask.Title, ask.Description = cmp.Or(text(params.Get("title")), ask.Title), text(params.Get("description"))
 	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
 		ask.Kind = fsm.KindSwitchMode
 	}

@@ -99,6 +99,9 @@ type fact struct {
 	call *call
 	// set is what the editor asks for with the message.
 	set *setCall
+	// unasked is a tool call that the message ends, and that had no request. Only a
+	// proxy records it.
+	unasked *fsm.RecordCall
 	// closedWith holds the sessions of sub-agents that a close has ended too.
 	closedWith []*trackedSession
 }

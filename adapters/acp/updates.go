@@ -160,7 +160,7 @@ func (t *Tracker) toolCallUpdated(f *fact, kind string, update gjson.Result) {
 	switch {
 	case kind == updateToolContent:
 		call = call.withChunk(update.Get("content"))
-	case kind == updateToolCall && (call.status == "completed" || call.status == "failed"):
+	case kind == updateToolCall && call.ended():
 		call = toolCall{}.with(update) // The agent is using the id again.
 	default:
 		call = call.with(update)
@@ -172,6 +172,11 @@ func (t *Tracker) toolCallUpdated(f *fact, kind string, update gjson.Result) {
 			t.meet(f)
 			f.add(activity)
 		}
+	}
+	if call.ended() && !call.accounted {
+		call.accounted = true
+		f.unasked = &fsm.RecordCall{Call: t.askOf(key.id, call), Failed: call.status == "failed"}
+		f.unasked.Call.Content = nil
 	}
 	t.tools.put(key, call)
 }

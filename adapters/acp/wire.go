@@ -86,6 +86,22 @@ type update struct {
 	Kind    string          `json:"sessionUpdate"`
 	Mode    string          `json:"currentModeId,omitempty"`
 	Options json.RawMessage `json:"configOptions,omitempty"`
+	Message string          `json:"messageId,omitempty"`
+	Content *textContent    `json:"content,omitempty"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+// noticeLine puts a text in the editor's chat. Version 2 wants an id for each message.
+func noticeLine(session, id string, version int64, text string) string {
+	notice := update{Kind: updateChat, Content: &textContent{"text", text}}
+	if version >= 2 {
+		notice.Message = id
+	}
+	return updateLine(session, notice)
 }
 
 func cancelLine(session string) string {

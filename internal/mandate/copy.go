@@ -51,12 +51,7 @@ func (k *Keeper) copyOf(at *states.Folded, damage error, before *Copy) *Copy {
 	}
 	if p := c.policy; p != nil {
 		c.Mandate.Ceiling, c.Mandate.Expire, c.Mandate.RecordCalls = p.Ceiling, p.Expire, p.RecordCalls
-		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling {
-			return p.Judge(policy.Call{
-				Kind: ask.Kind, Tool: ask.Tool, Command: ask.CommandLine(), Paths: ask.Paths,
-				Cwd: state.Cwd, Dir: ask.Dir(), Labels: state.Labels, FollowSymlinks: k.FollowSymlinks,
-			})
-		}
+		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, k.FollowSymlinks) }
 		c.Redact = inTurn(k.Redact, p.Redactor())
 	}
 	return c

@@ -26,6 +26,7 @@ func builtIn() []Profile {
 		SavedOptions:     []string{"proceed_always_and_save"},
 		SwitchModeCalls:  []string{"exit_plan_mode"},
 		ModeAnnouncement: "[MODE_UPDATE] ",
+		TitleIsCommand:   true,
 	}, {
 		Names: []string{"OpenCode"},
 		Modes: levels{"plan": fsm.LevelPlan, "build": fsm.LevelBypass},

@@ -53,6 +53,9 @@ type Profile struct {
 	// SwitchModeCalls are prefixes of the ids of tool calls that switch mode,
 	// whatever kind they claim to be.
 	SwitchModeCalls []string `json:"switchModeCalls,omitempty"`
+	// TitleIsCommand says that the title of a call of the kind execute is its command,
+	// if its input has none.
+	TitleIsCommand bool `json:"titleIsCommand,omitempty"`
 	// VolatileKeys are keys of a tool's input that grants pass over.
 	VolatileKeys []string `json:"volatileKeys,omitempty"`
 	// ModeAnnouncement precedes a mode id in a chunk of chat text that is the

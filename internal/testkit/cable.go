@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -24,8 +25,9 @@ type Cable struct {
 	// Mute stores every commit and loses its acknowledgement, and MuteOnce only the next.
 	Mute, MuteOnce atomic.Bool
 
-	// Reads counts the calls of Read, and Commits what they yielded.
-	Reads, Commits atomic.Int64
+	// Reads counts the reads of sessions, and Commits what they yielded. NamespaceReads
+	// counts those of the policy.
+	Reads, Commits, NamespaceReads atomic.Int64
 }
 
 // Append stores a commit unless the cable is cut.
@@ -52,7 +54,11 @@ func (c *Cable) Append(ctx context.Context, commit eventlog.Commit, after eventl
 // Read yields a session's commits unless the cable is cut.
 func (c *Cable) Read(ctx context.Context, session string, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {
 	return func(yield func(eventlog.Commit, error) bool) {
-		c.Reads.Add(1)
+		if session == fsm.NamespaceID {
+			c.NamespaceReads.Add(1)
+		} else {
+			c.Reads.Add(1)
+		}
 		if c.Cut.Load() {
 			yield(eventlog.Commit{}, eventlog.ErrUnavailable)
 			return
