@@ -85,6 +85,9 @@ func store(t *testing.T, events ...fsm.Event) ([]byte, eventlog.Commit) {
 	return data, commit
 }
 
+// laterFormats has the events that, with every field set, shut out the first release.
+var laterFormats = map[string]int{"policy_applied": 2, "frozen": 2, "unfrozen": 2, "mandate_changed": 2, "permission_requested": 2}
+
 func TestEveryEventKeepsItsStoredForm(t *testing.T) {
 	var lines strings.Builder
 	for _, name := range fsm.EventTypes() {
@@ -93,8 +96,8 @@ func TestEveryEventKeepsItsStoredForm(t *testing.T) {
 		fill(full, "")
 		event := fsm.Event{Session: "s", Version: 1, Time: moment, Actor: operator, Last: true, Data: full.Interface().(fsm.Payload)}
 		_, commit := store(t, event)
-		if commit.MinWriter != 1 {
-			t.Errorf("%s asks for a writer of format %d, which shuts out the first release", name, commit.MinWriter)
+		if want := max(1, laterFormats[name]); commit.MinWriter != want || commit.Format != want {
+			t.Errorf("%s is in format %d and asks for a writer of %d, want %d", name, commit.Format, commit.MinWriter, want)
 		}
 		fmt.Fprintf(&lines, "%s %s\n", name, commit.Records[0].Data)
 

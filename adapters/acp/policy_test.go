@@ -1,0 +1,182 @@
+package acp_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+)
+
+func (w *world) apply(file string) {
+	w.Helper()
+	_, err := w.host(w.log).ApplyPolicy(w.Context(), []byte(file))
+	w.must(err)
+}
+
+func (w *world) freeze(freeze fsm.Freeze) {
+	w.Helper()
+	_, err := w.host(w.log).Freeze(w.Context(), freeze)
+	w.must(err)
+}
+
+// asksToRun is a request whose input has the command.
+func asksToRun(id, command string) string {
+	return strings.Replace(permission(id), `"kind":"execute"`, `"kind":"execute","rawInput":{"command":"`+command+`"}`, 1)
+}
+
+const someRules = `rules:
+  - {name: routine, effect: allow, commands: [make]}
+  - {name: never, effect: deny, commands: ['rm *'], reason: Not here.}
+  - {name: secrets, effect: deny, paths: ['**/.env']}
+  - {name: ship, effect: ask, commands: [ship], approvals: 2}
+  - {name: review, effect: ask, commands: [merge], notOwner: true}
+  - {name: anyone, effect: ask, commands: [push], approvers: ['user:*']}
+`
+
+func TestRulesAnswerWithoutTheEditor(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		w.apply(someRules)
+		r.agent.say(asksToRun("1", "make"), asksToRun("2", "rm a"))
+		r.agent.hears("reply 1 yes", "reply 2 no")
+		r.editor.hears()
+	})
+}
+
+func TestATitleIsACommandOnlyWhereAProfileSaysSo(t *testing.T) {
+	for agent, want := range map[string]string{"gemini-cli": "allowed/yes", "other": "pending/"} {
+		inWorld(t, func(w *world) {
+			w.apply(someRules)
+			w.proxy(setup{name: agent}).create(modes("ask")).agent.say(permission("1"))
+			w.audits(want)
+		})
+	}
+}
+
+func TestTheEditorIsAskedOnlyWhatItsUserCanSettle(t *testing.T) {
+	for version := 1; version <= 2; version++ {
+		inWorld(t, func(w *world) {
+			w.apply(someRules)
+			r := w.proxy(setup{version: version}).create(modes("ask"))
+			for id, row := range []struct{ command, waitsFor string }{{"ship", "2 approvals"}, {"merge", "not the session's owner"}} {
+				r.agent.say(asksToRun(string(rune('1'+id)), row.command))
+				notice := r.editor.hears("session/update agent_message_chunk")[0].Get("params.update")
+				equal(t, strings.Contains(notice.Get("content.text").Str, row.waitsFor), true)
+				equal(t, notice.Get("messageId").Exists(), version == 2)
+			}
+			r.editor.say(click("2", "yes")) // It guesses the agent's id.
+			r.agent.hears()
+			w.must(w.remote.Allow(w.Context(), "p2", turnstile.As(fsm.Actor{Kind: fsm.ActorUser, ID: "reviewer"})))
+			r.agent.hears("reply 2 yes")
+
+			r.agent.say(asksToRun("3", "push"))
+			r.editor.say(click(r.editor.hears("session/request_permission")[0].Get("id").Raw, "always"))
+			r.agent.hears("reply 3 yes")
+		})
+	}
+}
+
+func TestAClickDuringAnOutageGetsRoundNoApprover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply(someRules)
+		r := w.proxy(setup{}).create(modes("ask"))
+		r.cable.Cut.Store(true)
+		r.agent.say(asksToRun("1", "merge"))
+		w.wait(2 * time.Second)
+		r.editor.say(click(r.editor.hears("session/request_permission")[0].Get("id").Raw, "yes"))
+		r.mend()
+		r.agent.hears("reply 1 no")
+	})
+}
+
+func TestDenyRulesBindWhatTheEditorDoesForTheAgent(t *testing.T) {
+	for params, denied := range map[[2]string]bool{
+		{"fs/read_text_file", `"path":"/work/sub/../.env"`}:              true,
+		{"fs/read_text_file", `"path":"/work/main.go"`}:                  false,
+		{"fs/write_text_file", `"path":"/work/.env","content":""`}:       true,
+		{"terminal/create", `"command":"rm","args":["a"]`}:               true,
+		{"terminal/create", `"command":"make && rm a"`}:                  true,
+		{"terminal/create", `"command":"bash","args":["-c","cat .env"]`}: true,
+		{"terminal/create", `"command":"echo","args":["a; rm a"]`}:       false,
+		{"terminal/create", `"command":"ship"`}:                          false,
+	} {
+		inWorld(t, func(w *world) {
+			w.apply(someRules)
+			r := w.proxy(setup{}).create(modes("code"))
+			r.agent.say(request("1", params[0], `{"sessionId":"s1",`+params[1]+`}`))
+			if denied {
+				r.agent.hears("error 1")
+				r.editor.hears()
+			} else {
+				r.editor.hears(params[0])
+			}
+		})
+	}
+}
+
+func TestAnOutageHoldsUpAReadOnlyUnderAPolicy(t *testing.T) {
+	for _, governed := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			if governed {
+				w.apply(someRules)
+			}
+			r := w.proxy(setup{}).create(modes("code"))
+			w.wait(2 * time.Second)
+			r.cable.Cut.Store(true)
+			r.agent.say(request("1", "fs/read_text_file", `{"sessionId":"s1","path":"/work/a"}`))
+			w.wait(turnstile.LinkPatience)
+			if governed {
+				r.agent.hears("error 1")
+			} else {
+				r.editor.hears("fs/read_text_file")
+			}
+		})
+	}
+}
+
+func TestAFreezeStopsARunningAgentAndOneThatComesBack(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("code"))
+		r.beginTurn()
+		r.ask("1")
+		w.freeze(fsm.Freeze{Reason: "An incident.", For: time.Hour})
+		r.agent.hears("session/cancel", "reply 1 cancelled")
+		r.crash()
+
+		r = w.proxy(setup{}).load(modes("code"))
+		r.editor.say(prompt("2"))
+		equal(t, strings.Contains(r.editor.hears("error 2")[0].Get("error.message").Str, "An incident."), true)
+		w.wait(time.Hour)
+		r.beginTurn()
+	})
+}
+
+func TestOnlyCallsThatHadNoRequestAreRecordedAsUnasked(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).create(modes("ask"))
+		call := func(id, status string) {
+			r.agent.say(update("tool_call", `"toolCallId":"`+id+`","kind":"execute","rawInput":{"command":"run `+id+`"}`))
+			if id == "c1" {
+				r.agent.say(permission("1"))
+			}
+			for range 2 {
+				r.agent.say(update("tool_call_update", `"toolCallId":"`+id+`","status":"`+status+`"`))
+			}
+		}
+		call("early", "completed")
+		w.apply("recordCalls: true\n")
+		call("c1", "completed")
+		call("c2", "completed")
+		call("c3", "failed")
+		var recorded []fsm.CallRecorded
+		for event, err := range w.remote.Events(w.Context(), 0) {
+			w.must(err)
+			if call, ok := event.Data.(fsm.CallRecorded); ok {
+				recorded = append(recorded, fsm.CallRecorded{Command: call.Command, Failed: call.Failed})
+			}
+		}
+		equal(t, recorded, []fsm.CallRecorded{{Command: "run c2"}, {Command: "run c3", Failed: true}})
+	})
+}
