@@ -50,7 +50,7 @@ linters:
         the-hosts-parts-are-below-it:
           list-mode: lax
           files:
-            - "**/internal/{backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks}/*.go"
+            - "**/internal/{backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks,mandate}/*.go"
             - "**/internal/{parallel,pass,readmodels,rebuild,states,sweep,verify}/*.go"
             - "!$test"
           deny:
