@@ -2,6 +2,7 @@ package turnstile_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync/atomic"
@@ -164,6 +165,38 @@ func TestHostsSweepWhenNoneCanBeElected(t *testing.T) {
 		s := w.overdue()
 		w.elapse(2 * time.Second)
 		expect(w, "outcome", w.outcome(s, "p1"), fsm.Expired)
+	})
+}
+
+func TestASweeperThatCannotSweepLetsAnotherTry(t *testing.T) {
+	for _, failure := range []error{eventlog.ErrUnavailable, errors.New("refused")} {
+		onFakeClock(t, func(w *world) {
+			w.host(turnstile.WithInterceptor(func(context.Context, turnstile.Call, func(context.Context, turnstile.Call) (turnstile.Result, error)) (turnstile.Result, error) {
+				return turnstile.Result{}, failure
+			}))
+			w.elapse(time.Second)
+			w.host()
+			s := w.overdue()
+			w.elapse(45 * time.Second)
+			expect(w, "outcome", w.outcome(s, "p1"), fsm.Expired)
+		})
+	}
+}
+
+func TestHostsThatComeAndGoLeaveTheSweepToOneThatStays(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		dead := w.host(turnstile.WithoutSweep())
+		w.attach(dead.Session("s"), "a")
+		passing := w.host()
+		w.elapse(time.Second)
+		s := w.host().Session("s")
+		w.ok(dead.Close())
+		for range 4 {
+			w.elapse(9400 * time.Millisecond)
+			w.ok(passing.Close())
+			passing = w.host()
+		}
+		expect(w, "phase", w.state(s).Phase, fsm.Detached)
 	})
 }
 

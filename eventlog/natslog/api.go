@@ -86,8 +86,10 @@ type response struct {
 		Subjects map[string]uint64 `json:"subjects"`
 	} `json:"state"`
 	Cluster struct {
-		Leader   string `json:"leader"`
-		Replicas []struct {
+		Leader string `json:"leader"`
+		// LeaderSince tells one term of a leader from its next. Older servers leave it out.
+		LeaderSince string `json:"leader_since"`
+		Replicas    []struct {
 			// Active is how long ago the leader heard from it, or 0 if it never has.
 			Active time.Duration `json:"active"`
 		} `json:"replicas"`

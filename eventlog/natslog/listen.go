@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/turnstile/turnstile/eventlog"
 )
@@ -147,11 +148,12 @@ func (e *ear) passOn(first *nats.Msg) {
 	}
 	durable := e.areDurable(messages)
 	for _, m := range messages {
-		commit, err := (&item{message: m}).decode()
-		if durable && err == nil {
-			e.tell(&commit)
-		} else {
+		if !durable {
 			e.alert(lastToken(m.subject))
+		} else if commit, err := (&item{message: m}).decode(); err != nil {
+			e.alert(lastToken(m.subject)) // Reading it names the damage.
+		} else {
+			e.tell(&commit)
 		}
 	}
 	if len(pile) >= earMessages { // The connection drops what finds the channel full.
@@ -159,17 +161,30 @@ func (e *ear) passOn(first *nats.Msg) {
 	}
 }
 
-// areDurable confirms the last that has come of each batch.
+// areDurable confirms the last that has come of each batch, all in one round trip, or
+// the next pile would be higher still. Past that, reading costs the receivers less.
 func (e *ear) areDurable(messages []message) bool {
+	var lasts []message
 	for i, m := range messages {
-		if i+1 < len(messages) && messages[i+1].header.Get(headerBatch) == m.header.Get(headerBatch) {
-			continue
-		}
-		if durable, err := e.log.isDurable(e.log.client.life, m); err != nil || !durable {
-			return false
+		batch := m.header.Get(headerBatch)
+		if batch != "" && (i+1 == len(messages) || messages[i+1].header.Get(headerBatch) != batch) {
+			lasts = append(lasts, m)
 		}
 	}
-	return true
+	if len(lasts) > maxGets {
+		return false
+	}
+	var gets errgroup.Group
+	for _, m := range lasts {
+		gets.Go(func() error {
+			durable, err := e.log.isDurable(e.log.client.life, m)
+			if err == nil && !durable {
+				return errMissing
+			}
+			return err
+		})
+	}
+	return gets.Wait() == nil
 }
 
 func (e *ear) tell(commit *eventlog.Commit) {

@@ -25,7 +25,7 @@ func (to told) Dropped()                 { to <- "dropped" }
 
 func listen(t *testing.T, log *natslog.Log, session string) told {
 	t.Helper()
-	to := make(told, 1000)
+	to := make(told, 10_000)
 	stop, err := log.Listen(t.Context(), session, to)
 	ok(t, err)
 	t.Cleanup(stop)
@@ -116,14 +116,106 @@ func TestAListenerHearsOnlyWhatTheLogHolds(t *testing.T) {
 	to := listen(t, log, "s")
 	lost, err := eventlog.Encode(logtest.Commit("s", 1, 1))
 	ok(t, err)
-	for _, header := range []nats.Header{{"Nats-Stream": {"MIRROR"}}, {"Nats-Stream": {logStream}, "Nats-Batch-Id": {"b"}}} {
+	republish := func(header nats.Header) {
 		header.Set("Nats-Subject", "turnstile.default.log.s")
 		header.Set("Nats-Sequence", "7")
 		ok(t, nc.PublishMsg(&nats.Msg{Subject: "turnstile.default.live.s", Data: lost, Header: header}))
 	}
-	to.expect(t, "missed")
-	add(t, log, "s", 0)
+	republish(nats.Header{"Nats-Stream": {"MIRROR"}})
+	head := add(t, log, "s", 0)
 	to.expect(t, "heard 1")
+	republish(nats.Header{"Nats-Stream": {logStream}, "Nats-Batch-Id": {"b"}})
+	to.expect(t, "missed")
+	add(t, log, "s", head)
+	to.expect(t, "heard 2")
+}
+
+// stalling is a receiver that breaks its contract, to hold up the log's ear.
+type stalling struct {
+	told
+	entered, release chan struct{}
+}
+
+func (s stalling) Heard(*eventlog.Commit) {
+	close(s.entered)
+	<-s.release
+}
+
+// Confirming batch after batch would let a busy session's commits pile up without end.
+func TestAListenerThatIsBehindSendsItsReceiversToTheLog(t *testing.T) {
+	t.Parallel()
+	for name, pile := range map[string]struct {
+		commits int
+		batched bool
+	}{"by many batches": {100, true}, "by more than it holds": {5000, false}} {
+		t.Run(name, func(t *testing.T) {
+			nc := natstest.Connect(t, natstest.Server(t), quietly())
+			log := open(t, nc)
+			gate := stalling{make(told, 10), make(chan struct{}), make(chan struct{})}
+			_, err := log.Listen(t.Context(), "gate", gate)
+			ok(t, err)
+			busy, quiet := listen(t, log, "busy"), listen(t, log, "quiet")
+			add(t, log, "busy", 0)
+			add(t, log, "quiet", 0)
+			busy.expect(t, "heard 1")
+			quiet.expect(t, "heard 2")
+			add(t, log, "gate", 0)
+			<-gate.entered
+			for i := range pile.commits {
+				header := nats.Header{"Nats-Stream": {logStream}, "Nats-Subject": {"turnstile.default.log.busy"}, "Nats-Sequence": {"1"}}
+				if pile.batched {
+					header.Set("Nats-Batch-Id", fmt.Sprint(i))
+				}
+				ok(t, nc.PublishMsg(&nats.Msg{Subject: "turnstile.default.live.busy", Header: header}))
+			}
+			ok(t, nc.Flush())
+			before := nc.Stats().OutMsgs
+			close(gate.release)
+			busy.expect(t, "missed")
+			if !pile.batched {
+				quiet.expect(t, "missed") // Any session's commit may have found no room.
+			}
+			if asked := nc.Stats().OutMsgs - before; pile.batched && asked >= 32 {
+				t.Errorf("it made %d requests first", asked)
+			}
+		})
+	}
+}
+
+// Among many sessions each has its turn only every half minute, and here never.
+func TestAListenerChecksEverySessionAfterTrouble(t *testing.T) {
+	t.Parallel()
+	for _, trouble := range []string{"a reconnect", "a new leader"} {
+		t.Run(trouble, func(t *testing.T) {
+			t.Parallel()
+			url, replicas := natstest.Server(t), 1
+			if trouble == "a new leader" {
+				url, replicas = natstest.Cluster(t).URL(), 3
+			}
+			nc := natstest.Connect(t, url)
+			log := open(t, nc, natslog.WithReplicas(replicas), natslog.WithTimeout(time.Minute))
+			add(t, log, "other", 0)
+			all := make(told, 10_000)
+			const sessions = 10
+			for i := range sessions {
+				_, err := log.Listen(t.Context(), fmt.Sprint(i), all)
+				ok(t, err)
+			}
+			for range sessions {
+				all.expect(t, "missed") // Each has had its first check.
+			}
+			natstest.Edit(t, nc, logStream, func(c *jetstream.StreamConfig) { c.RePublish = nil })
+			natslog.PutOffChecks(log)
+			add(t, log, "7", 0)
+			if trouble == "a reconnect" {
+				ok(t, nc.ForceReconnect())
+			} else {
+				_, err := nc.Request("$JS.API.STREAM.LEADER.STEPDOWN."+logStream, nil, time.Minute)
+				ok(t, err)
+			}
+			all.expect(t, "missed")
+		})
+	}
 }
 
 func TestALogThatIsRefusedASubscriptionStopsListening(t *testing.T) {

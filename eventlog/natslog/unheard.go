@@ -8,10 +8,10 @@ import (
 )
 
 // The checks of an ear come in rounds. Each asks for the head and, if that has moved,
-// for the sessions that are due: about checksPerSecond of them, but each at least
-// once in longestUnchecked. After any sign of trouble all are due.
+// for the sessions that are due: about checksPerSecond of them, but each about
+// once in longestUnchecked at least. After any sign of trouble all are due.
 const (
-	checkRound       = 3 * time.Second
+	checkRound       = 4 * time.Second
 	checksPerSecond  = 8
 	longestUnchecked = 30 * time.Second
 )
@@ -51,8 +51,9 @@ func (c *checker) check() error {
 	if err != nil {
 		return err
 	}
-	all := c.troubled || call.waits > 0 || info.Cluster.Leader != c.leader
-	c.leader = info.Cluster.Leader
+	leader := info.Cluster.Leader + info.Cluster.LeaderSince
+	all := c.troubled || call.waits > 0 || leader != c.leader
+	c.leader = leader
 	head := info.State.LastSeq
 
 	gets, ctx := errgroup.WithContext(c.log.client.life)
@@ -86,7 +87,7 @@ func (e *ear) due(head uint64, all bool) map[*listening]uint64 {
 		if s.told >= head || !all && now.Before(s.due) {
 			continue
 		}
-		s.due = now.Add(between/2 + rand.N(between/2))
+		s.due = now.Add(between*7/8 + rand.N(between/8))
 		if s.told > 0 {
 			due[s] = s.told
 			continue

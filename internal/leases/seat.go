@@ -42,13 +42,8 @@ func NewSeat(log eventlog.Log, key, holder string, term time.Duration) *Seat {
 func (s *Seat) Claim(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.self.Term/2)
 	defer cancel()
-	current, err := s.read(ctx)
-	if err != nil {
+	if err := s.Look(ctx); err != nil || !s.unrivalled {
 		return false, err
-	}
-	s.unrivalled = current.Holder == "" || current.Holder == s.self.Holder || s.seen.Lapsed(current.Term)
-	if !s.unrivalled {
-		return false, nil
 	}
 	began := time.Now()
 	switch err := s.write(ctx, s.self); {
@@ -62,7 +57,18 @@ func (s *Seat) Claim(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// Unrivalled reports whether the last claim that reached the log met no live rival,
+// Look reads the seat as a claim does, and leaves it as it is.
+func (s *Seat) Look(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.self.Term/2)
+	defer cancel()
+	current, err := s.read(ctx)
+	if err == nil {
+		s.unrivalled = current.Holder == "" || current.Holder == s.self.Holder || s.seen.Lapsed(current.Term)
+	}
+	return err
+}
+
+// Unrivalled reports whether the last claim or look that reached the log met no live rival,
 // even if it could not be written.
 func (s *Seat) Unrivalled() bool { return s.unrivalled }
 

@@ -55,6 +55,7 @@ type Sweeper struct {
 	Leases    leases.Store
 	Logger    *slog.Logger
 
+	failures failures
 	// sending bounds the commands under way.
 	sending *semaphore.Weighted
 	// resting holds the sessions that failed for a lasting reason.
@@ -108,7 +109,11 @@ func (s *Sweeper) send(ctx context.Context, commands map[string]fsm.Command) boo
 		group.Go(func() error {
 			defer s.sending.Release(1)
 			err := s.Sender.Send(ctx, session, command)
-			if err != nil && ctx.Err() == nil && !eventlog.Transient(err) && !errors.Is(err, fsm.ErrErased) {
+			if ctx.Err() != nil {
+				return err
+			}
+			s.failures.note(err)
+			if err != nil && !eventlog.Transient(err) && !errors.Is(err, fsm.ErrErased) {
 				s.Logger.Error("a session cannot be swept", "error", err)
 				s.resting.Store(session, true)
 				time.AfterFunc(rest, func() { s.resting.Delete(session) })
