@@ -58,6 +58,9 @@ type reader struct {
 
 // commits relies on its caller to stop at the first error.
 func (r *reader) commits(yield func(eventlog.Commit, error) bool) {
+	if !r.sparingly(yield) {
+		return
+	}
 	tail, err := r.tail()
 	if err != nil {
 		yield(eventlog.Commit{}, err)
