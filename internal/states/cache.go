@@ -76,7 +76,7 @@ func (c *Cache) Keep(at *Folded) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old, ok := c.recent.Peek(at.State.ID)
-	if at.Position > 0 && (!ok || old.Position < at.Position) {
+	if at.Position > 0 && !at.Bare && (!ok || old.Position < at.Position) {
 		c.recent.Add(at.State.ID, at)
 	}
 }

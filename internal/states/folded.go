@@ -14,6 +14,14 @@ type Folded struct {
 	// MinWriter is the highest of the commits that were folded. One that starts from a
 	// snapshot leaves out those before it, none of which is above [eventlog.Format].
 	MinWriter int
+	// Bare marks a place in the history, whose state knows only its version and whether
+	// it is erased. It serves to read on from, and is never cached.
+	Bare bool
+}
+
+// Before returns the bare place that a commit follows.
+func Before(commit eventlog.Commit) *Folded {
+	return &Folded{State: fsm.State{Summary: fsm.Summary{Version: commit.Version - 1}}, Position: commit.Position - 1, Bare: true}
 }
 
 // Follow returns the session after its next commit, and that commit's events.
@@ -21,6 +29,10 @@ func (at *Folded) Follow(commit eventlog.Commit) (*Folded, []fsm.Event, error) {
 	events, err := codec.Events(commit, at.State.Version)
 	if err != nil {
 		return nil, nil, err
+	}
+	if at.Bare {
+		summary := fsm.Summary{}.Evolve(events[len(events)-1])
+		return &Folded{State: fsm.State{Summary: summary}, Position: commit.Position, Bare: true}, events, nil
 	}
 	next := &Folded{State: at.State, Position: commit.Position, MinWriter: max(at.MinWriter, commit.MinWriter)}
 	for _, event := range events {
