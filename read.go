@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/history"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -56,7 +57,7 @@ func (s *Session) stateWhile(ctx context.Context, included func(uint64, time.Tim
 		at = &states.Folded{}
 	}
 	state := at.State
-	for event, err := range s.eventsAfter(ctx, at) {
+	for event, err := range s.history().Events(ctx, at) {
 		if err != nil {
 			return fsm.State{}, err
 		}
@@ -68,9 +69,9 @@ func (s *Session) stateWhile(ctx context.Context, included func(uint64, time.Tim
 	return state, nil
 }
 
-// Events yields the session's events past a version, up to the newest. The error
-// matches [fsm.ErrNoSession] if there is no session; an erased one has only its
-// tombstone.
+// Events yields the session's events past a version, up to the newest, without reading
+// those before. The error matches [fsm.ErrNoSession] if there is no session; an erased
+// one has only its tombstone.
 func (s *Session) Events(ctx context.Context, after uint64) iter.Seq2[fsm.Event, error] {
 	return func(yield func(fsm.Event, error) bool) {
 		from, err := s.notAfter(ctx, after)
@@ -79,7 +80,7 @@ func (s *Session) Events(ctx context.Context, after uint64) iter.Seq2[fsm.Event,
 			return
 		}
 		exists := from.Position > 0
-		for event, err := range s.eventsAfter(ctx, from) {
+		for event, err := range s.history().Events(ctx, from) {
 			exists = true
 			if (err != nil || event.Version > after) && !yield(event, s.failed("read", err)) {
 				return
@@ -108,6 +109,20 @@ func (s *Session) Audit(ctx context.Context) ([]projections.AuditEntry, error) {
 	return audit.Of(s.id), nil
 }
 
+// AuditPage returns part of [Session.Audit]: it passes over a number of entries without
+// reading them, and ends after limit more, or sooner at about 1 MiB. Unless it is the
+// last page, its Next is the number to pass over for the next one.
+func (s *Session) AuditPage(ctx context.Context, after uint64, limit int) (page projections.Page[projections.AuditEntry], err error) {
+	if limit < 1 {
+		return page, fmt.Errorf("%w: the limit is %d; it must be at least 1", eventlog.ErrInvalid, limit)
+	}
+	now, err := s.current(ctx)
+	if err == nil {
+		page, err = s.history().Audit(ctx, now, after, limit)
+	}
+	return page, s.failed("read", err)
+}
+
 // current returns the newest state of a session that exists.
 func (s *Session) current(ctx context.Context) (*states.Folded, error) {
 	if err := s.host.check(s.id); err != nil {
@@ -120,41 +135,19 @@ func (s *Session) current(ctx context.Context) (*states.Folded, error) {
 	return at, at.State.CheckExists()
 }
 
-// notAfter returns the latest state at hand that is not past a version.
+// notAfter returns a place that is not past a version, and near it.
 func (s *Session) notAfter(ctx context.Context, version uint64) (*states.Folded, error) {
 	if err := s.host.check(s.id); err != nil || version == 0 {
 		return &states.Folded{}, err
 	}
-	if at, ok := s.host.states.Cached(s.id); ok && at.State.Version <= version {
-		return at, nil
+	from, _ := s.host.states.Cached(s.id)
+	if from.State.Version > version {
+		from = &states.Folded{}
 	}
-	if at := s.host.states.Snapshot(ctx, s.id); at.State.Version <= version {
-		return at, nil
-	}
-	return &states.Folded{}, nil
+	return s.history().NotAfter(ctx, from, version), nil
 }
 
-func (s *Session) eventsAfter(ctx context.Context, from *states.Folded) iter.Seq2[fsm.Event, error] {
-	return func(yield func(fsm.Event, error) bool) {
-		version := from.State.Version
-		for commit, err := range s.host.log.Read(ctx, s.id, from.Position) {
-			var events []fsm.Event
-			if err == nil {
-				events, err = codec.Events(commit, version)
-			}
-			if err != nil {
-				yield(fsm.Event{}, err)
-				return
-			}
-			for _, event := range events {
-				version = event.Version
-				if !yield(event, nil) {
-					return
-				}
-			}
-		}
-	}
-}
+func (s *Session) history() history.Reader { return history.Reader{Log: s.host.log, Session: s.id} }
 
 func (s *Session) failed(doing string, err error) error {
 	if err == nil {

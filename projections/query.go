@@ -1,11 +1,8 @@
 package projections
 
 import (
-	"encoding/base64"
-	"fmt"
-
-	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/listing"
 )
 
 // Query filters and pages a list. The zero Query is the whole list.
@@ -31,37 +28,15 @@ type Page[T any] struct {
 }
 
 // matches reports whether a session passes the query's filters.
-func (q Query) matches(session fsm.Summary) bool {
-	for key, value := range q.Labels {
-		if session.Labels[key] != value {
-			return false
-		}
-	}
-	return (q.Session == "" || q.Session == session.ID) && (q.Phase == "" || q.Phase == session.Phase)
-}
+func (q Query) matches(session fsm.Summary) bool { return listing.Query(q).Matches(session) }
 
 // start returns the sort key that the page begins after.
-func (q Query) start() (string, error) {
-	switch q.Phase {
-	case "", fsm.Idle, fsm.Running, fsm.RequiresAction, fsm.Detached, fsm.Closed:
-	default:
-		return "", fmt.Errorf("%w: %.80q is not a phase; choose one of idle, running, requires_action, detached, closed",
-			eventlog.ErrInvalid, string(q.Phase))
-	}
-	if q.Limit < 0 {
-		return "", fmt.Errorf("%w: the limit %d is negative", eventlog.ErrInvalid, q.Limit)
-	}
-	key, err := base64.RawURLEncoding.DecodeString(q.After)
-	if err != nil {
-		return "", fmt.Errorf("%w: %.80q is not the token of a page", eventlog.ErrInvalid, q.After)
-	}
-	return string(key), nil
-}
+func (q Query) start() (string, error) { return listing.Query(q).Start() }
 
 // add appends an item, or ends the page and reports false if it is full.
 func (p *Page[T]) add(item T, limit int, key func(T) string) bool {
 	if limit > 0 && len(p.Items) == limit {
-		p.Next = base64.RawURLEncoding.EncodeToString([]byte(key(p.Items[limit-1])))
+		p.Next = listing.Token(key(p.Items[limit-1]))
 		return false
 	}
 	p.Items = append(p.Items, item)

@@ -1,13 +1,19 @@
 package httpapi
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/listing"
+	"github.com/turnstile/turnstile/internal/readahead"
 	"github.com/turnstile/turnstile/internal/view"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -43,7 +49,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	if err != nil && len(page.Damaged) == 0 {
 		return err
 	}
-	return x.reply(http.StatusOK, page)
+	return replyPage(x, page)
 }
 
 func (h *Handler) show(ctx context.Context, x *exchange) error {
@@ -76,15 +82,11 @@ func (h *Handler) audit(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	entries, err := h.session(x).Audit(ctx)
+	page, err := h.session(x).AuditPage(ctx, after, limit)
 	if err != nil {
 		return err
 	}
-	page := projections.Page[projections.AuditEntry]{Items: entries[min(after, uint64(len(entries))):]}
-	if len(page.Items) > limit {
-		page.Items, page.Next = page.Items[:limit], strconv.FormatUint(after+uint64(limit), 10)
-	}
-	return x.reply(http.StatusOK, page)
+	return replyPage(x, page)
 }
 
 func (h *Handler) history(ctx context.Context, x *exchange) error {
@@ -92,16 +94,53 @@ func (h *Handler) history(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	page := projections.Page[fsm.Event]{Items: []fsm.Event{}}
+	// Beside its own, a page reads the commit before it and the one that shows there is more.
+	ctx = readahead.Expect(ctx, limit+2)
+	var page projections.Page[json.RawMessage]
+	size := 0
 	for event, err := range h.session(x).Events(ctx, after) {
 		if err != nil {
 			return err
 		}
-		if len(page.Items) == limit {
-			page.Next = strconv.FormatUint(page.Items[limit-1].Version, 10)
+		if len(page.Items) == limit || size >= listing.PageBytes {
+			page.Next = strconv.FormatUint(after, 10)
 			break
 		}
-		page.Items = append(page.Items, event)
+		item, err := json.Marshal(event)
+		if err != nil {
+			return fmt.Errorf("encode the response: %w", err)
+		}
+		page.Items = append(page.Items, item)
+		size += len(item)
+		after = event.Version
 	}
-	return x.reply(http.StatusOK, page)
+	return replyPage(x, page)
+}
+
+// replyPage writes a page an item at a time, so that a slow client holds no second copy.
+func replyPage[T any](x *exchange, page projections.Page[T]) error {
+	items := page.Items
+	page.Items = []T{}
+	empty, err := json.Marshal(page)
+	if err != nil {
+		return fmt.Errorf("encode the response: %w", err)
+	}
+	opening, closing, _ := bytes.Cut(empty, []byte("[]"))
+	x.w.Header().Set("Content-Type", "application/json")
+	x.limitWrite()
+	// If the client has gone, nobody is left to tell. An item that does not encode leaves
+	// a body that is not JSON, which no client can take for a whole page.
+	_, _ = fmt.Fprintf(x.w, "%s[", opening)
+	for i := range items {
+		item, err := json.Marshal(&items[i])
+		if err != nil {
+			return nil //nolint:nilerr // The status has been sent.
+		}
+		if i > 0 {
+			_, _ = io.WriteString(x.w, ",")
+		}
+		_, _ = x.w.Write(item)
+	}
+	_, _ = fmt.Fprintf(x.w, "]%s\n", closing)
+	return nil
 }

@@ -1,0 +1,105 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/codec"
+	"github.com/turnstile/turnstile/internal/readahead"
+	"github.com/turnstile/turnstile/internal/states"
+	"github.com/turnstile/turnstile/projections"
+)
+
+const (
+	// firstCommits is what an audit fetches at first, since it cannot know how many it needs.
+	firstCommits = 32
+	// patience is how many events are read past a page before its late answers are searched for.
+	patience = 64
+)
+
+// Audit returns up to limit of the requests that follow the first few, as of the
+// session's current state. It reads on from the last of them until it has seen each end.
+func (r Reader) Audit(ctx context.Context, now *states.Folded, after uint64, limit int) (projections.Page[projections.AuditEntry], error) {
+	w := &window{now: now.State, after: after, last: after, limit: limit, awaited: map[string]awaiting{}}
+	w.full = !w.hasNext()
+	from := &states.Folded{}
+	if after > 0 && !w.full {
+		from = r.search(ctx, from, now.Position, bearingOfRequest(after+1))
+	}
+	for !w.complete() {
+		var err error
+		from, err = r.fill(ctx, w, from, now.Position)
+		if err != nil {
+			return projections.Page[projections.AuditEntry]{}, err
+		}
+	}
+	page := projections.Page[projections.AuditEntry]{Items: w.audit.Of(r.Session)}
+	if w.hasNext() {
+		page.Next = strconv.FormatUint(w.last, 10)
+	}
+	return page, nil
+}
+
+// fill reads into a window until it is complete, or returns a later place to go on from.
+func (r Reader) fill(ctx context.Context, w *window, from *states.Folded, end eventlog.Position) (*states.Folded, error) {
+	for event, err := range r.Events(readahead.Expect(ctx, firstCommits), from) {
+		if err == nil {
+			err = w.apply(ctx, event)
+		}
+		if err != nil || w.complete() {
+			return nil, err
+		}
+		if w.full && w.idle == patience {
+			if moment, known := w.nextAnswer(); known {
+				if later := r.search(ctx, from, end, bearingOfTime(moment)); later.State.Version > event.Version {
+					return later, nil
+				}
+			}
+		}
+	}
+	return nil, errBehind
+}
+
+// errBehind is met only on a leader that has just been deposed.
+var errBehind = fmt.Errorf("%w: the history ends before the session's state", eventlog.ErrUnavailable)
+
+// bearingOfRequest seeks the commit that raises the request with a number.
+func bearingOfRequest(sought uint64) func(eventlog.Commit) bearing {
+	return func(commit eventlog.Commit) bearing {
+		// What cannot be decoded tells nothing, and fails the page if it lies on it.
+		events, _ := codec.Events(commit, commit.Version-1)
+		for _, event := range events {
+			if request, ok := event.Data.(fsm.PermissionRequested); ok {
+				switch n := number(request.ID); {
+				case n < sought:
+					return early
+				case n > sought:
+					return late
+				}
+				return there
+			}
+		}
+		return unknown
+	}
+}
+
+// bearingOfTime seeks the last commit before a moment.
+func bearingOfTime(moment time.Time) func(eventlog.Commit) bearing {
+	return func(commit eventlog.Commit) bearing {
+		if commit.Time.Before(moment) {
+			return early
+		}
+		return late
+	}
+}
+
+// number returns a request's place in its session, from 1.
+func number(permission string) uint64 {
+	n, _ := strconv.ParseUint(strings.TrimPrefix(permission, "p"), 10, 64)
+	return n
+}
