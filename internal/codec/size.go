@@ -1,0 +1,21 @@
+package codec
+
+import "github.com/turnstile/turnstile/fsm"
+
+// The sizes of what a request and an option hold beside their long texts.
+const (
+	requestBytes = 400
+	optionBytes  = 50
+)
+
+// RequestBytes returns about how large a request is, in memory or encoded.
+func RequestBytes(r *fsm.Request) int {
+	size := requestBytes + len(r.Title) + len(r.Description) + len(r.Input) + len(r.Content)
+	for _, path := range r.Paths {
+		size += len(path)
+	}
+	for _, option := range r.Options {
+		size += optionBytes + len(option.ID) + len(option.Name)
+	}
+	return size
+}
