@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/inbox"
 )
 
 // Damage is where a session's history stops being readable.
@@ -52,7 +53,7 @@ func (r *Runner) passOver(session string, position eventlog.Position, err error)
 // damage that it must know of. It needs the lock.
 func (r *Runner) hidesDamage(m *member) bool {
 	switch m.Projection.(type) {
-	case *Sessions, *Inbox:
+	case *Sessions, *Inbox, *inbox.Queue:
 		// Hosts resume their lists from these, whoever wrote them.
 		return r.skipped || len(r.damaged) > 0
 	}

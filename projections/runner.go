@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -209,6 +210,10 @@ func (m *member) applySafely(ctx context.Context, next *entry) (err error) {
 	defer recoverInto(&err)
 	if m.keeper != nil {
 		return m.applyOnce(ctx, next.event, next.cursor)
+	}
+	if queue, ok := m.Projection.(*inbox.Queue); ok {
+		queue.ApplyAt(next.event, next.position())
+		return nil
 	}
 	return m.Apply(ctx, next.event)
 }

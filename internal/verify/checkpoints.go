@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -85,15 +86,24 @@ func unlessCorrupt(ctx context.Context, err error) error {
 
 func (c *modelCheck) apply(ctx context.Context, event fsm.Event, position eventlog.Position) {
 	if c.err == nil {
-		c.err = c.rebuilt.Apply(ctx, event)
+		c.err = applyAt(ctx, c.rebuilt, event, position)
 	}
 	switch {
 	case c.err != nil || position <= c.position:
 	case c.partial > 0:
 		c.partial--
 	default:
-		c.err = c.resumed.Apply(ctx, event)
+		c.err = applyAt(ctx, c.resumed, event, position)
 	}
+}
+
+// applyAt feeds a projection as a runner would.
+func applyAt(ctx context.Context, model projections.Projection, event fsm.Event, position eventlog.Position) error {
+	if queue, ok := model.(*inbox.Queue); ok {
+		queue.ApplyAt(event, position)
+		return nil
+	}
+	return model.Apply(ctx, event)
 }
 
 func (v *verifier) checkModels() error {
