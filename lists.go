@@ -17,6 +17,9 @@ func (h *Host) Sessions(ctx context.Context, query projections.Query) (projectio
 
 // Pending lists the pending requests of all sessions, oldest first. It treats damaged
 // sessions as [Host.Sessions] does.
+//
+// A page with a Limit also ends at about 1 MiB of requests, so only an empty Next marks
+// the last one. Without a Limit, all requests are in memory at once.
 func (h *Host) Pending(ctx context.Context, query projections.Query) (projections.Page[fsm.Request], error) {
 	return h.models.Pending(ctx, query)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -149,7 +150,7 @@ func TestRebuildMendsAWrongSnapshotAndCheckpoint(t *testing.T) {
 
 func TestVerifyNoticesThatTheLogHasLostItsEnd(t *testing.T) {
 	s := settledSite(t)
-	s.tamper(storedCheckpoints(), new(projections.Inbox).Name(), func(cursor *eventlog.Cursor, data []byte) []byte {
+	s.tamper(storedCheckpoints(), new(inbox.Queue).Name(), func(cursor *eventlog.Cursor, data []byte) []byte {
 		*cursor = eventlog.CursorAt(s.Log(), cursor.Position()+5)
 		return data
 	})

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -33,9 +34,9 @@ func (t *Telemetry) Observe(log eventlog.Log) error {
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return fmt.Errorf("create instruments: %w", err)
 	}
-	inbox := new(projections.Inbox)
+	queue := new(inbox.Queue)
 	// One damaged session must not freeze the gauges of all others.
-	runner := projections.Start(log, projections.Config{CheckpointAfter: checkpointAfter, IsolateDamaged: true}, inbox)
+	runner := projections.Start(log, projections.Config{CheckpointAfter: checkpointAfter, IsolateDamaged: true}, queue)
 	if err := t.own(runner.Close); err != nil {
 		return err
 	}
@@ -47,7 +48,7 @@ func (t *Telemetry) Observe(log eventlog.Log) error {
 		}
 		observer.ObserveInt64(up, answered)
 
-		count, oldest := inbox.Stats()
+		count, oldest := queue.Stats()
 		var waited time.Duration
 		if count > 0 {
 			waited = max(time.Since(oldest), 0) // Another host's clock may be ahead.

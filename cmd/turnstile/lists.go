@@ -96,36 +96,6 @@ func sessionTable(sessions []fsm.Summary) *table {
 	return t
 }
 
-func (a *app) pendingCommand() *cobra.Command {
-	c := &cobra.Command{
-		Use: "pending", Short: "List the pending requests of all sessions, oldest first",
-		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	asJSON, filter := jsonFlag(c), filterFlags(c)
-	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
-		query, err := filter.query()
-		if err != nil {
-			return err
-		}
-		page, err := host.Pending(ctx, query)
-		return printPage(a.out, page, err, *asJSON, filter.orNoMatch("No request is waiting for an answer."), requestTable)
-	})
-	return c
-}
-
-func requestTable(requests []fsm.Request) *table {
-	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE")
-	for _, r := range requests {
-		var options []string
-		for _, option := range r.Options {
-			options = append(options, option.ID)
-		}
-		t.add(plain.of(r.Session), bold.of(r.ID), faint.of(timestamp(r.Time)), plain.of(string(r.Kind)),
-			plain.of(strings.Join(options, ",")), plain.of(r.Title))
-	}
-	return t
-}
-
 func (a *app) auditCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use: "audit SESSION", Short: "List a session's requests: how each ended, by whom and in which mode",

@@ -96,15 +96,51 @@ func (p *printer) linef(format string, args ...any) error { return p.line(plain.
 
 // json prints a value for --json.
 func (p *printer) json(value any) error {
-	line, err := plainjson.Marshal(value)
+	indented, err := indentJSON(value, "")
 	if err != nil {
 		return err
 	}
+	return p.encodedLines(indented)
+}
+
+func indentJSON(value any, prefix string) ([]byte, error) {
+	line, err := plainjson.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
 	var indented bytes.Buffer
-	if err := json.Indent(&indented, line, "", "  "); err != nil {
+	err = json.Indent(&indented, line, prefix, "  ")
+	return indented.Bytes(), err
+}
+
+// jsonArray prints what [printer.json] would of a slice, an item at a time.
+type jsonArray struct {
+	out   *printer
+	begun bool
+}
+
+func (a *jsonArray) add(item any) error {
+	indented, err := indentJSON(item, "  ")
+	if err != nil {
 		return err
 	}
-	return p.encodedLines(indented.Bytes())
+	separator := "[\n  "
+	if a.begun {
+		separator = ",\n  "
+	}
+	a.begun = true
+	_, _ = a.out.WriteString(separator) // Write returns the same error.
+	_, err = a.out.Write(escapeJSONForTerminal(indented))
+	return err
+}
+
+func (a *jsonArray) end() error {
+	ending := "[]\n"
+	if a.begun {
+		ending = "\n]\n"
+	}
+	_, err := a.out.WriteString(ending)
+	return err
 }
 
 // jsonLine prints a value on one line.

@@ -2,10 +2,14 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 )
 
 const hostile = "a\x1b[2J\r\n\u009b\u202e\u2066\x7f\u2028\U000e0041z"
@@ -23,6 +27,35 @@ func TestTextFromAgentsNeverReachesTheTerminalRaw(t *testing.T) {
 	for _, o := range outcomes {
 		o.omits("\x1b", "\r", "\u009b", "\u202e", "\u2066", "\x7f", "\u2028", "\U000e0041")
 	}
+}
+
+func TestAnArrayPrintedByItemsIsTheSameDocument(t *testing.T) {
+	items := []any{map[string]any{"a": []any{hostile, map[string]int{}}, "b": "<&>"}, json.RawMessage(`{"c": [1, {}]}`)}
+	for n := range len(items) + 1 {
+		var whole, byItems strings.Builder
+		out := newPrinter(&whole, false)
+		testkit.OK(t, errors.Join(out.json(items[:n]), out.Flush()))
+		array := jsonArray{out: newPrinter(&byItems, false)}
+		for _, item := range items[:n] {
+			testkit.OK(t, array.add(item))
+		}
+		testkit.OK(t, errors.Join(array.end(), array.out.Flush()))
+		testkit.Same(t, byItems.String(), whole.String())
+	}
+}
+
+func TestPendingListsMoreThanAPage(t *testing.T) {
+	const requests = 80
+	sh := newShell(t)
+	session := sh.host().Session("s")
+	testkit.OK(t, session.Init(t.Context(), fsm.Init{}))
+	for range requests {
+		testkit.Must(session.Do(t.Context(), fsm.Ask{Title: "large", Description: strings.Repeat("x", 16_000)}))
+	}
+	var listed []fsm.Request
+	testkit.OK(t, json.Unmarshal([]byte(sh.ok("pending", "--json").stdout), &listed))
+	testkit.Same(t, len(listed), requests)
+	testkit.Same(t, strings.Count(sh.ok("pending").stdout, "large\n"), requests)
 }
 
 func FuzzEscapedJSONKeepsTheValue(f *testing.F) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/internal/sweep"
 	"github.com/turnstile/turnstile/projections"
@@ -14,7 +15,7 @@ import (
 // BuiltIn returns empty copies of the projections that a host reads. If there is a
 // cache, it forgets the erased sessions that they come across.
 func BuiltIn(cache *states.Cache) []projections.Projection {
-	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &sweep.Watchlist{Cache: cache}}
+	return []projections.Projection{&projections.Sessions{}, &inbox.Queue{}, &sweep.Watchlist{Cache: cache}}
 }
 
 // Refresh brings the checkpoints of projections up to the head of the log, unless
@@ -40,7 +41,8 @@ func syncPastErasures(ctx context.Context, runner *projections.Runner) ([]projec
 }
 
 func deleteCheckpoints(ctx context.Context, store checkpoint.Store) error {
-	for _, model := range BuiltIn(nil) {
+	// A program's own inbox may lie ahead of the log too, and would then not start.
+	for _, model := range append(BuiltIn(nil), &projections.Inbox{}) {
 		if err := store.Delete(ctx, model.Name()); err != nil {
 			return err
 		}

@@ -53,28 +53,6 @@ func (s *Set) Sessions(ctx context.Context, query projections.Query) (projection
 	})
 }
 
-// Pending lists pending requests, and treats damaged sessions as [Set.Sessions] does.
-func (s *Set) Pending(ctx context.Context, query projections.Query) (projections.Page[fsm.Request], error) {
-	return retryStopped(func() (page projections.Page[fsm.Request], err error) {
-		var sessions *projections.Sessions
-		inbox, damaged, err := synced(ctx, s, &projections.Inbox{})
-		if err == nil && (query.Phase != "" || len(query.Labels) > 0) {
-			var more []projections.Damage
-			sessions, more, err = synced(ctx, s, &projections.Sessions{})
-			damaged = append(damaged, more...)
-		}
-		if err != nil {
-			return page, fmt.Errorf("list pending requests: %w", err)
-		}
-		page, err = inbox.List(query, sessions)
-		if err != nil {
-			return page, err
-		}
-		page = withoutDamaged(page, query, damaged, func(r fsm.Request) string { return r.Session })
-		return page, corruption.LeftOut("list pending requests", page.Damaged)
-	})
-}
-
 // withoutDamaged moves damaged sessions from a page's items to its Damaged. Their
 // phases and labels are unknown, so only a query for another session rules them out.
 func withoutDamaged[T any](page projections.Page[T], query projections.Query, damaged []projections.Damage, session func(T) string) projections.Page[T] {

@@ -28,6 +28,8 @@ type Set struct {
 	log       eventlog.Log
 	logger    *slog.Logger
 	watchlist *sweep.Watchlist
+	// filling has a place for each page whose requests are being read.
+	filling chan struct{}
 
 	mu sync.Mutex
 	// running holds the models by name.
@@ -43,7 +45,7 @@ type runningModel struct {
 
 // New returns a set in which nothing runs yet.
 func New(log eventlog.Log, logger *slog.Logger, watchlist *sweep.Watchlist) *Set {
-	return &Set{log: log, logger: logger, watchlist: watchlist, running: map[string]runningModel{}}
+	return &Set{log: log, logger: logger, watchlist: watchlist, filling: make(chan struct{}, maxFilling), running: map[string]runningModel{}}
 }
 
 // RunWatchlist implements [sweep.Runner].

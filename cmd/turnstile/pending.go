@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// pendingPage is how many requests are read at a time. A page of large ones ends sooner.
+const pendingPage = 10_000
+
+func (a *app) pendingCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use: "pending", Short: "List the pending requests of all sessions, oldest first",
+		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	asJSON, filter := jsonFlag(c), filterFlags(c)
+	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, _ []string) error {
+		query, err := filter.query()
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printRequestsAsJSON(ctx, a.out, host, query)
+		}
+		var rows projections.Page[[]span]
+		rows.Damaged, err = eachPending(ctx, host, query, func(r fsm.Request) error {
+			rows.Items = append(rows.Items, requestRow(r))
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return printPage(a.out, rows, leftOut(rows.Damaged), false, filter.orNoMatch("No request is waiting for an answer."), requestTable)
+	})
+	return c
+}
+
+func printRequestsAsJSON(ctx context.Context, out *printer, host *turnstile.Host, query projections.Query) error {
+	array := jsonArray{out: out}
+	damaged, err := eachPending(ctx, host, query, func(r fsm.Request) error { return array.add(r) })
+	if err != nil {
+		return err // The array stays open, so that nobody takes it for the whole list.
+	}
+	return cmp.Or(array.end(), leftOut(damaged))
+}
+
+// eachPending visits the requests of a query a page at a time, since all of them may not
+// fit in memory. It returns the damaged sessions that it has left out.
+func eachPending(ctx context.Context, host *turnstile.Host, query projections.Query, visit func(fsm.Request) error) ([]projections.Damage, error) {
+	var damaged []projections.Damage
+	query.Limit = pendingPage
+	for more := true; more; more = query.After != "" {
+		page, err := host.Pending(ctx, query)
+		if err != nil && len(page.Damaged) == 0 {
+			return nil, err
+		}
+		for _, damage := range page.Damaged {
+			if !slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == damage.Session }) {
+				damaged = append(damaged, damage)
+			}
+		}
+		for _, request := range page.Items {
+			if err := visit(request); err != nil {
+				return nil, err
+			}
+		}
+		query.After = page.Next
+	}
+	return damaged, nil
+}
+
+func leftOut(damaged []projections.Damage) error {
+	return corruption.LeftOut("list pending requests", damaged)
+}
+
+func requestRow(r fsm.Request) []span {
+	var options []string
+	for _, option := range r.Options {
+		options = append(options, option.ID)
+	}
+	row := []span{
+		plain.of(r.Session), bold.of(r.ID), faint.of(timestamp(r.Time)), plain.of(string(r.Kind)),
+		plain.of(strings.Join(options, ",")), plain.of(r.Title),
+	}
+	for i := range row {
+		// A decoded string would keep the whole request in memory.
+		row[i].text = strings.Clone(row[i].text)
+	}
+	return row
+}
+
+func requestTable(rows [][]span) *table {
+	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE")
+	t.rows = append(t.rows, rows...)
+	return t
+}

@@ -1,0 +1,105 @@
+package readmodels
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/internal/inbox"
+	"github.com/turnstile/turnstile/internal/listing"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// A host reads the large requests of maxFilling pages at a time, and maxFetches for each.
+// More callers wait, and hold nothing meanwhile.
+const (
+	maxFilling = 4
+	maxFetches = 4
+)
+
+// Pending lists pending requests, and treats damaged sessions as [Set.Sessions] does.
+func (s *Set) Pending(ctx context.Context, query projections.Query) (projections.Page[fsm.Request], error) {
+	return retryStopped(func() (page projections.Page[fsm.Request], err error) {
+		var sessions *projections.Sessions
+		queue, damaged, err := synced(ctx, s, &inbox.Queue{})
+		if err == nil && listing.Query(query).NeedsSummaries() {
+			var more []projections.Damage
+			sessions, more, err = synced(ctx, s, &projections.Sessions{})
+			damaged = append(damaged, more...)
+		}
+		if err != nil {
+			return page, fmt.Errorf("list pending requests: %w", err)
+		}
+		entries, next, err := queue.Page(listing.Query(query), listing.PageBytes, wanted(query, sessions, damaged))
+		if err != nil {
+			return page, err
+		}
+		requests, unreadable, err := s.fetch(ctx, entries)
+		if err != nil {
+			return page, fmt.Errorf("list pending requests: %w", err)
+		}
+		page.Items, page.Next = requests, next
+		page = withoutDamaged(page, query, append(damaged, unreadable...), func(r fsm.Request) string { return r.Session })
+		return page, corruption.LeftOut("list pending requests", page.Damaged)
+	})
+}
+
+// wanted returns the test of a session's id for a query. sessions is nil unless that
+// asks for a phase or labels.
+func wanted(query projections.Query, sessions *projections.Sessions, damaged []projections.Damage) func(string) bool {
+	return func(id string) bool {
+		if slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == id }) {
+			return false
+		}
+		if sessions == nil {
+			return true
+		}
+		session, _ := sessions.Get(id)
+		return listing.Query(query).Matches(session)
+	}
+}
+
+// fetch returns the requests of some entries, but for those of sessions that have been
+// erased since. It names the sessions in which it has met damage.
+func (s *Set) fetch(ctx context.Context, entries []*inbox.Entry) ([]fsm.Request, []projections.Damage, error) {
+	if slices.ContainsFunc(entries, func(e *inbox.Entry) bool { return !e.Whole() }) {
+		select {
+		case s.filling <- struct{}{}:
+			defer func() { <-s.filling }()
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+	requests, failures := make([]fsm.Request, len(entries)), make([]error, len(entries))
+	fetches, ctx := errgroup.WithContext(ctx)
+	fetches.SetLimit(maxFetches)
+	for i, entry := range entries {
+		if entry.Whole() {
+			requests[i] = entry.Clone()
+			continue
+		}
+		fetches.Go(func() error {
+			requests[i], failures[i] = entry.Fetch(ctx, s.log)
+			if errors.Is(failures[i], fsm.ErrErased) || errors.Is(failures[i], eventlog.ErrCorrupt) {
+				return nil
+			}
+			return failures[i]
+		})
+	}
+	if err := fetches.Wait(); err != nil {
+		return nil, nil, err
+	}
+	var damaged []projections.Damage
+	for i, err := range failures {
+		if errors.Is(err, eventlog.ErrCorrupt) {
+			damaged = append(damaged, projections.Damage{Session: entries[i].Session, Position: entries[i].Position, Cause: corruption.Cause(err)})
+		}
+	}
+	return slices.DeleteFunc(requests, func(r fsm.Request) bool { return r.ID == "" }), damaged, nil
+}
