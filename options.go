@@ -58,7 +58,8 @@ func WithActor(actor fsm.Actor) Option { return func(c *config) { c.actor = acto
 // WithLogger receives the failures of background work. By default they are dropped.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
 
-// WithCacheSize bounds how many sessions' states the host keeps in memory.
+// WithCacheSize bounds how many sessions' states the host keeps in memory. It keeps fewer
+// of those with large pending requests.
 func WithCacheSize(sessions int) Option { return func(c *config) { c.cacheSize = sessions } }
 
 // WithLease sets how long the host may be silent before other hosts detach the

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// SnapshotEvery is the number of events between a session's snapshots.
+	// SnapshotEvery is the number of events between a session's snapshots, unless it is heavy.
 	SnapshotEvery = 128
 	// longTail is a number of events that a snapshot should have spared reading.
 	longTail = 2 * SnapshotEvery
@@ -37,7 +37,8 @@ const (
 // ErrTooOld means that a later release has written what this one must leave alone.
 var ErrTooOld = errors.New("this release is too old to write to the session")
 
-// Cache holds the states of the sessions that were used last.
+// Cache holds the states of the sessions that were used last, within bounds on their
+// number and on the size of their pending requests.
 type Cache struct {
 	log       eventlog.Log
 	logger    *slog.Logger
@@ -46,19 +47,23 @@ type Cache struct {
 
 	mu     sync.Mutex
 	recent *simplelru.LRU[string, *Folded]
+	scale  scale
 }
 
 // NewCache returns a cache for a number of sessions. Its owner runs [Cache.WriteSnapshots].
 func NewCache(log eventlog.Log, logger *slog.Logger, size int) (*Cache, error) {
-	recent, err := simplelru.NewLRU[string, *Folded](size, nil)
 	// A fold refuses a gap in a session's versions, so no snapshot has skipped a commit.
 	// With the format in the version, no snapshot that is read hides a later minWriter.
 	// Sharing the version also keeps an older host from replacing that of a tombstone.
 	version := fmt.Sprintf("format %d, fold %d", eventlog.Format, fsm.FoldVersion)
-	return &Cache{
-		log: log, logger: logger, recent: recent, backlog: make(chan *Folded, snapshotBacklog),
+	c := &Cache{
+		log: log, logger: logger, backlog: make(chan *Folded, snapshotBacklog),
 		snapshots: checkpoint.Store{Log: log, Bucket: eventlog.Snapshots, Version: version},
-	}, err
+	}
+	var err1, err2 error
+	c.scale.heavy, err1 = simplelru.NewLRU[string, heavyState](size, nil)
+	c.recent, err2 = simplelru.NewLRU(size, func(session string, _ *Folded) { c.scale.remove(session) })
+	return c, errors.Join(err1, err2)
 }
 
 // Cached returns a state that may be stale, or that of an absent session.
@@ -66,6 +71,7 @@ func (c *Cache) Cached(session string) (*Folded, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if at, ok := c.recent.Get(session); ok {
+		c.scale.use(session)
 		return at, true
 	}
 	return &Folded{}, false
@@ -73,11 +79,16 @@ func (c *Cache) Cached(session string) (*Folded, bool) {
 
 // Keep caches a state, unless a later one is there.
 func (c *Cache) Keep(at *Folded) {
+	weight := at.weight()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	old, ok := c.recent.Peek(at.State.ID)
 	if at.Position > 0 && !at.Bare && (!ok || old.Position < at.Position) {
 		c.recent.Add(at.State.ID, at)
+		c.scale.put(at.State.ID, weight)
+	}
+	for session, over := c.scale.excess(); over; session, over = c.scale.excess() {
+		c.recent.Remove(session)
 	}
 }
 
@@ -113,7 +124,7 @@ func (c *Cache) load(ctx context.Context, session string, from *Folded) (*Folded
 		from = snapshot
 	}
 	at, err := c.catchUp(ctx, session, from, math.MaxUint64)
-	if err == nil && at.State.Version-from.State.Version >= longTail {
+	if err == nil && at.State.Version-from.State.Version >= max(longTail, at.snapshotEvery()) {
 		c.schedule(at)
 	}
 	return at, err
@@ -152,7 +163,7 @@ func (c *Cache) Append(ctx context.Context, at *Folded, actor fsm.Actor, decisio
 	}
 	next := &Folded{State: decision.State, Position: position, MinWriter: max(at.MinWriter, commit.MinWriter)}
 	c.Keep(next)
-	if at.State.Version/SnapshotEvery != next.State.Version/SnapshotEvery {
+	if every := next.snapshotEvery(); at.State.Version/every != next.State.Version/every {
 		c.schedule(next)
 	}
 	return next, nil
