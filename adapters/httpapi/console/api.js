@@ -1,6 +1,6 @@
 // Calls the API. Paths are relative, so the console works under any prefix.
 
-/** @import { Resolution } from "./types.js" */
+/** @import { List, Resolution } from "./types.js" */
 
 const requestTimeout = 20_000;
 
@@ -60,4 +60,25 @@ export async function call(method, path, body) {
   const content = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
   const response = await send(path, { method, signal: AbortSignal.timeout(requestTimeout), ...content });
   return response.json();
+}
+
+/**
+ * Reads a number of items of a list, or all that it has. A page of large ones holds fewer than its limit.
+ * @template T
+ * @param {(query: Record<string, string>) => string} path
+ * @param {number} count
+ * @param {string} after
+ * @returns {Promise<Required<List<T>>>}
+ */
+export async function list(path, count, after = "") {
+  /** @type {Required<List<T>>} */
+  const all = { items: [], next: after, damaged: [] };
+  do {
+    /** @type {List<T>} */
+    const { items, next, damaged = [] } = await call("GET", path({ after: all.next, limit: String(count - all.items.length) }));
+    all.items.push(...items);
+    all.next = next;
+    all.damaged.push(...damaged.filter(({ session }) => !all.damaged.some((known) => known.session === session)));
+  } while (all.next && all.items.length < count);
+  return all;
 }

@@ -1,11 +1,13 @@
 // The inbox: the pending requests of all sessions, oldest first.
 
-import { call } from "./api.js";
+import { list } from "./api.js";
 import { DamageNotice } from "./damage.js";
 import { alertLine, coalesce, fill, h } from "./dom.js";
 import { Requests } from "./requests.js";
 
 /** @import { List, Page, Request } from "./types.js" */
+
+const maxShown = 100;
 
 /**
  * @param {string} whyNot Why this user cannot answer, if so.
@@ -26,7 +28,7 @@ export function inboxPage(whyNot, counted) {
 
   const refresh = coalesce(async () => {
     /** @type {List<Request>} */
-    const { items, next, damaged = [] } = await call("GET", "v1/pending");
+    const { items, next, damaged = [] } = await list((query) => "v1/pending?" + new URLSearchParams(query), maxShown);
     const count = `${items.length}${next && "+"}`;
     counted(items.length ? count : "");
     // A damaged session may have requests that wait, so nothing says that none does.

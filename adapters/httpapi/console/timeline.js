@@ -1,6 +1,6 @@
 // A session's events, newest first. Each links to the state that it left.
 
-import { call, sessionPath } from "./api.js";
+import { list, sessionPath } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { actorName, clock, sentence, sessionLink } from "./format.js";
 
@@ -63,7 +63,7 @@ export class Timeline {
   async #load(after, through) {
     const limit = Math.min(pageSize, through - after);
     /** @type {List<LogEvent>} */
-    const { items } = await call("GET", sessionPath(this.session, ["history"], { after: String(after), limit: String(limit) }));
+    const { items } = await list((query) => sessionPath(this.session, ["history"], query), limit, String(after));
     if (!items.length) throw new Error("The session's events cannot be read.");
     return items.map((event) => this.#row(event)).reverse();
   }
