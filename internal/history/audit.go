@@ -29,7 +29,7 @@ func (r Reader) Audit(ctx context.Context, now *states.Folded, after uint64, lim
 	w.full = !w.hasNext()
 	from := &states.Folded{}
 	if after > 0 && !w.full {
-		from = r.search(ctx, from, now.Position, bearingOfRequest(after+1))
+		from = r.search(ctx, from, now.Position, bearingOfRequest(after+1, raisedBy(now.State, after+1)))
 	}
 	for !w.complete() {
 		var err error
@@ -68,9 +68,13 @@ func (r Reader) fill(ctx context.Context, w *window, from *states.Folded, end ev
 // errBehind is met only on a leader that has just been deposed.
 var errBehind = fmt.Errorf("%w: the history ends before the session's state", eventlog.ErrUnavailable)
 
-// bearingOfRequest seeks the commit that raises the request with a number.
-func bearingOfRequest(sought uint64) func(eventlog.Commit) bearing {
+// bearingOfRequest seeks the commit that raises the request with a number, no later than
+// a moment.
+func bearingOfRequest(sought uint64, latest time.Time) func(eventlog.Commit) bearing {
 	return func(commit eventlog.Commit) bearing {
+		if commit.Time.After(latest) {
+			return late
+		}
 		// What cannot be decoded tells nothing, and fails the page if it lies on it.
 		events, _ := codec.Events(commit, commit.Version-1)
 		for _, event := range events {
@@ -88,6 +92,17 @@ func bearingOfRequest(sought uint64) func(eventlog.Commit) bearing {
 	}
 }
 
+// raisedBy returns the earliest time by which a state knows a request to have been raised.
+func raisedBy(state fsm.State, n uint64) time.Time {
+	if request, err := state.Request(permissionID(n)); err == nil {
+		return request.Time
+	}
+	if resolution, ok := state.Resolution(permissionID(n)); ok {
+		return resolution.Time
+	}
+	return state.Updated
+}
+
 // bearingOfTime seeks the last commit before a moment.
 func bearingOfTime(moment time.Time) func(eventlog.Commit) bearing {
 	return func(commit eventlog.Commit) bearing {
@@ -103,3 +118,5 @@ func number(permission string) uint64 {
 	n, _ := strconv.ParseUint(strings.TrimPrefix(permission, "p"), 10, 64)
 	return n
 }
+
+func permissionID(n uint64) string { return "p" + strconv.FormatUint(n, 10) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -102,7 +101,7 @@ func (w *window) endLink() {
 
 // hasNext reports whether the session has a request past the page.
 func (w *window) hasNext() bool {
-	_, err := w.now.Request("p" + strconv.FormatUint(w.last+1, 10))
+	_, err := w.now.Request(permissionID(w.last + 1))
 	return !errors.Is(err, fsm.ErrNoPermission)
 }
 
