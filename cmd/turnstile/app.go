@@ -14,6 +14,8 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
+	// ownsProcess says that nothing else runs beside it, so it may tune the runtime.
+	ownsProcess bool
 
 	store storeFlags
 	// out buffers stdout. It is flushed when the command returns.

@@ -28,6 +28,8 @@ func (a *app) pendingCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		stop := a.aimForMemory(ctx, pendingMemory)
+		defer stop()
 		if *asJSON {
 			return printRequestsAsJSON(ctx, a.out, host, query)
 		}
