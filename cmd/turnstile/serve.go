@@ -65,6 +65,8 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer site.listener.Close()
+	stop := a.aimForMemory(ctx, serveMemory)
+	defer stop()
 	// The host that serves is the site's own, on a log that is measured.
 	return flags.outlast(ctx, a.logger(), func(ctx context.Context, s *store) error {
 		return a.runSite(ctx, site, s, nil)
