@@ -26,15 +26,21 @@ type Watchlist struct {
 	earliest time.Time
 }
 
-// watched is what a checkpoint holds.
+// watched is what is open.
 type watched struct {
 	// Deadlines holds the deadline of each request, by session and permission.
-	Deadlines map[string]map[string]time.Time `json:"deadlines"`
-	Links     map[string]fsm.Link             `json:"links"`
+	Deadlines map[string]map[string]time.Time
+	Links     map[string]fsm.Link
 }
 
-// Name is that of the checkpoints that stores already hold.
-func (*Watchlist) Name() string { return checkpoint.BuiltIn + "agenda.2" }
+// row is what a checkpoint holds of one session, so that an erasure can take it out.
+type row struct {
+	Deadlines map[string]time.Time `json:"deadlines,omitempty"`
+	Link      *fsm.Link            `json:"link,omitempty"`
+}
+
+// Name implements [projections.Projection].
+func (*Watchlist) Name() string { return checkpoint.BuiltIn + "watchlist.3" }
 
 // Apply implements [projections.Projection].
 func (w *Watchlist) Apply(_ context.Context, event fsm.Event) error {
@@ -97,7 +103,14 @@ func (w *Watchlist) addDeadline(session, permission string, deadline time.Time) 
 func (w *Watchlist) Checkpoint() ([]byte, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return json.Marshal(w.open)
+	rows := map[string]row{}
+	for session, deadlines := range w.open.Deadlines {
+		rows[session] = row{Deadlines: deadlines}
+	}
+	for session, link := range w.open.Links {
+		rows[session] = row{Deadlines: w.open.Deadlines[session], Link: &link}
+	}
+	return json.Marshal(rows)
 }
 
 // Restore implements [projections.Checkpointer].
@@ -110,9 +123,15 @@ func (w *Watchlist) Restore(data []byte) error {
 	if data == nil {
 		return nil
 	}
-	err := json.Unmarshal(data, &w.open)
-	for session, link := range w.open.Links {
-		w.addLink(session, link)
+	var rows map[string]row
+	err := json.Unmarshal(data, &rows)
+	for session, row := range rows {
+		if row.Deadlines != nil {
+			w.open.Deadlines[session] = row.Deadlines
+		}
+		if row.Link != nil {
+			w.addLink(session, *row.Link)
+		}
 	}
 	return err
 }
