@@ -2,6 +2,7 @@ package turnstile_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/s2"
@@ -75,7 +76,14 @@ func TestRetiredCheckpointsKeepNoErasedText(t *testing.T) {
 
 func TestPartsThatWereLeftBehindAreFoundAndRemoved(t *testing.T) {
 	onEachLog(t, func(w *world) {
-		s := siteOn(w.T, w.log).work("s", 0)
+		// Only a long session that once had a large state can have left parts of a snapshot.
+		s := siteOn(w.T, w.log).work("s", 64)
+		for range 8 {
+			w.do(s.Session("s"), fsm.Ask{Input: fmt.Appendf(nil, "%q", strings.Repeat("x", 60<<10))})
+		}
+		w.do(s.Session("s"), fsm.Close{})
+		w.ok(s.Close())
+		s = siteOn(w.T, w.log)
 		for name, clean := range map[string]func() error{
 			"erase":   func() error { return s.Session("s").Erase(w.ctx) },
 			"rebuild": func() error { return errorOf(s.Rebuild(w.ctx)) },

@@ -27,7 +27,8 @@ func (s *Session) Erase(ctx context.Context, options ...CallOption) error {
 // both kinds, also beside an error.
 //
 // A session that is damaged, or that needs a later release, is left alone and named
-// in the error. The others are still pruned.
+// in the error. The others are still pruned. Many are erased at once, so the host's
+// authorizer and interceptors are called concurrently.
 func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOption) ([]string, error) {
 	return h.eraser().Prune(ctx, age, h.models, pruneSender{h, options})
 }
@@ -53,11 +54,10 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 	if err != nil {
 		return result, err
 	}
-	err = h.eraser().Purge(ctx, call.Session, result.folded())
-	if err == nil && !call.pruning {
-		err = h.eraser().DropCheckpoints(ctx, result.Position)
+	if call.pruning {
+		return result, h.eraser().Purge(ctx, result.folded())
 	}
-	return result, err
+	return result, h.eraser().Session(ctx, result.folded())
 }
 
 func (h *Host) eraser() erase.Eraser { return erase.Eraser{Reader: h.reader(), States: h.states} }

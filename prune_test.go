@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,16 +18,19 @@ import (
 // failingLog lets a number of purges, puts and deletes through, and no more.
 type failingLog struct {
 	eventlog.Log
-	left *int
+	left *atomic.Int64
 }
 
-func failAfter(log eventlog.Log, steps int) failingLog { return failingLog{log, &steps} }
+func failAfter(log eventlog.Log, steps int) failingLog {
+	l := failingLog{log, new(atomic.Int64)}
+	l.left.Store(int64(steps))
+	return l
+}
 
 func (l failingLog) step() error {
-	if *l.left == 0 {
+	if l.left.Add(-1) < 0 {
 		return eventlog.ErrUnavailable
 	}
-	*l.left--
 	return nil
 }
 

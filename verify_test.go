@@ -79,13 +79,13 @@ func TestASoundStoreVerifiesAndRebuildsToTheSame(t *testing.T) {
 	s.ok(s.Session("long").Allow(t.Context(), "p61"))
 	export := s.export()
 	found := s.finds()
-	if found.Sessions != 3 || found.Snapshots != 2 || found.Checkpoints != 3 {
+	if found.Sessions != 3 || found.Snapshots != 1 || found.Checkpoints != 3 {
 		t.Errorf("verify read %+v", found)
 	}
 	if read := s.rebuild(); read != found.Progress {
 		t.Errorf("rebuild read %+v, and verify %+v", read, found.Progress)
 	}
-	if again := s.finds(); again.Snapshots != 2 || again.Checkpoints != 3 {
+	if again := s.finds(); again.Snapshots != 1 || again.Checkpoints != 3 {
 		t.Errorf("after a rebuild verify read %+v", again)
 	}
 	s.holds(export)

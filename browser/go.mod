@@ -19,6 +19,7 @@ require (
 	github.com/looplab/fsm v1.0.3 // indirect
 	github.com/oklog/ulid v1.3.1 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
+	github.com/tidwall/btree v1.8.2 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 )
 

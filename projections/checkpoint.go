@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -51,17 +52,26 @@ func (r *Runner) restoreMember(ctx context.Context, m *member) error {
 			return err
 		}
 	} else {
-		cursor, data, err := r.store().Load(ctx, m.Name())
+		stored, err := r.store().Open(ctx, m.Name())
 		if err != nil {
 			return err
 		}
-		if cursor != (eventlog.Cursor{}) && projection.Restore(append([]byte{}, data...)) == nil {
-			m.cursor, m.savedBytes = cursor, len(data)
-			return r.checkNotAhead(ctx, cursor)
+		if restoreFrom(stored, projection) {
+			m.cursor, m.savedBytes = stored.Cursor, stored.Size
+			return r.checkNotAhead(ctx, stored.Cursor)
 		}
 	}
 	m.cursor = eventlog.Cursor{}
 	return projection.Restore(nil)
+}
+
+// restoreFrom reports whether a projection now has the state of a checkpoint.
+func restoreFrom(stored checkpoint.Packed, projection Checkpointer) bool {
+	if sessions, ok := projection.(*Sessions); ok && stored.HasRows() {
+		return sessions.restoreRows(stored.EachRow) == nil
+	}
+	data, good := stored.Data()
+	return good && projection.Restore(append([]byte{}, data...)) == nil
 }
 
 // checkNotAhead catches a log that has lost its newest commits. Going on from
@@ -91,7 +101,7 @@ func (r *Runner) saveNowAndThen(ctx context.Context) {
 }
 
 func (r *Runner) due(m *member) bool {
-	return m.erased || m.unsaved >= max(r.config.CheckpointAfter, m.savedBytes/bytesPerEvent)
+	return m.unsaved >= max(r.config.CheckpointAfter, m.savedBytes/bytesPerEvent)
 }
 
 // Checkpoint writes the checkpoints of all projections that have moved, now.
@@ -113,17 +123,25 @@ func (r *Runner) save(ctx context.Context, due func(*member) bool) error {
 
 func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bool) error {
 	projection, ok := m.Projection.(Checkpointer)
+	if !ok || m.keeper != nil {
+		return nil
+	}
+	dropped, err := r.forgetErased(ctx, m)
+	if err != nil {
+		return err
+	}
 	r.applying.Lock()
-	if !ok || m.keeper != nil || m.unsaved == 0 || !due(m) || r.hidesDamage(m) {
+	if m.unsaved == 0 || !dropped && !due(m) || r.hidesDamage(m) {
 		r.applying.Unlock()
 		return nil
 	}
 	taken := *m
-	data, err := projection.Checkpoint()
+	state, err := capture(projection)
 	r.applying.Unlock()
-	if err == nil {
-		err = r.store().Save(ctx, m.Name(), taken.cursor, data)
+	if err != nil {
+		return err
 	}
+	size, err := state.save(ctx, r.store(), m.Name(), taken.cursor)
 	if err == nil && taken.savedBytes == 0 && strings.HasPrefix(m.Name(), checkpoint.BuiltIn) {
 		// This is the first of its version, and takes over from the last.
 		err = r.store().DropRetired(ctx)
@@ -133,7 +151,56 @@ func (r *Runner) saveMember(ctx context.Context, m *member, due func(*member) bo
 	}
 	r.applying.Lock()
 	defer r.applying.Unlock()
-	m.unsaved, m.savedBytes = m.unsaved-taken.unsaved, len(data)
-	m.erased = m.erased && m.unsaved > 0
+	m.unsaved, m.savedBytes = m.unsaved-taken.unsaved, size
+	m.clearErased(taken.cursor.Position())
 	return nil
+}
+
+// forgetErased takes the erased sessions out of a projection's checkpoint, and reports
+// whether that has left none. The erasure has done so too, unless it was interrupted, or
+// was one of the first release, which leaves no fence against a runner that is behind.
+func (r *Runner) forgetErased(ctx context.Context, m *member) (dropped bool, err error) {
+	r.applying.Lock()
+	erased, seen := maps.Clone(m.erased), m.cursor.Position()
+	r.applying.Unlock()
+	if len(erased) == 0 {
+		return false, nil
+	}
+	if !r.store().HasRows(m.Name()) {
+		return true, nil
+	}
+	kept, err := r.store().Forget(ctx, m.Name(), erased)
+	if err != nil || !kept {
+		return true, err
+	}
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	m.clearErased(seen)
+	return false, nil
+}
+
+func (m *member) clearErased(through eventlog.Position) {
+	maps.DeleteFunc(m.erased, func(_ string, tombstone eventlog.Position) bool { return tombstone <= through })
+}
+
+// captured is a projection's state at one moment: its data, or rows that are yet to be encoded.
+type captured struct {
+	data []byte
+	rows *checkpoint.Rows
+}
+
+func capture(projection Checkpointer) (captured, error) {
+	if sessions, ok := projection.(*Sessions); ok {
+		// As one JSON object it would take more memory than the list, and hold up readers.
+		return captured{rows: new(sessions.copyRows())}, nil
+	}
+	data, err := projection.Checkpoint()
+	return captured{data: data}, err
+}
+
+func (c captured) save(ctx context.Context, store checkpoint.Store, name string, cursor eventlog.Cursor) (size int, err error) {
+	if c.rows != nil {
+		return store.SaveRows(ctx, name, cursor, *c.rows)
+	}
+	return len(c.data), store.Save(ctx, name, cursor, c.data)
 }

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -90,8 +92,20 @@ type member struct {
 	unsure bool
 	// unsaved counts events since the last checkpoint, which had savedBytes.
 	unsaved, savedBytes int
-	// erased says that the last checkpoint holds a session that is now erased.
-	erased bool
+	// erased holds the sessions that are erased, and may still be in its checkpoint.
+	// It is nil if the projection has none.
+	erased checkpoint.Tombstones
+}
+
+func newMember(projection Projection) *member {
+	m := &member{Projection: projection}
+	switch projection := projection.(type) {
+	case CursorKeeper:
+		m.keeper = projection
+	case Checkpointer:
+		m.erased = checkpoint.Tombstones{}
+	}
+	return m
 }
 
 // Start runs projections in the background until Close.
@@ -99,8 +113,7 @@ func Start(log eventlog.Log, config Config, projections ...Projection) *Runner {
 	ctx, stop := context.WithCancelCause(context.Background())
 	r := &Runner{log: log, config: config, stop: stop, done: make(chan struct{}), damaged: map[string]Damage{}}
 	for _, projection := range projections {
-		keeper, _ := projection.(CursorKeeper)
-		r.members = append(r.members, &member{Projection: projection, keeper: keeper})
+		r.members = append(r.members, newMember(projection))
 	}
 	go func() {
 		defer close(r.done)
@@ -202,7 +215,9 @@ func (m *member) awaits(next *entry) bool { return m.cursor.Before(next.cursor) 
 func (m *member) advance(next *entry) {
 	m.cursor = next.cursor
 	m.unsaved++
-	m.erased = m.erased || next.erases()
+	if m.erased != nil && next.erases() {
+		m.erased[strings.Clone(next.event.Session)] = next.position()
+	}
 }
 
 func (m *member) applySafely(ctx context.Context, next *entry) (err error) {

@@ -2,10 +2,14 @@ package projections
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+
+	json "github.com/goccy/go-json"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
@@ -15,9 +19,13 @@ import (
 // Sessions is the phase, labels, current mode and model state of every session.
 // The zero value is ready for use.
 type Sessions struct {
-	table[*fsm.Summary]
-	// sorted holds the ids in order, or is nil if it has to be made again.
-	sorted []string
+	mu   sync.RWMutex
+	rows map[string]*sessionRow
+	// forgotten holds the sessions that an erasure took out of the checkpoint, until
+	// their tombstones come.
+	forgotten map[string]bool
+	// index is nil until a list needs it, so that a replay does not pay for it.
+	index *sessionIndex
 }
 
 // Name returns the projection's name.
@@ -29,40 +37,47 @@ func (*Sessions) Name() string {
 func (s *Sessions) Apply(_ context.Context, event fsm.Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_, erases := event.Data.(fsm.SessionErased)
 	row, known := s.rows[event.Session]
 	if !known {
-		row = &fsm.Summary{ID: strings.Clone(event.Session)}
+		if s.forgotten[event.Session] && !erases {
+			return nil
+		}
+		row = newSessionRow(strings.Clone(event.Session))
 	}
-	if err := codec.CheckOrder(event, row.Version); err != nil {
+	if err := codec.CheckOrder(event, row.version); err != nil {
 		return err
 	}
-	event.Session = row.ID
-	*row = row.Evolve(event)
-	switch event.Data.(type) {
-	case fsm.SessionErased:
-		delete(s.rows, row.ID)
-		s.sorted = nil
+	if erases {
+		s.remove(row)
 		return nil
-	case fsm.ModeChanged:
-		intern(&row.Mode)
-		intern(&row.Level)
-	case fsm.ModelChanged, fsm.ThoughtLevelChanged, fsm.SessionInitialized, fsm.SessionReopened, fsm.AgentAttached:
-		intern(&row.Model, &row.Thought.Value, &row.Agent)
 	}
+	was := *row
+	row.evolve(&event)
 	if !known {
-		s.put(row.ID, row)
-		s.sorted = nil
+		s.add(row)
+	} else if s.index != nil {
+		s.index.update(row, was)
 	}
 	return nil
 }
 
-// Restore replaces the state with a checkpoint's, or empties it if data is nil.
-func (s *Sessions) Restore(data []byte) error {
-	err := s.table.Restore(data)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sorted = nil
-	return err
+func (s *Sessions) add(row *sessionRow) {
+	if s.rows == nil {
+		s.rows = map[string]*sessionRow{}
+	}
+	s.rows[row.id] = row
+	if s.index != nil {
+		s.index.add(row)
+	}
+}
+
+func (s *Sessions) remove(row *sessionRow) {
+	delete(s.rows, row.id)
+	delete(s.forgotten, row.id)
+	if s.index != nil {
+		s.index.remove(row)
+	}
 }
 
 // Get returns one session.
@@ -70,12 +85,13 @@ func (s *Sessions) Get(session string) (fsm.Summary, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if row, ok := s.rows[session]; ok {
-		return cloneSummary(row), true
+		return row.summary(), true
 	}
 	return fsm.Summary{}, false
 }
 
-// List returns sessions in the order of their ids.
+// List returns sessions in the order of their ids. The first list sorts them, and a
+// later page costs about the same however many there are.
 func (s *Sessions) List(query Query) (Page[fsm.Summary], error) {
 	page := Page[fsm.Summary]{Items: []fsm.Summary{}}
 	after, err := query.start()
@@ -84,21 +100,83 @@ func (s *Sessions) List(query Query) (Page[fsm.Summary], error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sorted == nil {
-		s.sorted = slices.Sorted(maps.Keys(s.rows))
-	}
-	first, _ := slices.BinarySearch(s.sorted, after+"\x00")
-	for _, id := range s.sorted[first:] {
-		row := s.rows[id]
-		if row != nil && query.matches(*row) && !page.add(cloneSummary(row), query.Limit, func(s fsm.Summary) string { return s.ID }) {
+	for row := range s.candidates(query, after) {
+		summary := row.summary()
+		if query.matches(summary) && !page.add(summary, query.Limit, func(s fsm.Summary) string { return s.ID }) {
 			break
 		}
 	}
 	return page, nil
 }
 
-func cloneSummary(row *fsm.Summary) fsm.Summary {
-	summary := *row
-	summary.Labels = maps.Clone(summary.Labels)
-	return summary
+// candidates yields the sessions past an id that may match a query, in order.
+func (s *Sessions) candidates(query Query, after string) iter.Seq[*sessionRow] {
+	if query.Session != "" {
+		var only []*sessionRow
+		if row, ok := s.rows[query.Session]; ok && row.id > after {
+			only = append(only, row)
+		}
+		return slices.Values(only)
+	}
+	if s.index == nil {
+		s.index = newSessionIndex(slices.AppendSeq(make([]*sessionRow, 0, len(s.rows)), maps.Values(s.rows)))
+	}
+	return s.index.candidates(query, after)
+}
+
+// Checkpoint returns the state.
+func (s *Sessions) Checkpoint() ([]byte, error) { return s.copyRows().Data() }
+
+// copyRows returns the state as it is now, to be encoded while events go on coming.
+func (s *Sessions) copyRows() checkpoint.Rows {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	rows := make([]sessionRow, 0, len(s.rows))
+	ids := make([]string, 0, len(s.rows)+len(s.forgotten))
+	for id, row := range s.rows {
+		rows = append(rows, *row)
+		ids = append(ids, id)
+	}
+	ids = slices.AppendSeq(ids, maps.Keys(s.forgotten))
+	return checkpoint.Rows{Sessions: ids, Encode: func(i int) ([]byte, error) {
+		if i >= len(rows) {
+			return []byte(checkpoint.Forgotten), nil
+		}
+		return json.MarshalWithOption(new(rows[i].summary()), json.UnorderedMap(), json.DisableHTMLEscape())
+	}}
+}
+
+// Restore replaces the state with a checkpoint's, or empties it if data is nil.
+func (s *Sessions) Restore(data []byte) error {
+	var rows checkpoint.Rows
+	var err error
+	if data != nil {
+		rows, err = checkpoint.SplitRows(data)
+	}
+	if err != nil {
+		return err
+	}
+	return s.restoreRows(rows.Each)
+}
+
+func (s *Sessions) restoreRows(each func(visit func(session string, row []byte) error) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rows, s.forgotten, s.index = nil, map[string]bool{}, nil
+	var summary fsm.Summary // One for all rows, since it escapes to the heap.
+	return each(func(session string, encoded []byte) error {
+		if string(encoded) == checkpoint.Forgotten {
+			s.forgotten[session] = true
+			return nil
+		}
+		summary = fsm.Summary{}
+		if err := json.Unmarshal(encoded, &summary); err != nil {
+			return err
+		}
+		row := newSessionRow(session)
+		row.set(&summary)
+		row.labels = packLabels(summary.Labels)
+		s.add(row)
+		return nil
+	})
 }

@@ -302,6 +302,6 @@ func (l *loader) finish(ctx context.Context) error {
 		return err
 	}
 	// Damage elsewhere in the store is no failure of the load, and every list names it.
-	_, err := readmodels.Refresh(ctx, l.target.Log, projections.Config{}, readmodels.BuiltIn(nil)...)
+	_, err := readmodels.Refresh(ctx, l.target.Log, projections.Config{}, readmodels.BuiltIn()...)
 	return err
 }

@@ -3,6 +3,9 @@
 // A checkpoint names the place in the log that it was derived up to, and the
 // version of the code that derived it. One that is damaged, foreign or of
 // another version reads as missing, and one never replaces a later one.
+//
+// An erasure takes a session's row out of a checkpoint that has [Rows], and empties
+// any other. It leaves a fence, which no checkpoint from before the erasure replaces.
 package checkpoint
 
 import (
@@ -44,7 +47,11 @@ func ForProjections(log eventlog.Log) Store {
 }
 
 // header is the first line of a checkpoint's value. The rest of the value is the
-// start of the compressed data, and Parts further keys hold the remainder.
+// start of the compressed data, and Parts further keys hold the remainder. With Rows,
+// it is the only shard, or else each part is one.
+//
+// The first release erases by Version, Cursor, Size, Group and Parts, so those mean
+// the same in either form.
 type header struct {
 	Version string          `json:"version"`
 	Cursor  eventlog.Cursor `json:"cursor"`
@@ -52,6 +59,9 @@ type header struct {
 	Group   group           `json:"group,omitempty"`
 	Parts   int             `json:"parts,omitempty"`
 	Sum     uint32          `json:"sum"`
+	Rows    bool            `json:"rows,omitempty"`
+	// Fence is the place after the last tombstone that an erasure has brought here.
+	Fence eventlog.Cursor `json:"fence,omitzero"`
 }
 
 // sum covers the name and the cursor too: right data for the wrong place is wrong.
@@ -77,96 +87,175 @@ func (s Store) get(ctx context.Context, name string) (stored, error) {
 	return c, err
 }
 
+// put replaces a checkpoint's value, if it is still at a revision.
+func (s Store) put(ctx context.Context, name string, h header, first []byte, revision uint64) error {
+	line, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	_, err = s.Log.Bucket(s.Bucket).Put(ctx, headerPrefix+name, slices.Concat(line, []byte("\n"), first), revision)
+	return err
+}
+
 // Load returns a checkpoint, or the zero cursor if there is no good one.
 func (s Store) Load(ctx context.Context, name string) (eventlog.Cursor, []byte, error) {
-	c, err := s.get(ctx, name)
+	c, err := s.Open(ctx, name)
 	if err != nil {
 		return eventlog.Cursor{}, nil, err
 	}
-	data, ok, err := s.unpack(ctx, name, c)
+	data, ok := c.Data()
 	if !ok {
-		return eventlog.Cursor{}, nil, err
+		return eventlog.Cursor{}, nil, nil
 	}
 	return c.Cursor, data, nil
 }
 
-func (s Store) unpack(ctx context.Context, name string, c stored) (data []byte, ok bool, err error) {
-	if !c.valid {
-		return nil, false, nil
-	}
-	packed := slices.Clip(c.first)
-	for i := range c.Parts {
-		part, _, err := s.Log.Bucket(s.Bucket).Get(ctx, c.Group.part(i))
-		if part == nil {
-			return nil, false, err
-		}
-		packed = append(packed, part...)
-	}
-	if c.sum(name, packed) != c.Sum {
-		return nil, false, nil
-	}
-	data, damage := s2.Decode(nil, packed)
-	return data, damage == nil, nil
+// Packed is a checkpoint that has been read, and is still compressed.
+type Packed struct {
+	// Cursor is zero if there is no good checkpoint.
+	Cursor eventlog.Cursor
+	// Size is that of the data, in bytes.
+	Size int
+
+	rows bool
+	// blocks holds the shards, or all the data as one.
+	blocks [][]byte
 }
 
-// Save stores a checkpoint, unless a good one from a later place is there. If it
-// fails, it may outlast ctx to delete the parts that it has written.
+// Data returns what was saved, and reports whether it is good.
+func (c Packed) Data() ([]byte, bool) {
+	switch {
+	case c.Cursor == eventlog.Cursor{}:
+		return nil, false
+	case c.rows:
+		data, damage := joinRows(c.EachRow)
+		return data, damage == nil
+	}
+	data, damage := s2.Decode(nil, c.blocks[0])
+	return data, damage == nil
+}
+
+// Open reads a checkpoint.
+func (s Store) Open(ctx context.Context, name string) (Packed, error) {
+	var tried uint64
+	for range attempts {
+		c, err := s.get(ctx, name)
+		if err != nil || c.revision == tried {
+			return Packed{}, err
+		}
+		blocks, err := s.fetch(ctx, name, c)
+		if err != nil {
+			return Packed{}, err
+		}
+		if blocks != nil {
+			return Packed{Cursor: c.Cursor, Size: c.Size, rows: c.Rows, blocks: blocks}, nil
+		}
+		if c.Parts == 0 {
+			break
+		}
+		// It may have been replaced under this read, and its successor spares a replay.
+		tried = c.revision
+	}
+	return Packed{}, nil
+}
+
+// fetch returns a checkpoint's compressed blocks, or nil if it is not good.
+func (s Store) fetch(ctx context.Context, name string, c stored) ([][]byte, error) {
+	if !c.valid {
+		return nil, nil
+	}
+	blocks := [][]byte{c.first}
+	for i := range c.Parts {
+		part, _, err := s.Log.Bucket(s.Bucket).Get(ctx, c.Group.part(i))
+		if c.Rows {
+			part = unseal(part)
+		}
+		if part == nil {
+			return nil, err
+		}
+		blocks = append(blocks, part)
+	}
+	if !c.Rows {
+		blocks = [][]byte{slices.Concat(blocks...)}
+	}
+	if c.sum(name, blocks[0]) != c.Sum {
+		return nil, nil
+	}
+	return blocks, nil
+}
+
+// Save stores a checkpoint, unless a good one or a fence from a later place is there.
+// If it fails, it may outlast ctx to delete the parts that it has written.
 func (s Store) Save(ctx context.Context, name string, cursor eventlog.Cursor, data []byte) error {
+	if s.HasRows(name) {
+		if rows, err := SplitRows(data); err == nil {
+			_, err := s.SaveRows(ctx, name, cursor, rows)
+			return err
+		}
+	}
+	return s.saveWhole(ctx, name, cursor, data)
+}
+
+func (s Store) saveWhole(ctx context.Context, name string, cursor eventlog.Cursor, data []byte) error {
 	packed := s2.Encode(nil, data)
 	parts := slices.Collect(slices.Chunk(packed, partBytes))
 	h := header{Version: s.Version, Cursor: cursor, Size: len(data), Parts: len(parts) - 1}
 	h.Sum = h.sum(name, packed)
+	return s.write(ctx, name, h, parts[0], parts[1:])
+}
+
+func (s Store) write(ctx context.Context, name string, h header, first []byte, parts [][]byte) error {
 	if h.Parts > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, saveTimeout)
 		defer cancel()
 		deadline, _ := ctx.Deadline()
-		h.Group = newGroup(name, deadline)
-		if err := s.putParts(ctx, h.Group, parts[1:]); err != nil {
+		h.Group = newGroup(name, deadline, h.Cursor.Position())
+		if all, err := s.putParts(ctx, name, h, parts); !all {
 			return err
 		}
 	}
-	unused, err := s.swap(ctx, name, h, parts[0])
+	unused, err := s.swap(ctx, name, h, first)
 	return errors.Join(err, s.deleteParts(ctx, unused))
 }
 
-// putParts stores all of a group, or none.
-func (s Store) putParts(ctx context.Context, g group, parts [][]byte) error {
+// putParts stores all of a checkpoint's parts or none, and reports which.
+func (s Store) putParts(ctx context.Context, name string, h header, parts [][]byte) (bool, error) {
 	// A writer that was killed or cut off could not clean up, so the next one does.
 	abandoned, err := s.Abandoned(ctx)
 	if err == nil {
 		err = s.deleteKeys(ctx, abandoned)
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	for i, part := range parts {
-		if _, err := s.Log.Bucket(s.Bucket).Put(ctx, g.part(i), part, 0); err != nil {
-			return errors.Join(err, s.deleteParts(ctx, header{Group: g, Parts: i + 1}))
+		// Erased text should not be stored again even until the header is refused.
+		old, err := s.get(ctx, name)
+		if err != nil || s.fences(old, h.Cursor) {
+			return false, errors.Join(err, s.deleteParts(ctx, header{Group: h.Group, Parts: i}))
+		}
+		if _, err := s.Log.Bucket(s.Bucket).Put(ctx, h.Group.part(i), part, 0); err != nil {
+			return false, errors.Join(err, s.deleteParts(ctx, header{Group: h.Group, Parts: i + 1}))
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // swap puts a header and the start of its data in place, and returns whichever
 // header is no longer needed.
 func (s Store) swap(ctx context.Context, name string, h header, first []byte) (header, error) {
-	line, err := json.Marshal(h)
-	if err != nil {
-		return h, err
-	}
-	value := slices.Concat(line, []byte("\n"), first)
 	for attempt := 1; ; attempt++ {
 		old, err := s.get(ctx, name)
-		if err != nil {
+		if err != nil || s.fences(old, h.Cursor) {
 			return h, err
 		}
 		if h.Cursor.Before(old.Cursor) {
-			if _, good, err := s.unpack(ctx, name, old); good || err != nil {
+			if good, err := s.fetch(ctx, name, old); good != nil || err != nil {
 				return h, err
 			}
 		}
-		_, err = s.Log.Bucket(s.Bucket).Put(ctx, headerPrefix+name, value, old.revision)
+		err = s.put(ctx, name, h, first, old.revision)
 		switch {
 		case err == nil:
 			return old.header, nil
@@ -219,24 +308,4 @@ func (s Store) Delete(ctx context.Context, name string) error {
 		return err
 	}
 	return errors.Join(s.Log.Bucket(s.Bucket).Delete(ctx, headerPrefix+name), s.deleteParts(ctx, c.header))
-}
-
-// Drop deletes the checkpoints that hold data from before a position, whatever
-// their version, and the parts that no checkpoint uses. Those that hold only a
-// cursor stay.
-func (s Store) Drop(ctx context.Context, before eventlog.Position) error {
-	names, err := s.Names(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		stale, err := s.HoldsDataBefore(ctx, name, before)
-		if stale && err == nil {
-			err = s.Log.Bucket(s.Bucket).Delete(ctx, headerPrefix+name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return s.DropUnusedParts(ctx)
 }

@@ -63,10 +63,10 @@ func TestACheckpointThatLacksAPartIsMissingAndCanBeReplaced(t *testing.T) {
 	f.holds(4, []byte("older"), 0)
 }
 
-func TestDropDeletesOnlyDataFromBeforeAPosition(t *testing.T) {
+func TestAnErasureDeletesOnlyDataFromBeforeAPosition(t *testing.T) {
 	f := newFixture(t)
 	drop := func(before eventlog.Position) {
-		if err := f.Drop(t.Context(), before); err != nil {
+		if err := f.Erase(t.Context(), checkpoint.Tombstones{"s": before}, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -75,7 +75,9 @@ func TestDropDeletesOnlyDataFromBeforeAPosition(t *testing.T) {
 	f.holds(5, large(), 2)
 	drop(6)
 	f.holds(0, nil, 0)
-	f.save(5, nil)
-	drop(6)
-	f.holds(5, nil, 0)
+	f.save(5, large())
+	f.holds(0, nil, 0)
+	f.save(6, nil)
+	drop(7)
+	f.holds(6, nil, 0)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"regexp"
 	"strings"
+
+	"github.com/turnstile/turnstile/eventlog"
 )
 
 // Names lists the checkpoints in the bucket, whether or not they are good.
@@ -18,6 +20,16 @@ func (s Store) Names(ctx context.Context) ([]string, error) {
 // BuiltIn starts the names of the project's own projections, so that a new version
 // of one cannot take the name of a user's.
 const BuiltIn = "turnstile."
+
+// withRows matches the names of the built-in projections whose data is a JSON object
+// with a member for each session, and holds nothing of a session outside its member.
+var withRows = regexp.MustCompile(`^turnstile\.(sessions|inbox|audit|activity|watchlist)\.`)
+
+// HasRows reports whether the checkpoints of a name are stored as [Rows].
+func (s Store) HasRows(name string) bool {
+	// A snapshot has its session's name, which can be any.
+	return s.Bucket == eventlog.Checkpoints && withRows.MatchString(name)
+}
 
 // retired matches the names that the built-in projections had in the first release.
 // It could take a mirror's answers for the log's, so a checkpoint of theirs may have

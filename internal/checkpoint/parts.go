@@ -9,17 +9,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
-// A group is the parts of one write. Its id is DEADLINE.OWNER.RANDOM: when the
-// writer gives up, and a hash of the checkpoint's name. So whoever finds parts that
-// no checkpoint uses can tell whether one still may. The first release's ids are
-// only random.
+// A group is the parts of one write. Its id is DEADLINE.OWNER.RANDOM.POSITION: when the
+// writer gives up, a hash of the checkpoint's name, and its place in the log. So whoever
+// finds parts that no checkpoint uses can tell whether one still may, and whether they
+// may hold what was erased. The first release's ids are only random.
 type group string
 
-func newGroup(name string, deadline time.Time) group {
-	return group(fmt.Sprintf("%d.%s.%s", deadline.UnixMilli(), ownerHash(name), codec.NewID()))
+func newGroup(name string, deadline time.Time, position eventlog.Position) group {
+	return group(fmt.Sprintf("%d.%s.%s.%d", deadline.UnixMilli(), ownerHash(name), codec.NewID(), position))
 }
 
 func ownerHash(name string) string {
@@ -38,6 +39,16 @@ func (g group) owner() string {
 	_, rest, _ := strings.Cut(string(g), ".")
 	owner, _, _ := strings.Cut(rest, ".")
 	return owner
+}
+
+// position is 0 if the id names none.
+func (g group) position() eventlog.Position {
+	fields := strings.Split(string(g), ".")
+	if len(fields) < 4 {
+		return 0
+	}
+	position, _ := strconv.ParseUint(fields[3], 10, 64)
+	return eventlog.Position(position)
 }
 
 func (g group) overdue(now time.Time) bool {

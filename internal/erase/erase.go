@@ -15,7 +15,6 @@ import (
 	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
-	"github.com/turnstile/turnstile/projections"
 )
 
 // Eraser deletes from a log, its snapshots and its checkpoints.
@@ -24,32 +23,36 @@ type Eraser struct {
 	States *states.Cache
 }
 
+// Session deletes all that is stored of a session but its tombstone.
+func (e Eraser) Session(ctx context.Context, tombstone *states.Folded) error {
+	// Only the history can tell, so this comes before its purge.
+	large := e.mayHaveParts(ctx, tombstone)
+	if err := e.Purge(ctx, tombstone); err != nil {
+		return err
+	}
+	return e.clean(ctx, checkpoint.Tombstones{tombstone.State.ID: tombstone.Position}, large)
+}
+
 // Purge deletes a session's commits before its tombstone, and the text in its snapshot.
-func (e Eraser) Purge(ctx context.Context, session string, tombstone *states.Folded) error {
-	if err := e.Reader.Log.Purge(ctx, session, tombstone.Position); err != nil {
+func (e Eraser) Purge(ctx context.Context, tombstone *states.Folded) error {
+	if err := e.Reader.Log.Purge(ctx, tombstone.State.ID, tombstone.Position); err != nil {
 		return unfinished(err)
+	}
+	if !mayHaveSnapshot(tombstone.State.Version) {
+		return nil
 	}
 	// A snapshot never replaces a later one, so no slow host can bring back the text.
 	return unfinished(e.States.WriteSnapshot(ctx, tombstone))
 }
 
-// DropCheckpoints deletes every checkpoint that may hold what was erased before a
-// position. The host's own are brought up to date first, which spares a rebuild.
-func (e Eraser) DropCheckpoints(ctx context.Context, erased eventlog.Position) error {
-	checkpoints := checkpoint.ForProjections(e.Reader.Log)
-	for _, model := range readmodels.BuiltIn(e.States) {
-		if checkpoints.Has(ctx, model.Name()) {
-			// If this fails, the checkpoint is dropped with the others.
-			_, _ = readmodels.Refresh(ctx, e.Reader.Log, projections.Config{}, model)
-		}
+// clean takes erased sessions out of every checkpoint, and if asked deletes the parts
+// that unfinished writes of snapshots have left.
+func (e Eraser) clean(ctx context.Context, erased checkpoint.Tombstones, snapshotParts bool) error {
+	err := checkpoint.ForProjections(e.Reader.Log).Erase(ctx, erased, readmodels.Names())
+	if err == nil && snapshotParts {
+		err = e.States.Snapshots().DropUnusedParts(ctx)
 	}
-	if err := checkpoints.DropRetired(ctx); err != nil {
-		return unfinished(err)
-	}
-	if err := checkpoints.Drop(ctx, erased); err != nil {
-		return unfinished(err)
-	}
-	return unfinished(e.States.Snapshots().DropUnusedParts(ctx))
+	return unfinished(err)
 }
 
 func unfinished(cause error) error {

@@ -6,15 +6,22 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/internal/checkpoint"
-	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/internal/sweep"
 	"github.com/turnstile/turnstile/projections"
 )
 
-// BuiltIn returns empty copies of the projections that a host reads. If there is a
-// cache, it forgets the erased sessions that they come across.
-func BuiltIn(cache *states.Cache) []projections.Projection {
-	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &sweep.Watchlist{Cache: cache}}
+// BuiltIn returns empty copies of the projections that a host reads.
+func BuiltIn() []projections.Projection {
+	return []projections.Projection{&projections.Sessions{}, &projections.Inbox{}, &sweep.Watchlist{}}
+}
+
+// Names returns the names of the projections that a host reads.
+func Names() []string {
+	var names []string
+	for _, model := range BuiltIn() {
+		names = append(names, model.Name())
+	}
+	return names
 }
 
 // Refresh brings the checkpoints of projections up to the head of the log, unless
@@ -40,8 +47,8 @@ func syncPastErasures(ctx context.Context, runner *projections.Runner) ([]projec
 }
 
 func deleteCheckpoints(ctx context.Context, store checkpoint.Store) error {
-	for _, model := range BuiltIn(nil) {
-		if err := store.Delete(ctx, model.Name()); err != nil {
+	for _, name := range Names() {
+		if err := store.Delete(ctx, name); err != nil {
 			return err
 		}
 	}

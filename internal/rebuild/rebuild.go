@@ -26,7 +26,7 @@ func Store(ctx context.Context, log eventlog.Log, cache *states.Cache, models *r
 		return nil, err
 	}
 	count := &census{tally: tally, needsSnapshot: map[string]bool{}}
-	damaged, err := readmodels.Refresh(ctx, log, projections.Config{FromZero: true}, append(readmodels.BuiltIn(nil), count)...)
+	damaged, err := readmodels.Refresh(ctx, log, projections.Config{FromZero: true}, append(readmodels.BuiltIn(), count)...)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func Store(ctx context.Context, log eventlog.Log, cache *states.Cache, models *r
 }
 
 // census is the projection that counts what a rebuild reads, and finds the
-// sessions that are long or erased.
+// sessions that are long, or were when they were erased.
 type census struct {
 	tally         *pass.Tally
 	needsSnapshot map[string]bool
@@ -55,8 +55,7 @@ func (*census) Name() string { return "census" }
 func (c *census) Apply(_ context.Context, event fsm.Event) error {
 	c.uncounted++
 	if event.Last {
-		_, erased := event.Data.(fsm.SessionErased)
-		c.needsSnapshot[strings.Clone(event.Session)] = erased || event.Version >= states.SnapshotEvery
+		c.needsSnapshot[strings.Clone(event.Session)] = event.Version >= states.SnapshotEvery
 		c.tally.Commit(c.uncounted, len(c.needsSnapshot))
 		c.uncounted = 0
 	}

@@ -29,8 +29,8 @@ type modelCheck struct {
 // checkpoint which a runner would resume from.
 func (v *verifier) loadModelChecks(ctx context.Context) ([]*modelCheck, error) {
 	var checks []*modelCheck
-	rebuilt := readmodels.BuiltIn(nil)
-	for i, model := range readmodels.BuiltIn(nil) {
+	rebuilt := readmodels.BuiltIn()
+	for i, model := range readmodels.BuiltIn() {
 		cursor, data, err := v.checkpoints.Load(ctx, model.Name())
 		if err != nil {
 			return nil, err

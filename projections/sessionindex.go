@@ -1,0 +1,168 @@
+package projections
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// sessionIndex keeps sessions in the order of their ids: all, those of each phase, and
+// those with each label. Its owner locks it.
+type sessionIndex struct {
+	all     *btree.BTreeG[*sessionRow]
+	byPhase map[fsm.Phase]*btree.BTreeG[*sessionRow]
+	// byLabel is one tree for all labels, since there may be one for each session.
+	byLabel *btree.BTreeG[labelled]
+}
+
+type labelled struct {
+	label label
+	row   *sessionRow
+}
+
+func compareIDs(a, b *sessionRow) int { return strings.Compare(a.id, b.id) }
+
+func compareLabelled(a, b labelled) int {
+	if order := cmp.Compare(a.label, b.label); order != 0 {
+		return order
+	}
+	return compareIDs(a.row, b.row)
+}
+
+func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
+}
+
+// newSessionIndex sorts first, since loading a tree in order is quicker.
+func newSessionIndex(rows []*sessionRow) *sessionIndex {
+	x := &sessionIndex{all: newTree(compareIDs), byPhase: map[fsm.Phase]*btree.BTreeG[*sessionRow]{}, byLabel: newTree(compareLabelled)}
+	slices.SortFunc(rows, compareIDs)
+	for _, row := range rows {
+		x.all.Load(row)
+		x.inPhase(row.phase()).Load(row)
+		x.addLabels(row)
+	}
+	return x
+}
+
+func (x *sessionIndex) inPhase(phase fsm.Phase) *btree.BTreeG[*sessionRow] {
+	if x.byPhase[phase] == nil {
+		x.byPhase[phase] = newTree(compareIDs)
+	}
+	return x.byPhase[phase]
+}
+
+func (x *sessionIndex) add(row *sessionRow) {
+	x.all.Set(row)
+	x.inPhase(row.phase()).Set(row)
+	x.addLabels(row)
+}
+
+func (x *sessionIndex) remove(row *sessionRow) {
+	x.all.Delete(row)
+	x.inPhase(row.phase()).Delete(row)
+	x.removeLabels(row)
+}
+
+// update takes a row that has changed, and a copy of what it was.
+func (x *sessionIndex) update(row *sessionRow, was sessionRow) {
+	if was.phase() != row.phase() {
+		x.inPhase(was.phase()).Delete(row)
+		x.inPhase(row.phase()).Set(row)
+	}
+	if was.labels != row.labels {
+		x.removeLabels(&sessionRow{id: was.id, labels: was.labels})
+		x.addLabels(row)
+	}
+}
+
+func (x *sessionIndex) addLabels(row *sessionRow) {
+	for label := range row.labels.all() {
+		x.byLabel.Set(labelled{label, row})
+	}
+}
+
+func (x *sessionIndex) removeLabels(row *sessionRow) {
+	for label := range row.labels.all() {
+		x.byLabel.Delete(labelled{label, row})
+	}
+}
+
+// seeker returns the first session of some list that is at or past an id, or nil.
+type seeker func(id string) *sessionRow
+
+// candidates yields the sessions past an id that have a query's phase and labels. Each
+// list skips to where the others are, so the cost is that of the shortest.
+func (x *sessionIndex) candidates(query Query, after string) iter.Seq[*sessionRow] {
+	lists := x.listsFor(query)
+	return func(yield func(*sessionRow) bool) {
+		id, agreed := after+"\x00", 0
+		for i := 0; ; i = (i + 1) % len(lists) {
+			row := lists[i](id)
+			if row == nil {
+				return
+			}
+			if row.id != id {
+				id, agreed = row.id, 0
+			}
+			agreed++
+			if agreed < len(lists) {
+				continue
+			}
+			if !yield(row) {
+				return
+			}
+			id, agreed = id+"\x00", 0
+		}
+	}
+}
+
+func (x *sessionIndex) listsFor(query Query) []seeker {
+	var lists []seeker
+	for key, value := range query.Labels {
+		// An empty value asks for the sessions without the label, of which there is no list.
+		if value != "" {
+			lists = append(lists, x.seekLabel(newLabel(key, value)))
+		}
+	}
+	if query.Phase != "" {
+		return append(lists, seekIn(x.inPhase(query.Phase)))
+	}
+	if lists == nil {
+		return []seeker{seekIn(x.all)}
+	}
+	return lists
+}
+
+func seekIn(tree *btree.BTreeG[*sessionRow]) seeker {
+	pivot := new(sessionRow)
+	return func(id string) *sessionRow {
+		pivot.id = id
+		return firstFrom(tree, pivot)
+	}
+}
+
+func (x *sessionIndex) seekLabel(wanted label) seeker {
+	pivot := labelled{wanted, new(sessionRow)}
+	return func(id string) *sessionRow {
+		pivot.row.id = id
+		if found := firstFrom(x.byLabel, pivot); found.label == wanted {
+			return found.row
+		}
+		return nil
+	}
+}
+
+// firstFrom returns the zero value if no item is at or past the pivot.
+func firstFrom[T any](tree *btree.BTreeG[T], pivot T) (first T) {
+	tree.Ascend(pivot, func(item T) bool {
+		first = item
+		return false
+	})
+	return first
+}

@@ -1,0 +1,128 @@
+package projections_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"pgregory.net/rapid"
+
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
+	"github.com/turnstile/turnstile/projections"
+)
+
+// roster feeds a list, and folds the same summaries plainly.
+type roster struct {
+	list   projections.Sessions
+	folded map[string]fsm.Summary
+}
+
+func (r *roster) apply(t testkit.Failer, session string, data fsm.Payload) {
+	event := fsm.Event{Session: session, Version: r.folded[session].Version + 1, Time: time.Unix(1, 0).UTC(), Data: data}
+	testkit.OK(t, r.list.Apply(context.Background(), event))
+	r.folded[session] = r.folded[session].Evolve(event)
+	if r.folded[session].Erased {
+		delete(r.folded, session)
+	}
+}
+
+func (r *roster) scan(query projections.Query) (found []fsm.Summary) {
+	for _, id := range slices.Sorted(maps.Keys(r.folded)) {
+		session := r.folded[id]
+		matches := (query.Session == "" || query.Session == id) && (query.Phase == "" || query.Phase == session.Phase)
+		for key, value := range query.Labels {
+			matches = matches && session.Labels[key] == value
+		}
+		if matches {
+			found = append(found, session)
+		}
+	}
+	return found
+}
+
+func (r *roster) pages(query projections.Query) (found []fsm.Summary) {
+	for {
+		page := testkit.Must(r.list.List(query))
+		found = append(found, page.Items...)
+		if page.Next == "" {
+			return found
+		}
+		query.After = page.Next
+	}
+}
+
+func TestPagesAgreeWithAScanThroughEveryChange(t *testing.T) {
+	ids := rapid.SampledFrom([]string{"a", "a\x00", "ab", "b", "c", "é"})
+	labels := func(values ...string) *rapid.Generator[map[string]string] {
+		return rapid.MapOfN(rapid.SampledFrom([]string{"k", "k1", "l"}), rapid.SampledFrom(values), 1, 3)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		r := &roster{folded: map[string]fsm.Summary{}}
+		t.Repeat(map[string]func(*rapid.T){
+			"write": func(t *rapid.T) {
+				id, labels := ids.Draw(t, "id"), labels("1", "11").Draw(t, "labels")
+				changes := []fsm.Payload{
+					fsm.LabelsChanged{Labels: labels}, fsm.LabelsChanged{}, fsm.TurnStarted{}, fsm.TurnEnded{}, fsm.SessionClosed{}, fsm.SessionErased{},
+				}
+				if r.folded[id].Version == 0 {
+					changes = []fsm.Payload{fsm.SessionInitialized{Labels: labels}, fsm.SessionInitialized{}}
+				}
+				r.apply(t, id, rapid.SampledFrom(changes).Draw(t, "event"))
+			},
+			"restore": func(t *rapid.T) { testkit.OK(t, r.list.Restore(testkit.Must(r.list.Checkpoint()))) },
+			"list": func(t *rapid.T) {
+				query := projections.Query{
+					Session: rapid.SampledFrom([]string{"", "", "", "ab"}).Draw(t, "session"),
+					Phase:   rapid.SampledFrom([]fsm.Phase{"", "", fsm.Idle, fsm.Running, fsm.Closed}).Draw(t, "phase"),
+					Limit:   rapid.IntRange(0, 2).Draw(t, "limit"),
+				}
+				testkit.Same(t, r.pages(query), r.scan(query))
+				query.Labels = labels("", "1", "11").Draw(t, "labels")
+				testkit.Same(t, r.pages(query), r.scan(query))
+			},
+		})
+	})
+}
+
+// A row has a field of its own for each of a summary's.
+func TestEveryFieldOfASummaryIsKept(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		summary := rapid.MakeCustom[fsm.Summary](rapid.MakeConfig{Types: map[reflect.Type]*rapid.Generator[any]{
+			reflect.TypeFor[time.Time](): rapid.Just(time.Unix(1, 2).UTC()).AsAny(),
+		}}).Draw(t, "summary")
+		summary.ID, summary.Erased = "s", false
+		var list projections.Sessions
+		testkit.OK(t, list.Restore(testkit.Must(json.Marshal(map[string]fsm.Summary{"s": summary}))))
+		got, _ := list.Get("s")
+		testkit.Same(t, got, summary, cmpopts.EquateEmpty())
+	})
+}
+
+// Looking at a session allocates its labels, so allocations count the sessions looked at.
+func TestAPageAfterAWriteCostsTheSameInALongerList(t *testing.T) {
+	common, rare := map[string]string{"team": "a"}, map[string]string{"team": "a", "ticket": "1"}
+	cost := func(sessions int, query projections.Query) float64 {
+		r := &roster{folded: map[string]fsm.Summary{}}
+		for i := range sessions {
+			r.apply(t, fmt.Sprint("s", i), fsm.SessionInitialized{Labels: common})
+		}
+		r.apply(t, "z", fsm.SessionInitialized{Labels: rare})
+		r.apply(t, "z", fsm.SessionClosed{})
+		return testing.AllocsPerRun(20, func() {
+			r.apply(t, fmt.Sprint("new", len(r.folded)), fsm.SessionInitialized{})
+			testkit.Same(t, len(testkit.Must(r.list.List(query)).Items), 1)
+		})
+	}
+	for _, query := range []projections.Query{{Limit: 1}, {Session: "z"}, {Labels: rare}, {Labels: common, Phase: fsm.Closed}} {
+		if short, long := cost(50, query), cost(5000, query); long > 2*short {
+			t.Errorf("%+v takes %v allocations among 50 sessions, and %v among 5000", query, short, long)
+		}
+	}
+}
