@@ -146,6 +146,23 @@ func TestALostLogIsUnreadyButAlive(t *testing.T) {
 	}
 }
 
+func TestAServerIsReadyOnlyOnceItCanList(t *testing.T) {
+	t.Parallel()
+	cable := &testkit.Cable{Log: start(t, httpapi.Config{}).host.Log()}
+	cable.Cut.Store(true) // The log still says where it ends.
+	in := serve(t, testkit.NewHost(t, cable), httpapi.Config{})
+	in.call("GET /readyz", "").refused(503, "unavailable", "lists have not caught up")
+	cable.Cut.Store(false)
+	in.call("GET /v1/sessions", "").is(200)
+	in.call("GET /v1/pending", "").is(200)
+	in.call("GET /readyz", "").is(200)
+}
+
+func TestADamagedSessionLeavesAServerReady(t *testing.T) {
+	rotten := testkit.Rotten(start(t, httpapi.Config{}).host.Log(), 2)
+	serve(t, testkit.NewHost(t, rotten), httpapi.Config{}).call("GET /readyz", "").is(200)
+}
+
 func TestAnUnusableConfigurationIsRefused(t *testing.T) {
 	host := testkit.NewHost(t, testkit.NewLog(t))
 	for _, config := range []httpapi.Config{

@@ -21,7 +21,10 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/projections"
 )
 
 // ErrConfig means that a [Config] or a [Token] is unusable.
@@ -153,7 +156,34 @@ func (h *Handler) readyz(ctx context.Context, x *exchange) error {
 		h.config.Logger.Warn("the log is not ready", "error", err)
 		return refuse(http.StatusServiceUnavailable, "unavailable", "the log cannot be reached")
 	}
+	if err := h.tryLists(ctx); err != nil {
+		h.config.Logger.Warn("the lists are not ready", "error", err)
+		return refuse(http.StatusServiceUnavailable, "unavailable", "the lists have not caught up with the log")
+	}
 	return x.reply(http.StatusOK, health{"ok"})
+}
+
+// tryLists asks for a page of each list, and so starts to load any that is not loaded.
+// A damaged session keeps neither from being served.
+func (h *Handler) tryLists(ctx context.Context) error {
+	var lists errgroup.Group
+	lists.Go(func() error {
+		page, err := h.host.Sessions(ctx, projections.Query{Limit: 1})
+		return unlessServed(page.Damaged, err)
+	})
+	lists.Go(func() error {
+		// Whether that session exists is of no concern, and it spares reading any other's requests.
+		page, err := h.host.Pending(ctx, projections.Query{Session: "readyz", Limit: 1})
+		return unlessServed(page.Damaged, err)
+	})
+	return lists.Wait()
+}
+
+func unlessServed(damaged []projections.Damage, err error) error {
+	if len(damaged) > 0 {
+		return nil
+	}
+	return err
 }
 
 func (h *Handler) metrics(ctx context.Context, x *exchange) error {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,9 @@ const (
 	tokenVariable = "TURNSTILE_TOKEN"
 	// weakTokenBytes is the length below which a token on a network draws a warning.
 	weakTokenBytes = 16
+	// gcPercent is half of Go's default. Most of a large server's heap is its lists, which
+	// stay, so room for as much garbage again would be memory spent on little.
+	gcPercent = 50
 )
 
 type serveFlags struct {
@@ -65,6 +69,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer site.listener.Close()
+	if a.getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	// The host that serves is the site's own, on a log that is measured.
 	return flags.outlast(ctx, a.logger(), func(ctx context.Context, s *store) error {
 		return a.runSite(ctx, site, s, nil)
