@@ -42,6 +42,10 @@ func rows() []row {
 		{"growth-create", "µs/session", flat, createGrowthRow},
 		{"growth-rebuild", "µs/session", flat, rebuildGrowthRow},
 		{"growth-heap", "B/session", flat, heapGrowthRow},
+		{"list-growth", "ms", atMost(2), listGrowthRow},
+		{"erase-growth", "ms", atMost(2), eraseGrowthRow},
+		{"erase-growth-cli", "ms", atMost(2), eraseProcessGrowthRow},
+		{"prune", "sessions/s", atLeast(1), pruneRow},
 	}
 }
 
@@ -57,12 +61,15 @@ type scale struct {
 	proxies int
 
 	fleet, watched, longSession, chunks int
+	// archive is how many sessions the largest store has.
+	archive int
 }
 
 func fullScale() scale {
 	return scale{
 		rounds: 5, slowRounds: 3, turn: 1500 * time.Millisecond, ages: 128, proxies: 50,
 		fleet: 100_000, watched: 10_000, longSession: 100_000, chunks: 300_000,
+		archive: 1_000_000,
 	}
 }
 
@@ -70,6 +77,7 @@ func smallScale() scale {
 	return scale{
 		rounds: 1, slowRounds: 1, turn: 30 * time.Millisecond, ages: 2, proxies: 2,
 		fleet: 500, watched: 50, longSession: 400, chunks: 1000,
+		archive: 1000,
 	}
 }
 
