@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // Defaults and limits of a [Host].
@@ -112,6 +113,8 @@ type Call struct {
 	retried bool
 	// pruning marks an erasure that leaves the checkpoints to the end of its batch.
 	pruning bool
+	// known is what a prune knows of the session: its summary, and its last commit.
+	known *states.Folded
 }
 
 // Epoch returns the epoch that the command is sent in, or 0.
