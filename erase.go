@@ -40,14 +40,14 @@ type pruneSender struct {
 }
 
 // Erase implements [erase.Sender].
-func (p pruneSender) Erase(ctx context.Context, session string, version *uint64) (eventlog.Position, error) {
-	pruning := func(c *Call) { c.pruning, c.version = true, version }
+func (p pruneSender) Erase(ctx context.Context, session string, target erase.Target) (eventlog.Position, error) {
+	pruning := func(c *Call) { c.pruning, c.version, c.known = true, target.Version, target.Known }
 	result, err := p.host.Session(session).Do(ctx, fsm.Erase{}, append([]CallOption{pruning}, p.options...)...)
 	return result.Position, err
 }
 
 func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
-	result, err := h.commit(ctx, call)
+	result, err := h.commitTombstone(ctx, call)
 	if errors.Is(err, eventlog.ErrCorrupt) {
 		result, err = h.eraseDamaged(ctx, call, err)
 	}
@@ -58,6 +58,24 @@ func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
 		return result, h.eraser().Purge(ctx, result.folded())
 	}
 	return result, h.eraser().Session(ctx, result.folded())
+}
+
+// commitTombstone spares loading a session of which a prune knows enough. The append
+// proves that this is current, and all else is left to a load.
+func (h *Host) commitTombstone(ctx context.Context, call Call) (Result, error) {
+	// An interceptor may have changed the session, and a summary has no keys and no link.
+	if call.known == nil || call.known.State.ID != call.Session || call.key != "" || call.confined {
+		return h.commit(ctx, call)
+	}
+	decision, err := fsm.Decide(call.known.State, call.Command, h.env(call))
+	if err != nil {
+		return h.commit(ctx, call)
+	}
+	result, err := h.append(ctx, call.known, call.Actor, decision)
+	if errors.Is(err, eventlog.ErrConflict) {
+		return h.commit(ctx, call)
+	}
+	return result, err
 }
 
 func (h *Host) eraser() erase.Eraser { return erase.Eraser{Reader: h.reader(), States: h.states} }

@@ -12,6 +12,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -136,5 +137,46 @@ func TestPruneFinishesAHalfPurgedSessionUnderItsOwnTombstone(t *testing.T) {
 		expect(w, "events", len(events), 1)
 		expect(w, "who erased it", events[0].Actor.ID, "first")
 		siteOn(w.T, w.log).finds()
+	})
+}
+
+func TestAPruneLoadsNoSessionThatItHasJustRead(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		writer := w.host(turnstile.WithoutSweep())
+		var want []string
+		for i := range 150 {
+			want = append(want, fmt.Sprintf("s%03d", i))
+			w.do(w.session(writer, want[i]), fsm.Close{})
+		}
+		cable := &testkit.Cable{Log: w.log}
+		erased, err := w.hostOn(cable, turnstile.WithoutSweep()).Prune(w.ctx, 0)
+		w.ok(err)
+		testkit.Same(w, erased, want)
+		expect(w, "reads", cable.Reads.Load(), 0)
+		s := siteOn(w.T, w.log)
+		expect(w, "commits", s.finds().Commits, len(want))
+		expect(w, "snapshots", s.keys(eventlog.Snapshots), 0)
+	})
+}
+
+func TestAPruneSparesWhatASummaryDoesNotShow(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		other := w.host(turnstile.WithoutSweep())
+		w.forge("later", w.do(w.session(other, "later"), fsm.Expire{}), 2, "session_closed", `{}`)
+		w.attach(other.Session("held"), "a")
+		w.do(other.Session("held"), fsm.Detach{Epoch: 1})
+		stranger := turnstile.As(fsm.Actor{Kind: fsm.ActorAgent, ID: "stranger"})
+		w.is(errorOf(other.Prune(w.ctx, 0, turnstile.Confined(), stranger)), fsm.ErrConfined)
+
+		w.do(w.session(other, "reopened"), fsm.Close{})
+		host := w.host(turnstile.WithoutSweep(), turnstile.WithAuthorizer(func(ctx context.Context, call turnstile.Call) error {
+			if call.Session != "reopened" {
+				return nil
+			}
+			return errorOf(other.Session("reopened").Do(ctx, fsm.Attach{ID: "b"}))
+		}))
+		erased, err := host.Prune(w.ctx, 0)
+		w.is(err, turnstile.ErrTooOld)
+		expect(w, "erased", fmt.Sprint(erased), "[held]")
 	})
 }

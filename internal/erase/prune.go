@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/turnstile/turnstile/internal/checkpoint"
 	"github.com/turnstile/turnstile/internal/corruption"
 	"github.com/turnstile/turnstile/internal/parallel"
-	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -30,11 +28,21 @@ type Lister interface {
 	Sessions(context.Context, projections.Query) (projections.Page[fsm.Summary], error)
 }
 
+// Target is a session that a prune erases.
+type Target struct {
+	// Version spares a session that has been loaded again since it was listed. It is nil
+	// for an erasure that was interrupted.
+	Version *uint64
+	// Known is the session's summary and last commit at that version, if they are sure.
+	// That is all that a tombstone needs, so the session need not be loaded.
+	Known *states.Folded
+}
+
 // Sender sends the erasures of a prune.
 type Sender interface {
-	// Erase erases a session, at a version if one is given, and returns the position of
-	// its tombstone. It spares a damaged session, and leaves the checkpoints.
-	Erase(ctx context.Context, session string, version *uint64) (eventlog.Position, error)
+	// Erase erases a session, and returns the position of its tombstone. It spares a
+	// damaged session, and leaves the checkpoints.
+	Erase(ctx context.Context, session string, target Target) (eventlog.Position, error)
 }
 
 // Prune finishes the erasures that were interrupted, and erases the sessions that ended
@@ -43,8 +51,12 @@ func (e Eraser) Prune(ctx context.Context, age time.Duration, lister Lister, sen
 	if age < 0 {
 		return nil, fmt.Errorf("%w: the age %s is negative", eventlog.ErrInvalid, age)
 	}
-	p := pruner{reader: e.Reader, snapshots: e.States.Snapshots(), lister: lister, sender: sender, tombstones: checkpoint.Tombstones{}}
-	err := p.finishInterrupted(ctx)
+	p := pruner{snapshots: e.States.Snapshots(), lister: lister, sender: sender, tombstones: checkpoint.Tombstones{}}
+	var err error
+	p.ends, err = findEnds(ctx, e.Reader)
+	if err == nil {
+		err = p.finishInterrupted(ctx)
+	}
 	if err == nil {
 		err = p.eraseEnded(ctx, age)
 	}
@@ -57,10 +69,10 @@ func (e Eraser) Prune(ctx context.Context, age time.Duration, lister Lister, sen
 
 // pruner is one call of Prune.
 type pruner struct {
-	reader    pass.Reader
 	snapshots checkpoint.Store
 	lister    Lister
 	sender    Sender
+	ends      map[string]end
 
 	// mu guards the rest while sessions are worked on side by side.
 	mu     sync.Mutex
@@ -72,66 +84,35 @@ type pruner struct {
 }
 
 func (p *pruner) finishInterrupted(ctx context.Context) error {
-	found, err := p.findTombstones(ctx)
-	if err != nil {
-		return err
-	}
-	interrupted := map[string]*uint64{}
-	var long []string
-	for session, tombstone := range found {
-		p.tombstones[session] = tombstone.position
-		if tombstone.unpurged {
-			interrupted[session] = nil
-		} else if mayHaveSnapshot(tombstone.version) {
+	var interrupted, long []string
+	for session, end := range p.ends {
+		if !end.erased {
+			continue
+		}
+		p.tombstones[session] = end.position
+		if end.unpurged {
+			interrupted = append(interrupted, session)
+		} else if mayHaveSnapshot(end.version) {
 			long = append(long, session)
 		}
 	}
-	err = parallel.Each(ctx, states.SnapshotConcurrency, long, func(ctx context.Context, session string) error {
-		stale, err := p.snapshots.HoldsDataBefore(ctx, session, found[session].position)
+	err := parallel.Each(ctx, states.SnapshotConcurrency, long, func(ctx context.Context, session string) error {
+		stale, err := p.snapshots.HoldsDataBefore(ctx, session, p.ends[session].position)
 		if stale {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			interrupted[session] = nil
+			interrupted = append(interrupted, session)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return p.eraseAll(ctx, interrupted)
-}
-
-// tombstone is the last commit of an erased session.
-type tombstone struct {
-	position eventlog.Position
-	version  uint64
-	// unpurged says that earlier commits are still stored.
-	unpurged bool
-}
-
-// findTombstones asks the log itself, since no projection keeps an erased session.
-func (p *pruner) findTombstones(ctx context.Context) (map[string]tombstone, error) {
-	tombstones, seen := map[string]tombstone{}, map[string]bool{}
-	for commit, err := range p.reader.Commits(ctx, 0) {
-		damage, damaged := errors.AsType[*eventlog.CorruptError](err)
-		switch {
-		case damaged:
-			commit.Session = damage.Session
-		case err != nil:
-			return nil, err
-		case states.IsTombstone(commit):
-			version := commit.Version + uint64(len(commit.Records)) - 1
-			tombstones[strings.Clone(commit.Session)] = tombstone{commit.Position, version, seen[commit.Session]}
-		}
-		if !seen[commit.Session] {
-			seen[strings.Clone(commit.Session)] = true
-		}
-	}
-	return tombstones, nil
+	return p.eraseAll(ctx, interrupted, func(string) Target { return Target{} })
 }
 
 func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
-	versions := map[string]*uint64{}
+	ended := map[string]*fsm.Summary{}
 	var damaged []projections.Damage
 	for _, phase := range []fsm.Phase{fsm.Closed, fsm.Detached} {
 		page, err := p.lister.Sessions(ctx, projections.Query{Phase: phase})
@@ -139,25 +120,33 @@ func (p *pruner) eraseEnded(ctx context.Context, age time.Duration) error {
 			return err
 		}
 		damaged = page.Damaged
-		for _, session := range page.Items {
+		for i, session := range page.Items {
 			if time.Since(session.Updated) >= age {
-				// The version spares a session that has been loaded again since the list.
-				versions[session.ID] = new(session.Version)
+				ended[session.ID] = &page.Items[i]
 			}
 		}
 	}
 	p.skipped = append(p.skipped, corruption.LeftOut("prune", damaged))
-	return p.eraseAll(ctx, versions)
+	return p.eraseAll(ctx, slices.Collect(maps.Keys(ended)), func(session string) Target { return p.target(ended[session]) })
 }
 
-// eraseAll erases sessions, each at its version if it has one.
-func (p *pruner) eraseAll(ctx context.Context, versions map[string]*uint64) error {
+func (p *pruner) target(listed *fsm.Summary) Target {
+	target := Target{Version: &listed.Version}
+	if end := p.ends[listed.ID]; !end.damaged && end.version == listed.Version {
+		target.Known = &states.Folded{State: fsm.State{Summary: *listed}, Position: end.position, MinWriter: end.minWriter}
+	}
+	return target
+}
+
+func (p *pruner) eraseAll(ctx context.Context, sessions []string, target func(session string) Target) error {
 	earlier := len(p.erased)
 	defer func() { slices.Sort(p.erased[earlier:]) }()
-	for wave := range slices.Chunk(slices.Sorted(maps.Keys(versions)), waveSize) {
+	// Sessions that ended together lie in the same blocks of the server's files.
+	slices.SortFunc(sessions, func(a, b string) int { return cmp.Compare(p.ends[a].position, p.ends[b].position) })
+	for wave := range slices.Chunk(sessions, waveSize) {
 		// One failure starts no further wave, but cuts no other erasure short.
 		err := parallel.Each(ctx, waveSize, wave, func(_ context.Context, session string) error {
-			return p.erase(ctx, session, versions[session])
+			return p.erase(ctx, session, target(session))
 		})
 		if err != nil {
 			return err
@@ -167,8 +156,8 @@ func (p *pruner) eraseAll(ctx context.Context, versions map[string]*uint64) erro
 }
 
 // erase returns only an error that would stop the erasure of other sessions too.
-func (p *pruner) erase(ctx context.Context, session string, version *uint64) error {
-	position, err := p.sender.Erase(ctx, session, version)
+func (p *pruner) erase(ctx context.Context, session string, target Target) error {
+	position, err := p.sender.Erase(ctx, session, target)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
