@@ -192,7 +192,7 @@ type captured struct {
 func capture(projection Checkpointer) (captured, error) {
 	if sessions, ok := projection.(*Sessions); ok {
 		// As one JSON object it would take more memory than the list, and hold up readers.
-		return captured{rows: new(sessions.copyRows())}, nil
+		return captured{rows: new(sessions.freezeRows())}, nil
 	}
 	data, err := projection.Checkpoint()
 	return captured{data: data}, err

@@ -38,14 +38,14 @@ func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
 }
 
-// newSessionIndex sorts first, since loading a tree in order is quicker.
 func newSessionIndex(rows []*sessionRow) *sessionIndex {
 	x := &sessionIndex{all: newTree(compareIDs), byPhase: map[fsm.Phase]*btree.BTreeG[*sessionRow]{}, byLabel: newTree(compareLabelled)}
 	slices.SortFunc(rows, compareIDs)
-	for _, row := range rows {
-		x.all.Load(row)
-		x.inPhase(row.phase()).Load(row)
-		x.addLabels(row)
+	// Adding in order is quick, but leaves each node half empty. A second round fills them.
+	for round := range 2 {
+		for i := round; i < len(rows); i += 2 {
+			x.add(rows[i])
+		}
 	}
 	return x
 }
@@ -57,6 +57,7 @@ func (x *sessionIndex) inPhase(phase fsm.Phase) *btree.BTreeG[*sessionRow] {
 	return x.byPhase[phase]
 }
 
+// add replaces a row that has the same id, phase and labels.
 func (x *sessionIndex) add(row *sessionRow) {
 	x.all.Set(row)
 	x.inPhase(row.phase()).Set(row)

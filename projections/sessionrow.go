@@ -18,6 +18,8 @@ type sessionRow struct {
 	updated time.Time
 	labels  labelSet
 	traits  unique.Handle[traits]
+	// frozen says that a checkpoint may be reading the row, so a change needs a copy.
+	frozen bool
 }
 
 // traits is the part of a summary that many sessions have in common.

@@ -52,6 +52,9 @@ func (s *Sessions) Apply(_ context.Context, event fsm.Event) error {
 		s.remove(row)
 		return nil
 	}
+	if row.frozen {
+		row = s.thaw(row)
+	}
 	was := *row
 	row.evolve(&event)
 	if !known {
@@ -78,6 +81,14 @@ func (s *Sessions) remove(row *sessionRow) {
 	if s.index != nil {
 		s.index.remove(row)
 	}
+}
+
+// thaw replaces a frozen row with a copy that may change.
+func (s *Sessions) thaw(frozen *sessionRow) *sessionRow {
+	row := *frozen
+	row.frozen = false
+	s.add(&row)
+	return &row
 }
 
 // Get returns one session.
@@ -125,16 +136,17 @@ func (s *Sessions) candidates(query Query, after string) iter.Seq[*sessionRow] {
 }
 
 // Checkpoint returns the state.
-func (s *Sessions) Checkpoint() ([]byte, error) { return s.copyRows().Data() }
+func (s *Sessions) Checkpoint() ([]byte, error) { return s.freezeRows().Data() }
 
-// copyRows returns the state as it is now, to be encoded while events go on coming.
-func (s *Sessions) copyRows() checkpoint.Rows {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	rows := make([]sessionRow, 0, len(s.rows))
+// freezeRows returns the state as it is now, to be encoded while events go on coming.
+func (s *Sessions) freezeRows() checkpoint.Rows {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows := make([]*sessionRow, 0, len(s.rows))
 	ids := make([]string, 0, len(s.rows)+len(s.forgotten))
 	for id, row := range s.rows {
-		rows = append(rows, *row)
+		row.frozen = true
+		rows = append(rows, row)
 		ids = append(ids, id)
 	}
 	ids = slices.AppendSeq(ids, maps.Keys(s.forgotten))

@@ -1,12 +1,14 @@
 package projections_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -76,7 +78,8 @@ func TestPagesAgreeWithAScanThroughEveryChange(t *testing.T) {
 				}
 				r.apply(t, id, rapid.SampledFrom(changes).Draw(t, "event"))
 			},
-			"restore": func(t *rapid.T) { testkit.OK(t, r.list.Restore(testkit.Must(r.list.Checkpoint()))) },
+			"checkpoint": func(*rapid.T) { testkit.Must(r.list.Checkpoint()) },
+			"restore":    func(t *rapid.T) { testkit.OK(t, r.list.Restore(testkit.Must(r.list.Checkpoint()))) },
 			"list": func(t *rapid.T) {
 				query := projections.Query{
 					Session: rapid.SampledFrom([]string{"", "", "", "ab"}).Draw(t, "session"),
@@ -123,6 +126,30 @@ func TestAPageAfterAWriteCostsTheSameInALongerList(t *testing.T) {
 	for _, query := range []projections.Query{{Limit: 1}, {Session: "z"}, {Labels: rare}, {Labels: common, Phase: fsm.Closed}} {
 		if short, long := cost(50, query), cost(5000, query); long > 2*short {
 			t.Errorf("%+v takes %v allocations among 50 sessions, and %v among 5000", query, short, long)
+		}
+	}
+}
+
+func TestACheckpointHoldsOneMomentWhileEventsGoOn(t *testing.T) {
+	r := &roster{folded: map[string]fsm.Summary{}}
+	for i := range 100 {
+		r.apply(t, fmt.Sprintf("s%02d", i), fsm.SessionInitialized{})
+	}
+	var applying sync.WaitGroup
+	defer applying.Wait()
+	applying.Go(func() {
+		for i := range 20_000 {
+			r.apply(t, fmt.Sprintf("s%02d", i%100), fsm.TurnEnded{})
+		}
+	})
+	for range 50 {
+		var copied projections.Sessions
+		testkit.OK(t, copied.Restore(testkit.Must(r.list.Checkpoint())))
+		// Each round of events goes from the first session to the last.
+		rows := testkit.Must(copied.List(projections.Query{})).Items
+		descending := slices.IsSortedFunc(rows, func(a, b fsm.Summary) int { return cmp.Compare(b.Version, a.Version) })
+		if !descending || rows[0].Version > rows[99].Version+1 {
+			t.Fatalf("the list never held %v", rows)
 		}
 	}
 }
