@@ -124,7 +124,8 @@ func eraseProcessGrowthRow(ctx context.Context, t *trial) (samples, error) {
 	})
 }
 
-// erasures returns a side that erases idle sessions from all over an archive.
+// erasures returns a side that erases idle sessions from all over an archive. Each is read
+// first, or only the small archive's would lie in a block that the server has cached.
 func erasures(host *turnstile.Host, sessions int, erase func(ctx context.Context, session string) error) side {
 	const stride = 7919 // A prime, so that it comes to every session once.
 	next := 0

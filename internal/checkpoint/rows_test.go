@@ -176,3 +176,17 @@ func TestTheFirstReleaseCanTellWhatToErase(t *testing.T) {
 		}
 	})
 }
+
+func TestALaterErasureFinishesOneThatOnlyFenced(t *testing.T) {
+	f, rows := newFixture(t), table(200, 4<<10)
+	f.saveRows(5, rows)
+	interrupted := f.Store
+	interrupted.Log = cutLog{Log: f.Log, cut: func(string) error { return eventlog.ErrUnavailable }}
+	if err := interrupted.Erase(t.Context(), checkpoint.Tombstones{first: 9}, nil); err == nil {
+		t.Fatal("the erasure was not interrupted")
+	}
+	f.holdsRows(5, rows)
+	f.erase(first, 9)
+	rows[first] = nil
+	f.holdsRows(5, rows)
+}
