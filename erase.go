@@ -27,7 +27,8 @@ func (s *Session) Erase(ctx context.Context, options ...CallOption) error {
 // both kinds, also beside an error.
 //
 // A session that is damaged, or that needs a later release, is left alone and named
-// in the error. The others are still pruned.
+// in the error. The others are still pruned. Many are erased at once, so the host's
+// authorizer and interceptors are called concurrently.
 func (h *Host) Prune(ctx context.Context, age time.Duration, options ...CallOption) ([]string, error) {
 	return h.eraser().Prune(ctx, age, h.models, pruneSender{h, options})
 }
@@ -39,23 +40,40 @@ type pruneSender struct {
 }
 
 // Erase implements [erase.Sender].
-func (p pruneSender) Erase(ctx context.Context, session string, version *uint64) (eventlog.Position, error) {
-	pruning := func(c *Call) { c.pruning, c.version = true, version }
+func (p pruneSender) Erase(ctx context.Context, session string, target erase.Target) (eventlog.Position, error) {
+	pruning := func(c *Call) { c.pruning, c.version, c.known = true, target.Version, target.Known }
 	result, err := p.host.Session(session).Do(ctx, fsm.Erase{}, append([]CallOption{pruning}, p.options...)...)
 	return result.Position, err
 }
 
 func (h *Host) erase(ctx context.Context, call Call) (Result, error) {
-	result, err := h.commit(ctx, call)
+	result, err := h.commitTombstone(ctx, call)
 	if errors.Is(err, eventlog.ErrCorrupt) {
 		result, err = h.eraseDamaged(ctx, call, err)
 	}
 	if err != nil {
 		return result, err
 	}
-	err = h.eraser().Purge(ctx, call.Session, result.folded())
-	if err == nil && !call.pruning {
-		err = h.eraser().DropCheckpoints(ctx, result.Position)
+	if call.pruning {
+		return result, h.eraser().Purge(ctx, result.folded())
+	}
+	return result, h.eraser().Session(ctx, result.folded())
+}
+
+// commitTombstone spares loading a session of which a prune knows enough. The append
+// proves that this is current, and all else is left to a load.
+func (h *Host) commitTombstone(ctx context.Context, call Call) (Result, error) {
+	// An interceptor may have changed the session, and a summary has no keys and no link.
+	if call.known == nil || call.known.State.ID != call.Session || call.key != "" || call.confined {
+		return h.commit(ctx, call)
+	}
+	decision, err := fsm.Decide(call.known.State, call.Command, h.env(call))
+	if err != nil {
+		return h.commit(ctx, call)
+	}
+	result, err := h.append(ctx, call.known, call.Actor, decision)
+	if errors.Is(err, eventlog.ErrConflict) {
+		return h.commit(ctx, call)
 	}
 	return result, err
 }

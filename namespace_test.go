@@ -284,6 +284,20 @@ func TestOnlyWhatUsesThePolicysFormatIsStoredInIt(t *testing.T) {
 	})
 }
 
+func TestTheInboxShowsApprovalsSoFar(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		host := w.host()
+		w.apply(host, "rules: [{name: a, effect: ask, commands: ['make *'], approvals: 2}]\n")
+		s := w.session(host, "s")
+		for _, command := range []string{"make", "make " + strings.Repeat("x", 8000)} {
+			w.ok(s.Allow(w.ctx, w.do(s, running(command)).Permission))
+		}
+		pending := testkit.Must(host.Pending(w.ctx, projections.Query{})).Items
+		testkit.Same(w, pending, w.state(s).Pending)
+		expect(w, "approvals", len(pending[0].Approvals)+len(pending[1].Approvals), 2)
+	})
+}
+
 func TestABackupCarriesThePolicyAndTheFreezes(t *testing.T) {
 	onFakeClock(t, func(w *world) {
 		host := w.host()

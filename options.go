@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/states"
 )
 
 // Defaults and limits of a [Host].
@@ -58,7 +59,8 @@ func WithActor(actor fsm.Actor) Option { return func(c *config) { c.actor = acto
 // WithLogger receives the failures of background work. By default they are dropped.
 func WithLogger(logger *slog.Logger) Option { return func(c *config) { c.logger = logger } }
 
-// WithCacheSize bounds how many sessions' states the host keeps in memory.
+// WithCacheSize bounds how many sessions' states the host keeps in memory. It keeps fewer
+// of those with large pending requests.
 func WithCacheSize(sessions int) Option { return func(c *config) { c.cacheSize = sessions } }
 
 // WithLease sets how long the host may be silent before other hosts detach the
@@ -113,6 +115,8 @@ type Call struct {
 	retried bool
 	// pruning marks an erasure that leaves the checkpoints to the end of its batch.
 	pruning bool
+	// known is what a prune knows of the session: its summary, and its last commit.
+	known *states.Folded
 }
 
 // Epoch returns the epoch that the command is sent in, or 0.

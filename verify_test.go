@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/checkpoint"
+	"github.com/turnstile/turnstile/internal/inbox"
 	"github.com/turnstile/turnstile/internal/testkit"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -79,13 +80,13 @@ func TestASoundStoreVerifiesAndRebuildsToTheSame(t *testing.T) {
 	s.ok(s.Session("long").Allow(t.Context(), "p61"))
 	export := s.export()
 	found := s.finds()
-	if found.Sessions != 3 || found.Snapshots != 2 || found.Checkpoints != 3 {
+	if found.Sessions != 3 || found.Snapshots != 1 || found.Checkpoints != 3 {
 		t.Errorf("verify read %+v", found)
 	}
 	if read := s.rebuild(); read != found.Progress {
 		t.Errorf("rebuild read %+v, and verify %+v", read, found.Progress)
 	}
-	if again := s.finds(); again.Snapshots != 2 || again.Checkpoints != 3 {
+	if again := s.finds(); again.Snapshots != 1 || again.Checkpoints != 3 {
 		t.Errorf("after a rebuild verify read %+v", again)
 	}
 	s.holds(export)
@@ -149,7 +150,7 @@ func TestRebuildMendsAWrongSnapshotAndCheckpoint(t *testing.T) {
 
 func TestVerifyNoticesThatTheLogHasLostItsEnd(t *testing.T) {
 	s := settledSite(t)
-	s.tamper(storedCheckpoints(), new(projections.Inbox).Name(), func(cursor *eventlog.Cursor, data []byte) []byte {
+	s.tamper(storedCheckpoints(), new(inbox.Queue).Name(), func(cursor *eventlog.Cursor, data []byte) []byte {
 		*cursor = eventlog.CursorAt(s.Log(), cursor.Position()+5)
 		return data
 	})
