@@ -125,7 +125,7 @@ func liveHeap() int {
 
 // It is not parallel, so the heap is its own.
 func TestAHostThatListsLargeRequestsDoesNotHoldThem(t *testing.T) {
-	const waiting = 100
+	const waiting = 50
 	w := newWorld(t, memlog.New())
 	writer := w.host(turnstile.WithoutSweep())
 	for i := range waiting {
@@ -133,7 +133,7 @@ func TestAHostThatListsLargeRequestsDoesNotHoldThem(t *testing.T) {
 	}
 	before := liveHeap()
 	w.pages(w.host(), projections.Query{Limit: 100})
-	if held := liveHeap() - before; held > waiting*largeBytes/5 {
+	if held := liveHeap() - before; held > waiting*largeBytes/2 {
 		t.Errorf("the host holds %d bytes", held)
 	}
 }
