@@ -34,6 +34,22 @@ linters:
             - { pkg: net, desc: fsm has no I/O }
             - { pkg: math/rand, desc: fsm has no randomness }
             - { pkg: crypto/rand, desc: fsm has no randomness }
+        policy-is-pure:
+          list-mode: strict
+          files: ["**/policy/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/bmatcuk/doublestar/v4
+            - github.com/turnstile/turnstile/fsm
+            - go.yaml.in/yaml/v3
+            - golang.org/x/text
+            - mvdan.cc/sh/v3/syntax
+          deny:
+            - { pkg: os, desc: policy has no I/O }
+            - { pkg: net, desc: policy has no I/O }
+            - { pkg: path/filepath, desc: "paths are those of the agent's system, not of this one" }
+            - { pkg: math/rand, desc: policy has no randomness }
+            - { pkg: crypto/rand, desc: policy has no randomness }
         eventlog-knows-no-agents:
           list-mode: lax
           files: ["**/eventlog/**", "!$test"]

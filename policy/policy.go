@@ -91,10 +91,11 @@ type Part struct {
 
 // Judge returns what the rules make of a call: the zero Ruling if none matches.
 func (p *Policy) Judge(call Call) fsm.Ruling {
-	return p.rules.judge(call)
+	return newJudgement(&p.rules, call).ruling()
 }
 
 // Explain returns the ruling of [Policy.Judge], and the verdict on each part of the call.
 func (p *Policy) Explain(call Call) Explanation {
-	return Explanation{Ruling: p.rules.judge(call)}
+	j := newJudgement(&p.rules, call)
+	return Explanation{j.ruling(), j.explain()}
 }

@@ -23,13 +23,15 @@ type rule struct {
 	commands []commandPattern
 	paths    []pathPattern
 	kinds    []fsm.ToolKind
-	tools    []wildcard
-	labels   map[string]string
+	tools    []toolPattern
+	labels   []label
 
 	approvals int
 	approvers []string
 	notOwner  bool
 }
+
+type label struct{ key, value string }
 
 var (
 	conditionFields = []string{"commands", "paths", "kinds", "tools", "labels"}
@@ -143,7 +145,7 @@ func parseApprover(text string) (string, error) {
 	return text, nil
 }
 
-func parseLabels(f field) (map[string]string, error) {
+func parseLabels(f field) ([]label, error) {
 	members, err := f.members()
 	if err != nil {
 		return nil, err
@@ -151,7 +153,7 @@ func parseLabels(f field) (map[string]string, error) {
 	if len(members) == 0 {
 		return nil, invalid(f.line, "labels is empty; give it an entry, or remove it")
 	}
-	labels := map[string]string{}
+	var labels []label
 	for _, member := range members {
 		value, err := member.text()
 		if err != nil {
@@ -160,9 +162,17 @@ func parseLabels(f field) (map[string]string, error) {
 		if max(len(member.name), len(value)) > fsm.MaxLabelBytes {
 			return nil, tooLarge(member.line, "no session can have this label; shorten its key and value to %d bytes", fsm.MaxLabelBytes)
 		}
-		labels[member.name] = value
+		labels = append(labels, label{member.name, value})
 	}
 	return labels, nil
+}
+
+func (r *rule) hasKind(kind fsm.ToolKind) bool {
+	return r.kinds == nil || slices.Contains(r.kinds, kind)
+}
+
+func (r *rule) ruling() fsm.Ruling {
+	return fsm.Ruling{Verdict: r.effect, Rule: r.name, Reason: r.reason}
 }
 
 func (r *rule) demand() fsm.Demand {

@@ -1,20 +1,77 @@
 package policy
 
-import "github.com/turnstile/turnstile/fsm"
+import (
+	"slices"
+	"strings"
 
-type (
-	commandPattern string
-	pathPattern    string
-	wildcard       string
+	"github.com/turnstile/turnstile/fsm"
 )
 
-func parseCommandPattern(text string) (commandPattern, error) { return commandPattern(text), nil }
-func parsePathPattern(text string) (pathPattern, error)       { return pathPattern(text), nil }
-func parseToolPattern(text string) (wildcard, error)          { return wildcard(text), nil }
+// rulebook holds rules in the order of their names, arranged so that a call is compared
+// with few of them. A guard is a deny or ask rule.
+type rulebook struct {
+	guards []*rule
+	// plainGuards have neither commands nor paths.
+	plainGuards   []*rule
+	pathGuards    []*rule
+	guardCommands index[commandEntry]
+	guardPaths    index[pathEntry]
 
-type rulebook struct{ rules []*rule }
+	// plainAllows have no commands.
+	plainAllows   []*rule
+	allowCommands index[commandEntry]
+}
 
-func newRulebook(rules []*rule) rulebook { return rulebook{rules} }
+type commandEntry struct {
+	rule    *rule
+	pattern *commandPattern
+}
 
-// judge matches no rule so far.
-func (b *rulebook) judge(Call) fsm.Ruling { return fsm.Ruling{} }
+type pathEntry struct {
+	rule *rule
+	glob *glob
+}
+
+func byName(a, b *rule) int { return strings.Compare(a.name, b.name) }
+
+func newRulebook(rules []*rule) rulebook {
+	var b rulebook
+	slices.SortFunc(rules, byName)
+	for _, r := range rules {
+		if r.effect == fsm.VerdictAllow {
+			b.addAllow(r)
+		} else {
+			b.addGuard(r)
+		}
+	}
+	return b
+}
+
+func (b *rulebook) addAllow(r *rule) {
+	if r.commands == nil {
+		b.plainAllows = append(b.plainAllows, r)
+	}
+	indexCommands(&b.allowCommands, r)
+}
+
+func (b *rulebook) addGuard(r *rule) {
+	b.guards = append(b.guards, r)
+	if r.commands == nil && r.paths == nil {
+		b.plainGuards = append(b.plainGuards, r)
+	}
+	if r.paths != nil {
+		b.pathGuards = append(b.pathGuards, r)
+	}
+	indexCommands(&b.guardCommands, r)
+	for _, pattern := range r.paths {
+		for i := range pattern {
+			b.guardPaths.add(pattern[i].keys(), pathEntry{r, &pattern[i]})
+		}
+	}
+}
+
+func indexCommands(x *index[commandEntry], r *rule) {
+	for i := range r.commands {
+		x.add(r.commands[i].keys(), commandEntry{r, &r.commands[i]})
+	}
+}

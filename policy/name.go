@@ -1,0 +1,52 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// name is a clean absolute path, ready to be matched. A Windows drive is its first part.
+type name struct {
+	parts     []string
+	lower     []string
+	lowerText string
+}
+
+func newName(absolute string) name {
+	text := path.Clean(absolute)
+	n := name{lowerText: strings.ToLower(text)}
+	if text == "/" {
+		return n
+	}
+	n.parts = strings.Split(text[1:], "/")
+	n.lower = n.parts
+	if n.lowerText != text {
+		n.lower = strings.Split(n.lowerText[1:], "/")
+	}
+	return n
+}
+
+// shares reports whether n starts with the first count parts of dir.
+func (n name) shares(dir name, count int, how manner) bool {
+	if len(n.parts) < count {
+		return false
+	}
+	if how == generously {
+		return slices.Equal(n.lower[:count], dir.lower[:count])
+	}
+	return slices.Equal(n.parts[:count], dir.parts[:count])
+}
+
+// hasDrive reports whether a path starts like C:/ or C:\.
+func hasDrive(file string) bool {
+	if len(file) < 3 || file[1] != ':' || file[2] != '/' && file[2] != '\\' {
+		return false
+	}
+	return 'a' <= file[0] && file[0] <= 'z' || 'A' <= file[0] && file[0] <= 'Z'
+}
+
+// rootDrive turns c:/x into /C:/x, which the package path takes as absolute.
+func rootDrive(file string) string {
+	return "/" + strings.ToUpper(file[:1]) + file[1:]
+}
