@@ -230,12 +230,12 @@ func TestRestoreNamesTheBadLine(t *testing.T) {
 func TestALaterFormatIsNeitherExportedNorRestored(t *testing.T) {
 	s := newSite(t).work("a", 0)
 	export := s.export()
-	for _, later := range []string{strings.Replace(export, `"format":1`, `"format":2`, 1), `{"turnstileExport":2}`} {
+	for _, later := range []string{strings.Replace(export, `"format":1`, fmt.Sprint(`"format":`, eventlog.Format+1), 1), `{"turnstileExport":2}`} {
 		if _, err := newSite(t).restore(later); !errors.Is(err, turnstile.ErrTooOld) {
 			t.Errorf("restore: %v", err)
 		}
 	}
-	s.forge("a", func(c *eventlog.Commit) { c.Format++ })
+	s.forge("a", func(c *eventlog.Commit) { c.Format = eventlog.Format + 1 })
 	var out bytes.Buffer
 	if _, err := s.Export(t.Context(), &out); !errors.Is(err, turnstile.ErrTooOld) || strings.Contains(out.String(), "turnstileExportEnd") {
 		t.Errorf("export: %v, after %s", err, &out)

@@ -33,8 +33,10 @@ func (w *world) meter() *meter { return &meter{Cable: &testkit.Cable{Log: w.log}
 
 func (m *meter) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
 	return func(yield func(eventlog.Commit, error) bool) {
-		m.following.Add(1)
-		defer m.following.Add(-1)
+		if want == nil { // Otherwise it stands in for listening, which this log cannot do.
+			m.following.Add(1)
+			defer m.following.Add(-1)
+		}
 		m.Cable.Follow(ctx, after, want)(yield)
 	}
 }

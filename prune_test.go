@@ -162,7 +162,7 @@ func TestAPruneLoadsNoSessionThatItHasJustRead(t *testing.T) {
 func TestAPruneSparesWhatASummaryDoesNotShow(t *testing.T) {
 	onEachLog(t, func(w *world) {
 		other := w.host(turnstile.WithoutSweep())
-		w.forge("later", w.do(w.session(other, "later"), fsm.Expire{}), 2, "session_closed", `{}`)
+		w.forge("later", w.do(w.session(other, "later"), fsm.Expire{}), eventlog.Format+1, "session_closed", `{}`)
 		w.attach(other.Session("held"), "a")
 		w.do(other.Session("held"), fsm.Detach{Epoch: 1})
 		stranger := turnstile.As(fsm.Actor{Kind: fsm.ActorAgent, ID: "stranger"})

@@ -107,10 +107,10 @@ func TestVerifyListsEveryFaultOfTheLog(t *testing.T) {
 	s.forge("twice", forgedEvent("permission_resolved", `{"permission":"p1","outcome":"allowed"}`))
 	s.forge("garbled", forgedEvent("mode_changed", `{"mode":7}`))
 	s.forge("garbled", func(*eventlog.Commit) {})
-	s.forge("later", func(c *eventlog.Commit) { c.Format, c.MinWriter = 2, 2 })
+	s.forge("later", func(c *eventlog.Commit) { c.Format, c.MinWriter = 9, 9 })
 	s.forge("unfinished", forgedEvent("session_erased", `{}`))
 	s.finds("gap: version", "is dated before", `settles request "p1"`, "garbled: a commit cannot be read",
-		"later: the commit needs format 2", "unfinished: its erasure was interrupted")
+		"later: the commit needs format 9", "unfinished: its erasure was interrupted")
 
 	for _, id := range []string{"gap", "clock", "twice", "garbled", "unfinished"} {
 		s.ok(s.Session(id).Erase(t.Context()))

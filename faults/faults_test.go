@@ -52,7 +52,8 @@ func mustHold(t *testing.T, s scenario, exercised ...string) check.Evidence {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range append(exercised, check.Commands(history.Lost), check.Commands(history.Unknown), check.AllowsDelivered, check.Lapses, check.Observers, interruptedPrunes, check.Erased) {
+	for _, name := range append(exercised, check.Commands(history.Lost), check.Commands(history.Unknown), check.AllowsDelivered, check.Lapses, check.Observers,
+		check.Ruled, check.Approved, interruptedPrunes, check.Erased) {
 		if r.counts[name] == 0 {
 			t.Errorf("the trial had no %s", name)
 		}

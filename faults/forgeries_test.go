@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnstile/turnstile/faults/internal/check"
 	"github.com/turnstile/turnstile/faults/internal/history"
@@ -49,6 +50,28 @@ func testForgeries(t *testing.T, good check.Evidence) {
 		{"a prompt in the wide mode", check.NoWidening, func(e *check.Evidence) {
 			i := first[fsm.TurnStarted](e)
 			e.Log = slices.Insert(e.Log, i, fsm.Event{Session: e.Log[i].Session, Data: fsm.ModeChanged{Mode: history.WideMode}})
+		}},
+		{"an approval that is missing", check.ApprovalsHold, func(e *check.Evidence) {
+			for i := range e.Log {
+				if _, approves := e.Log[i].Data.(fsm.PermissionApproved); approves {
+					e.Log[i].Data = fsm.Unknown{}
+				}
+			}
+		}},
+		{"allows under a freeze", check.FreezesHold, func(e *check.Evidence) {
+			// The first policy, which returned before any request, turns into a freeze for good.
+			policy := &e.Log[first[fsm.PolicyApplied](e)]
+			policy.Data = fsm.Frozen{Until: policy.Time.Add(time.Hour)}
+			version := policy.Version
+			e.Log = slices.DeleteFunc(e.Log, func(event fsm.Event) bool { return event.Session == fsm.NamespaceID && event.Version > version })
+		}},
+		{"rules of an older policy", check.PoliciesHold, func(e *check.Evidence) {
+			for i := range e.Log {
+				if resolved, ok := e.Log[i].Data.(fsm.PermissionResolved); ok {
+					resolved.PolicyVersion = 0
+					e.Log[i].Data = resolved
+				}
+			}
 		}},
 		{"watchers out of order", check.ObserversAgree, func(e *check.Evidence) {
 			i := slices.IndexFunc(e.Log, func(event fsm.Event) bool { return event.Session != e.Log[0].Session })

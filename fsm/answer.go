@@ -104,7 +104,7 @@ func (d *decision) allowance(c Answer, request Request, chosen Option) (Option, 
 	}
 	once, err := request.allowOnce()
 	if err != nil {
-		return Option{}, failf(ErrAboveCeiling, "the agent would keep option %q beyond the reach of its ceiling and policy, and %v", chosen.ID, err)
+		return Option{}, failf(ErrAboveCeiling, "the agent would save option %q beyond the reach of its ceiling and policy, and %v", chosen.ID, err)
 	}
 	return once, d.checkAllow(once)
 }

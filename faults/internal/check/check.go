@@ -37,6 +37,9 @@ const (
 	NoOrphan          Rule = "no request or link is left open"
 	OwnerOnly         Rule = "only the owner releases an allow, and records it first"
 	NoWidening        Rule = "no prompt is taken before the mode is restored"
+	FreezesHold       Rule = "no allow wins or is released once a freeze has returned"
+	PoliciesHold      Rule = "no rule decides once a later policy has returned"
+	ApprovalsHold     Rule = "no allow is short of its approvals"
 	ObserversAgree    Rule = "watchers and projections are complete and in order"
 	FreshReads        Rule = "reads are fresh outside elections"
 	Linearizable      Rule = "writes are linearizable"
@@ -73,6 +76,12 @@ const (
 	Lapses          = "links detached by a lapsed lease"
 	Reads           = "reads"
 	StaleReads      = "stale reads in elections"
+	Policies        = "policies applied"
+	Freezes         = "freezes"
+	FrozenEvents    = "events in sessions that were frozen"
+	Ruled           = "requests settled by a rule"
+	Approved        = "requests allowed by two approvers"
+	StaleMandates   = "decisions by a stale policy or freeze in elections"
 	Erased          = "sessions erased"
 	Observers       = "observers checked to the end"
 )
@@ -100,6 +109,7 @@ func Check(evidence Evidence) Report {
 	c.checkCommands()
 	c.checkTold()
 	c.checkReads()
+	c.checkNamespace()
 	c.checkObservers()
 	c.checkLinearizable()
 	c.checkErasures()

@@ -9,12 +9,12 @@ import (
 
 // session is what the log says of one session.
 type session struct {
-	version     uint64
-	updated     time.Time
-	mode, model string
-	epoch       uint64
-	live        bool
-	requests    map[string]*request
+	version      uint64
+	updated      time.Time
+	mode, model  string
+	epoch        uint64
+	live, inWard bool
+	requests     map[string]*request
 	// chains[n] identifies the first n events.
 	chains []history.Chain
 	// commits are the commands that were recorded, in the log's order.
@@ -28,6 +28,8 @@ type request struct {
 	fsm.Request
 	verdict    string
 	allowed    bool
+	option     string
+	approvers  []fsm.Actor
 	releasedIn uint64
 }
 
@@ -85,6 +87,11 @@ func (c *checker) replay(s *session, event fsm.Event) {
 		}
 		s.requests[data.ID] = &request{Request: data.Request}
 		c.Counts[Requests]++
+	case fsm.SessionInitialized:
+		s.inWard = data.Labels[history.Ward] != ""
+	case fsm.PermissionApproved:
+		r := s.request(data.Permission)
+		r.approvers = append(r.approvers, event.Actor)
 	case fsm.PermissionResolved:
 		c.resolve(s.request(data.Permission), event, data.Resolution)
 	case fsm.PermissionReleased:
@@ -121,7 +128,10 @@ func (c *checker) resolve(r *request, event fsm.Event, resolution fsm.Resolution
 		c.violate(OneWinner, "%s %s was %s, and then %s", event.Session, r.ID, r.verdict, verdict)
 		return
 	}
-	r.verdict, r.allowed = verdict, resolution.Allowed()
+	r.verdict, r.allowed, r.option = verdict, resolution.Allowed(), resolution.Option
+	if r.allowed {
+		c.checkApprovals(r, event)
+	}
 	switch {
 	case resolution.Outcome == fsm.Expired:
 		c.Counts[Expired]++

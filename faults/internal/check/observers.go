@@ -2,6 +2,7 @@ package check
 
 import (
 	"github.com/turnstile/turnstile/faults/internal/history"
+	"github.com/turnstile/turnstile/fsm"
 )
 
 // checkObservers requires that what any watcher or projection saw is a prefix of
@@ -38,8 +39,12 @@ func (c *checker) checkObservers() {
 }
 
 func (c *checker) checkViews(views history.Views) {
-	if len(views.Sessions) != len(c.sessions) || views.Pending != 0 {
-		c.violate(ObserversAgree, "%s lists %d of %d sessions, and %d pending requests", views.Host, len(views.Sessions), len(c.sessions), views.Pending)
+	sessions := len(c.sessions)
+	if c.sessions[fsm.NamespaceID] != nil {
+		sessions--
+	}
+	if len(views.Sessions) != sessions || views.Pending != 0 {
+		c.violate(ObserversAgree, "%s lists %d of %d sessions, and %d pending requests", views.Host, len(views.Sessions), sessions, views.Pending)
 	}
 	for _, listed := range views.Sessions {
 		if s := c.session(listed.ID); listed.Version != s.version || listed.Mode != s.mode || listed.Model != s.model {

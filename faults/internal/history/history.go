@@ -167,3 +167,12 @@ func Verdict(r fsm.Resolution) string {
 
 // WideMode is the mode that every agent starts in, and that nobody ever asks for.
 const WideMode = "yolo"
+
+// What the workload's policies and freezes are for.
+const (
+	// GuardedTool needs Approvals under every policy, the first of which precedes all requests.
+	GuardedTool = "deploy"
+	Approvals   = 2
+	// Ward is the label of the sessions that are frozen now and then.
+	Ward = "ward"
+)

@@ -112,7 +112,7 @@ func (a *agent) beginTurn() {
 		a.client.report(history.Line{Problem: a.client.Name + ": an agent of " + a.session + " took a prompt before its mode was restored"})
 	}
 	a.key, a.impatient = a.client.unique(), time.After(expiry+time.Second)
-	a.link.Record(fsm.Ask{Key: a.key, Title: "Edit a file", Kind: fsm.KindEdit, Options: []fsm.Option{
+	a.link.Record(fsm.Ask{Key: a.key, Title: "Edit a file", Kind: fsm.KindEdit, Tool: a.client.tool(), Options: []fsm.Option{
 		{ID: "yes", Kind: fsm.AllowOnce}, {ID: "no", Kind: fsm.RejectOnce},
 	}})
 }

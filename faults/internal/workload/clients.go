@@ -122,7 +122,7 @@ func (c *client) ask() {
 	ctx, cancel := context.WithTimeout(c.working, c.patience())
 	defer cancel()
 	session := unlinked(c.random.IntN(unlinkedSessions))
-	resolution, err := c.host.Session(session).Ask(ctx, fsm.Ask{Title: "Run the tests", Kind: fsm.KindExecute, Timeout: expiry})
+	resolution, err := c.host.Session(session).Ask(ctx, fsm.Ask{Title: "Run the tests", Kind: fsm.KindExecute, Tool: c.tool(), Timeout: expiry})
 	c.excuse(err)
 	if err == nil {
 		c.report(history.Line{Told: &history.Told{Session: session, Permission: resolution.Permission, Verdict: history.Verdict(resolution)}})

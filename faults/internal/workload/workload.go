@@ -4,7 +4,7 @@
 // Each host has some sessions of its own, and shares the rest. On the unlinked
 // ones it changes settings and asks for permissions; to the linked ones it
 // attaches agents, which take them over from each other; and it races the other
-// hosts to answer the requests of both.
+// hosts to answer the requests of both. Now and then it applies a policy, or freezes half of them.
 package workload
 
 import (
@@ -87,7 +87,7 @@ func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) 
 	for _, kind := range []struct {
 		count int
 		step  func(*client)
-	}{{setters, (*client).setMany}, {askers, (*client).ask}, {agents, (*client).runAgent}, {askers + agents, (*client).answer}} {
+	}{{setters, (*client).setMany}, {askers, (*client).ask}, {agents, (*client).runAgent}, {askers + agents, (*client).answer}, {1, (*client).govern}} {
 		for range kind.count {
 			serial++
 			c := &client{Workload: w, random: rand.New(rand.NewPCG(config.Seed, serial))}
@@ -103,13 +103,19 @@ func Start(log eventlog.Log, config Config, out io.Writer, logger *slog.Logger) 
 
 func (w *Workload) createSessions() {
 	var creating sync.WaitGroup
-	for _, session := range append(shared(), w.home()...) {
-		creating.Go(func() {
-			for again := true; again; {
-				_, err := w.send(context.Background(), session, fsm.Init{Mode: modes[0], Model: "first"}, history.Terms{})
-				again = isOutage(err)
-			}
-		})
+	insist := func(session string, command fsm.Command) {
+		for again := true; again; {
+			_, err := w.send(context.Background(), session, command, history.Terms{})
+			again = isOutage(err)
+		}
+	}
+	creating.Go(func() { insist(fsm.NamespaceID, policyFile(fsm.Allow, "the first")) })
+	for i, session := range append(shared(), w.home()...) {
+		init := fsm.Init{Mode: modes[0], Model: "first"}
+		if i%2 == 1 {
+			init.Labels = ward()
+		}
+		creating.Go(func() { insist(session, init) })
 	}
 	creating.Wait()
 }
