@@ -23,7 +23,8 @@ const BuiltIn = "turnstile."
 
 // withRows matches the names of the built-in projections whose data is a JSON object
 // with a member for each session, and holds nothing of a session outside its member.
-var withRows = regexp.MustCompile(`^turnstile\.(sessions|inbox|audit|activity|watchlist)\.`)
+// Each must restore from a member that is [Forgotten].
+var withRows = regexp.MustCompile(`^turnstile\.(sessions|inbox|queue|audit|activity|watchlist)\.`)
 
 // HasRows reports whether the checkpoints of a name are stored as [Rows].
 func (s Store) HasRows(name string) bool {
