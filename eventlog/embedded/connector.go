@@ -185,6 +185,17 @@ func (c *connector) reach(ctx context.Context) (net.Conn, address, error) {
 	return conn, at, nil
 }
 
+// tendStaging spares a namespace that was just created the holder's next round.
+func (c *connector) tendStaging() {
+	if !c.preparing.TryLock() {
+		return // a holder that is starting sees to it
+	}
+	defer c.preparing.Unlock()
+	if c.holder != nil {
+		c.holder.staging.tend()
+	}
+}
+
 func (c *connector) fail(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

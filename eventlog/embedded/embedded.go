@@ -7,6 +7,10 @@
 // holder exits or is killed another takes over, and calls and follows go on. If
 // the holder is frozen, calls time out with an error that names its pid.
 //
+// Concurrent appends share a sync. On Linux the server stages them in a private
+// folder of /dev/shm meanwhile, which holds nothing that was acknowledged and is
+// not also on disk.
+//
 // A store whose commits are damaged on disk is refused with an error that
 // matches [eventlog.ErrCorrupt], and is left as it is. Damaged buckets are
 // emptied. That check reads the server's own files, so it is made only with
@@ -116,6 +120,7 @@ func open(ctx context.Context, dir string, cfg config) (*Log, error) {
 		nc.Close()
 		return nil, err
 	}
+	connector.tendStaging()
 	return &Log{remote: log, nc: nc, connector: connector}, nil
 }
 

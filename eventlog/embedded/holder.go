@@ -33,6 +33,7 @@ type holder struct {
 	address    address
 	server     *server.Server
 	inspection *inspection
+	staging    *staging
 
 	report   func(error)
 	failing  sync.Once
@@ -90,6 +91,7 @@ func (h *holder) start() (err error) {
 		return err
 	}
 
+	h.staging = newStaging(h.dir, server.VERSION, h.logger)
 	for again := true; again; {
 		h.stopServer()
 		if err := h.startServer(); err != nil {
@@ -153,13 +155,10 @@ func (h *holder) lastSequences() map[string]uint64 {
 // run waits for a reason to stop. The lock goes only after the server has.
 func (h *holder) run() {
 	defer close(h.stopped)
-	select {
-	case <-h.stop:
-	case <-h.broken:
-		h.isolate()
-	}
+	h.serve()
 	last := h.lastSequences()
 	h.stopServer()
+	h.staging.close()
 	if !h.failed() {
 		err := h.inspection.record(last)
 		if err == nil {
@@ -170,6 +169,22 @@ func (h *holder) run() {
 		}
 	}
 	h.stopErr = h.lock.Unlock()
+}
+
+func (h *holder) serve() {
+	ticker := time.NewTicker(tendEvery)
+	defer ticker.Stop()
+	for {
+		h.staging.tend()
+		select {
+		case <-ticker.C:
+		case <-h.stop:
+			return
+		case <-h.broken:
+			h.isolate()
+			return
+		}
+	}
 }
 
 // isolate drops all clients of a broken server, before it can mislead them.

@@ -133,12 +133,18 @@ func (in *inspection) inspectStream(stream string) error {
 }
 
 // syncEnd is for a holder that was killed between a write and its sync. It has left a
-// commit that its writer is about to find, and to take for durable.
+// commit that its writer is about to find, and to take for durable. A batch may have
+// begun in the block before the last.
 func (in *inspection) syncEnd(stream string, blocks []blockEntry) error {
-	if in.closed || len(blocks) == 0 {
+	if in.closed {
 		return nil
 	}
-	return syncFile(in.blockPath(stream, blocks[len(blocks)-1].Index))
+	for _, block := range blocks[max(len(blocks)-2, 0):] {
+		if err := syncFile(in.blockPath(stream, block.Index)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (in *inspection) endsEarly(stream string, last uint64) error {

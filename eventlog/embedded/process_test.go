@@ -45,23 +45,27 @@ var roles = map[string]func(log eventlog.Log, session string) error{
 		}
 	},
 	// Enough sessions that their appends go in batches.
-	"write": func(log eventlog.Log, session string) error {
-		errs := make([]error, 40)
-		var writing sync.WaitGroup
-		for i := range errs {
-			writing.Go(func() {
-				var after eventlog.Position
-				for version := uint64(1); version <= 50 && errs[i] == nil; version++ {
-					commit := logtest.Commit(fmt.Sprint(session, "/", i), version, 1)
-					if after, errs[i] = log.Append(context.Background(), commit, after); errs[i] == nil {
-						fmt.Println(commit.ID, after)
-					}
+	"write": func(log eventlog.Log, session string) error { return crowd(log, session, 40, 50) },
+}
+
+// crowd appends to many sessions at once, and prints each acknowledgement.
+func crowd(log eventlog.Log, name string, sessions, commits int) error {
+	errs := make([]error, sessions)
+	var writing sync.WaitGroup
+	for i := range errs {
+		writing.Go(func() {
+			var after eventlog.Position
+			for version := 1; version <= commits && errs[i] == nil; version++ {
+				commit := logtest.Commit(fmt.Sprint(name, "/", i), uint64(version), 1)
+				after, errs[i] = log.Append(context.Background(), commit, after)
+				if errs[i] == nil {
+					fmt.Println(commit.ID, after)
 				}
-			})
-		}
-		writing.Wait()
-		return errors.Join(errs...)
-	},
+			}
+		})
+	}
+	writing.Wait()
+	return errors.Join(errs...)
 }
 
 func play(role, dir, session string) error {
@@ -78,10 +82,14 @@ type process struct {
 	stderr bytes.Buffer
 }
 
+func roleEnv(role string) []string {
+	return append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+}
+
 func start(t *testing.T, role, dir, session string) *process {
 	t.Helper()
 	p := &process{Cmd: exec.Command(os.Args[0], dir, session)}
-	p.Env, p.Stderr = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0"), &p.stderr
+	p.Env, p.Stderr = roleEnv(role), &p.stderr
 	_, err := p.StdinPipe()
 	ok(t, err)
 	stdout, err := p.StdoutPipe()
@@ -173,7 +181,12 @@ func TestKillingHoldersLosesAndDoublesNothing(t *testing.T) {
 		p.finish(t)
 	}
 
-	log := open(t, dir)
+	expectOnce(t, open(t, dir), acknowledged)
+}
+
+// expectOnce checks that a log has each commit that a [crowd] has printed, and none twice.
+func expectOnce(t *testing.T, log eventlog.Log, acknowledged []string) {
+	t.Helper()
 	head, err := log.Head(t.Context())
 	ok(t, err)
 	stored, versions := map[string]bool{}, map[string]uint64{}

@@ -23,6 +23,13 @@ var (
 	recordBroken = regexp.MustCompile(`^Filestore \[(TURNSTILE_[\w+-]+)\].* corrupt record state`)
 )
 
+// What the server logs of a staged batch, whose store is named by a hash: that it
+// cannot write one, and anything at all, such as that a crash has lost the rest of one.
+var (
+	stagingFailed = regexp.MustCompile(`^Filestore \[[0-9A-Za-z]{8}\] Critical write error`)
+	aboutStaging  = regexp.MustCompile(`^Filestore \[[0-9A-Za-z]{8}\] |Failed restoring partial batch write`)
+)
+
 // serverLog passes on what the server logs. That is also the only way to learn
 // that a write has failed, after which the server stores nothing more until it
 // is started again, or that it has met damage, which it would hide.
@@ -39,6 +46,14 @@ func (s serverLog) Errorf(format string, args ...any) { s.pass(fmt.Sprintf(forma
 func (s serverLog) Fatalf(format string, args ...any) { s.fail(fmt.Errorf(format, args...)) }
 
 func (s serverLog) pass(text string) {
+	if stagingFailed.MatchString(text) {
+		s.staging.abandon()
+	}
+	if aboutStaging.MatchString(text) {
+		// No commit depends on it. If the disk is at fault, the stream's own write will say so.
+		s.logger.Debug("the store's server has given up a batch", "text", text)
+		return
+	}
 	s.logger.Warn("the store's server reports a problem", "text", text)
 	if writeFailed.MatchString(text) {
 		s.fail(fmt.Errorf("the store could not be written; check the disk's free space and permissions: %s", text))
