@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -12,33 +13,95 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-// answerRow gives both sides the same two connections: the one that asks is in
-// the server's process, and the one that answers comes over loopback.
 func answerRow(ctx context.Context, t *trial) (samples, error) {
-	asker, s, err := t.startBare(ctx)
+	baseline, err := t.exchanges(ctx, false)
 	if err != nil {
 		return samples{}, err
-	}
-	nc, err := t.connect(s)
-	if err != nil {
-		return samples{}, err
-	}
-	answerer, err := newBare(ctx, nc, 1)
-	if err != nil {
-		return samples{}, err
-	}
-	subject := bareSession{subject: "bare." + sessionID(0)}
-	twoAppends := func(ctx context.Context) (float64, error) {
-		return t.medianTime(func() (time.Duration, error) {
-			subject.done = stepAsk
-			return timed(func() error { return errors.Join(asker.publish(ctx, &subject), answerer.publish(ctx, &subject)) })
-		})
 	}
 	logs, err := t.sharedStore(ctx, 1)
 	if err != nil {
 		return samples{}, err
 	}
-	return t.compare(ctx, t.rounds, t.answers(logs, 0), twoAppends)
+	return t.compare(ctx, t.rounds, t.answers(logs, 0, askDirectly), baseline)
+}
+
+func linkAnswerRow(ctx context.Context, t *trial) (samples, error) {
+	baseline, err := t.exchanges(ctx, true)
+	if err != nil {
+		return samples{}, err
+	}
+	logs, err := t.sharedStore(ctx, 1)
+	if err != nil {
+		return samples{}, err
+	}
+	return t.compare(ctx, t.rounds, t.answers(logs, 0, askThroughLink), baseline)
+}
+
+// exchanges times the publishes of a request and its answer, and with release a third,
+// as a link records before it passes on an allow. It has the same two connections as
+// Turnstile: the one that asks is in the server's process, and the other comes over loopback.
+func (t *trial) exchanges(ctx context.Context, release bool) (side, error) {
+	asker, s, err := t.startBare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nc, err := t.connect(s)
+	if err != nil {
+		return nil, err
+	}
+	answerer, err := newBare(ctx, nc, 1)
+	if err != nil {
+		return nil, err
+	}
+	subject := &bareSessions(1)[0]
+	return func(ctx context.Context) (float64, error) {
+		return t.medianTime(func() (time.Duration, error) {
+			return timed(func() error {
+				subject.done = stepAsk
+				err := errors.Join(asker.publish(ctx, subject), answerer.publish(ctx, subject))
+				if err != nil || !release {
+					return err
+				}
+				subject.done = stepSetMode // the shortest commit, as a release is
+				return asker.publish(ctx, subject)
+			})
+		})
+	}, nil
+}
+
+// ask raises one request, and returns how it ended.
+type ask func(context.Context) (fsm.Resolution, error)
+
+// asking prepares a session for requests, for the length of a turn.
+type asking func(ctx context.Context, turn *trial, session *turnstile.Session) (ask, error)
+
+func askDirectly(_ context.Context, _ *trial, session *turnstile.Session) (ask, error) {
+	return func(ctx context.Context) (fsm.Resolution, error) { return session.Ask(ctx, request(0)) }, nil
+}
+
+func askThroughLink(ctx context.Context, turn *trial, session *turnstile.Session) (ask, error) {
+	link, err := session.Attach(ctx, fsm.Attach{How: fsm.OpenedAgain, Report: fsm.Report{Mode: opening().Mode, Model: opening().Model}})
+	if err != nil {
+		return nil, err
+	}
+	turn.onClose(func() error { return link.Detach(ctx) })
+	var asked int
+	return func(ctx context.Context) (fsm.Resolution, error) {
+		asked++
+		command := request(0)
+		command.Key = strconv.Itoa(asked)
+		command.Options = []fsm.Option{{ID: "yes", Kind: fsm.AllowOnce}, {ID: "no", Kind: fsm.RejectOnce}}
+		link.Record(command)
+		for work, err := range link.Work(ctx) {
+			if err != nil {
+				return fsm.Resolution{}, err
+			}
+			if len(work.Replies) > 0 {
+				return work.Replies[0], nil
+			}
+		}
+		return fsm.Resolution{}, errors.New("the link ended without a reply")
+	}, nil
 }
 
 func watchedRow(ctx context.Context, t *trial) (samples, error) {
@@ -46,7 +109,7 @@ func watchedRow(ctx context.Context, t *trial) (samples, error) {
 	if err != nil {
 		return samples{}, err
 	}
-	return t.compare(ctx, t.rounds, t.answers(logs, t.watched), t.answers(logs, 0))
+	return t.compare(ctx, t.rounds, t.answers(logs, t.watched, askDirectly), t.answers(logs, 0, askDirectly))
 }
 
 // sharedStore opens a store of new sessions twice: as its holder, and as a guest.
@@ -61,9 +124,9 @@ func (t *trial) sharedStore(ctx context.Context, sessions int) (logs [2]eventlog
 	return logs, withHost(logs[0], func(host *turnstile.Host) error { return create(ctx, host, 0, sessions) })
 }
 
-// answers times Ask on one host while another answers. Both also watch some
+// answers times requests on one host while another answers. Both also watch some
 // other sessions.
-func (t *trial) answers(logs [2]eventlog.Log, watched int) side {
+func (t *trial) answers(logs [2]eventlog.Log, watched int, prepare asking) side {
 	return func(ctx context.Context) (latency float64, err error) {
 		err = t.scoped(func(turn *trial) error {
 			var hosts [2]*turnstile.Host
@@ -75,14 +138,18 @@ func (t *trial) answers(logs [2]eventlog.Log, watched int) side {
 					return err
 				}
 			}
-			latency, err = t.converse(ctx, hosts[0].Session(sessionID(0)), hosts[1].Session(sessionID(0)))
+			ask, err := prepare(ctx, turn, hosts[0].Session(sessionID(0)))
+			if err != nil {
+				return err
+			}
+			latency, err = t.converse(ctx, ask, hosts[1].Session(sessionID(0)))
 			return err
 		})
 		return latency, err
 	}
 }
 
-func (t *trial) converse(ctx context.Context, asker, answerer *turnstile.Session) (float64, error) {
+func (t *trial) converse(ctx context.Context, ask ask, answerer *turnstile.Session) (float64, error) {
 	state, err := answerer.State(ctx)
 	if err != nil {
 		return 0, err
@@ -94,7 +161,7 @@ func (t *trial) converse(ctx context.Context, asker, answerer *turnstile.Session
 	answering.Go(func() { cancel(allowAll(ctx, answerer, state.Version)) })
 	return t.medianTime(func() (time.Duration, error) {
 		return timed(func() error {
-			resolution, err := asker.Ask(ctx, request(0))
+			resolution, err := ask(ctx)
 			if err == nil && !resolution.Allowed() {
 				err = fmt.Errorf("the request was %s, not allowed", resolution.Outcome)
 			}

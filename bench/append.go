@@ -110,10 +110,7 @@ func (t *trial) rate(sessions int, write func(session int) error) (float64, erro
 }
 
 func (t *trial) publishes(b *bare, sessions int, conflicts bool) side {
-	subjects := make([]bareSession, sessions)
-	for i := range subjects {
-		subjects[i].subject = "bare." + sessionID(i)
-	}
+	subjects := bareSessions(sessions)
 	return func(ctx context.Context) (float64, error) {
 		return t.rate(sessions, func(i int) error {
 			s := &subjects[i]

@@ -33,6 +33,14 @@ type bareSession struct {
 	done    int
 }
 
+func bareSessions(n int) []bareSession {
+	sessions := make([]bareSession, n)
+	for i := range sessions {
+		sessions[i].subject = "bare." + sessionID(i)
+	}
+	return sessions
+}
+
 func newBare(ctx context.Context, nc *nats.Conn, replicas int) (b *bare, err error) {
 	b = &bare{}
 	if b.payloads, err = payloads(ctx); err != nil {

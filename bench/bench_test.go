@@ -33,7 +33,7 @@ func TestEveryRowRuns(t *testing.T) {
 	for _, row := range rows() {
 		i := slices.IndexFunc(got, func(r ratio) bool { return r.Name == row.name })
 		switch {
-		case row.name == "postgres-512" && missing != nil:
+		case strings.HasPrefix(row.name, "postgres-") && missing != nil:
 			if i >= 0 || !strings.Contains(stderr.String(), "PostgreSQL is not installed") {
 				t.Errorf("the lack of PostgreSQL was not reported:\n%s", &stderr)
 			}
