@@ -8,9 +8,6 @@ import (
 )
 
 const (
-	// minBatch is the least number of appends that repays a batch, which costs
-	// the server several writes to disk of its own.
-	minBatch = 20
 	// A batch closes at either of these. The server allows 1,000 messages.
 	maxBatch      = 400
 	maxBatchBytes = 4 << 20
@@ -20,10 +17,6 @@ const (
 	waryBatches = 8
 	// linger is how long a batch waits for its next member.
 	linger = time.Millisecond
-	// After a batch that did not pay, grouping rests for a time that doubles
-	// between these, and halves again with each batch that does.
-	firstRest = 2 * time.Millisecond
-	lastRest  = 2 * time.Second
 )
 
 // group is group commit. A single server syncs its disk for each publish, but
@@ -45,15 +38,15 @@ type group struct {
 	queue    []*member
 	sending  int // batches in flight
 	wary     int // batches still to be screened for conflicts
-	// soloCost is the recent time per commit of appends that went by themselves.
-	soloCost  time.Duration
-	rest      time.Duration
-	restUntil time.Time
+	// trip is how long the last batch was in flight.
+	trip   time.Duration
+	payoff payoff
 }
 
 // member is an append that waits for its batch.
 type member struct {
 	write *write
+	start time.Time
 	done  chan outcome
 }
 
@@ -73,14 +66,11 @@ func newGroup(c *client, stream string) *group {
 // publish makes a write's first attempt, in a batch or by itself.
 func (g *group) publish(c *call, w *write) (uint64, error) {
 	start := time.Now()
-	m, load := g.enter(w, start)
-	var cost time.Duration
-	defer func() { g.leave(cost) }()
+	m := g.enter(w, start)
+	defer g.leave()
 	if m == nil {
 		seq, err := c.publish(w)
-		if err == nil && load >= minBatch/2 {
-			cost = time.Since(start) / time.Duration(load)
-		}
+		g.timeAlone(start, err == nil)
 		return seq, err
 	}
 
@@ -103,30 +93,37 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 }
 
 // enter counts an append, and queues it if appends are being grouped.
-func (g *group) enter(w *write, now time.Time) (m *member, load int) {
+func (g *group) enter(w *write, now time.Time) *member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.load++
-	if !g.grouping && (g.load <= minBatch || now.Before(g.restUntil)) {
-		return nil, g.load
+	if !g.grouping && min(g.load, maxBatch) < g.payoff.smallest(now) {
+		return nil
 	}
 	g.grouping, g.peak = true, max(g.peak, g.load)
-	m = &member{write: w, done: make(chan outcome, 1)}
+	m := &member{write: w, start: now, done: make(chan outcome, 1)}
 	g.queue = append(g.queue, m)
-	if len(g.queue) == 1 || len(g.queue) == g.target() {
+	if len(g.queue) == 1 || len(g.queue) == g.target(now) {
 		g.signal()
 	}
-	return m, g.load
+	return m
 }
 
-func (g *group) leave(cost time.Duration) {
+func (g *group) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.load--
-	if g.soloCost == 0 {
-		g.soloCost = cost
-	} else if cost > 0 {
-		g.soloCost += (cost - g.soloCost) / 32
+}
+
+// timeAlone notes the end of an append that went by itself. With too few beside it for
+// a batch, it says nothing of what one would save: a cluster overlaps them.
+func (g *group) timeAlone(start time.Time, stored bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	took := g.payoff.charge(start, now)
+	if stored && g.load >= minBatch {
+		g.payoff.appended(took, now)
 	}
 }
 
@@ -149,14 +146,15 @@ func (g *group) signal() {
 }
 
 // target is the size at which a batch goes without waiting for more.
-func (g *group) target() int {
-	if g.peak > maxBatch {
-		return min(g.peak/maxBatches, maxBatch)
+func (g *group) target(now time.Time) int {
+	size := g.peak
+	if size > maxBatch {
+		size /= maxBatches
 	}
-	return max(g.peak, minBatch)
+	return min(max(size, g.payoff.smallest(now)), maxBatch)
 }
 
-// run sends a batch whenever one is full or has stopped growing.
+// run sends a batch whenever one is full, has stopped growing, or is overdue.
 func (g *group) run() {
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
@@ -170,7 +168,8 @@ func (g *group) run() {
 			return
 		}
 		g.mu.Lock()
-		g.dispatch(lingered && len(g.queue) == queued)
+		now := time.Now()
+		g.dispatch(lingered && (len(g.queue) == queued || g.overdue(now)), now)
 		queued = len(g.queue)
 		if queued > 0 && g.sending == 0 {
 			timer.Reset(linger)
@@ -181,16 +180,22 @@ func (g *group) run() {
 	}
 }
 
-func (g *group) dispatch(stalled bool) {
-	for g.sending < maxBatches && len(g.queue) >= g.target() {
+// overdue reports whether the server has been kept waiting for as long as a batch takes.
+// Where appends come at their own pace, and not as others end, a batch never stops growing.
+func (g *group) overdue(now time.Time) bool {
+	return len(g.queue) > 0 && g.payoff.owed(g.queue[0].start, now) > g.trip
+}
+
+func (g *group) dispatch(stalled bool, now time.Time) {
+	for g.sending < maxBatches && len(g.queue) >= g.target(now) {
 		g.launch()
 	}
-	switch {
+	switch smallest := g.payoff.smallest(now); {
 	case !stalled || g.sending > 0:
-	case len(g.queue) >= minBatch:
+	case len(g.queue) >= smallest:
 		g.peak = g.load
 		g.launch()
-	case g.load-len(g.queue) > 0 && g.load > minBatch && len(g.queue) > 0:
+	case g.load > len(g.queue) && g.load > smallest && len(g.queue) > 0:
 		// Appends that went by themselves are about to return and fill the batch.
 	default:
 		g.disband()
@@ -214,35 +219,35 @@ func (g *group) launch() {
 	members := g.queue[:size:size]
 	g.queue = g.queue[size:]
 	g.sending++
-	load, screen := g.load, g.wary > 0
+	start, screen := members[0].start, g.wary > 0
 	g.client.running.Go(func() {
-		start := time.Now()
 		b := batch{call: g.client.begin(context.Background()), stream: g.stream, members: members}
+		sent := time.Now()
 		first, err := b.store(screen)
-		g.judge(err == nil, b.conflicted, time.Since(start)/time.Duration(max(load, size)))
+		g.judge(&b, start, sent, err == nil)
 		b.finish(first, err)
 	})
 }
 
-// judge decides after a batch whether to go on grouping. It does not pay when
-// batches fail, or on a server that does not sync each publish.
-func (g *group) judge(stored, conflicted bool, cost time.Duration) {
+// judge decides whether to go on grouping, after a batch that began to fill at start.
+func (g *group) judge(b *batch, start, sent time.Time, stored bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sending--
 	g.wary = max(g.wary-1, 0)
-	if conflicted {
+	if b.conflicted {
 		g.wary = waryBatches
 	}
 	g.signal()
-	if stored && (g.soloCost == 0 || cost < g.soloCost) {
-		g.rest /= 2
-		return
+	now := time.Now()
+	g.trip = now.Sub(sent)
+	took := g.payoff.charge(start, now)
+	if stored {
+		g.payoff.stored(len(b.members), took, now)
+	} else {
+		g.payoff.failed(now)
 	}
-	g.rest = min(max(2*g.rest, firstRest), lastRest)
-	if stored && g.rest == firstRest {
-		return // one slow batch proves nothing
+	if min(g.load, maxBatch) < g.payoff.smallest(now) {
+		g.disband()
 	}
-	g.restUntil = time.Now().Add(g.rest)
-	g.disband()
 }
