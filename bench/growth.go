@@ -93,7 +93,7 @@ func hostHeapRow(ctx context.Context, t *trial) (samples, error) {
 	serve := func(from, to int) side {
 		return func(ctx context.Context) (float64, error) {
 			err := create(ctx, host, from, to)
-			return (liveHeap() - before) / (1 << 20), err
+			return (t.restingHeap() - before) / (1 << 20), err
 		}
 	}
 	return t.compare(ctx, 1, serve(cache, t.fleet), serve(0, cache))
@@ -106,6 +106,17 @@ func viewsHeap(ctx context.Context, log eventlog.Log, sessions int) (float64, er
 	full := liveHeap()
 	runtime.KeepAlive(v)
 	return full - liveHeap(), err
+}
+
+// restingHeap returns the least heap during a turn without work. At first the sweep
+// is still catching up, and has anything from none to all of its buffers full.
+func (t *trial) restingHeap() float64 {
+	least := liveHeap()
+	for start := time.Now(); time.Since(start) < t.turn; {
+		time.Sleep(t.turn / 10)
+		least = min(least, liveHeap())
+	}
+	return least
 }
 
 func liveHeap() float64 {
