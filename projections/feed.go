@@ -62,8 +62,13 @@ func readAhead(ctx context.Context, log eventlog.Log, after eventlog.Cursor, to 
 		if err != nil {
 			return err
 		}
+		next := decode(stored)
+		if len(to) < cap(to) {
+			to <- next // There is no other sender, and a select costs several times this.
+			continue
+		}
 		select {
-		case to <- decode(stored):
+		case to <- next:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
