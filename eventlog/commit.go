@@ -3,6 +3,7 @@ package eventlog
 import (
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -93,12 +94,18 @@ func Encode(c Commit) ([]byte, error) {
 // Decode reads the stored form of a commit. It ignores fields that it does not
 // know, and the result shares no memory with data.
 func Decode(data []byte) (Commit, error) {
-	var c Commit
-	if err := fastjson.Unmarshal(data, &c); err != nil {
+	c := scratch.Get().(*Commit)
+	defer scratch.Put(c)
+	// Most commits have one event, and the decoder would make room for several.
+	*c = Commit{Records: make([]Record, 0, 1)}
+	if err := fastjson.Unmarshal(data, c); err != nil {
 		return Commit{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return c, c.check()
+	return *c, c.check()
 }
+
+// scratch holds commits for the decoder to fill, which needs them on the heap.
+var scratch = sync.Pool{New: func() any { return new(Commit) }}
 
 func (c Commit) check() error {
 	switch {

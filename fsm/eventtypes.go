@@ -3,6 +3,7 @@ package fsm
 import (
 	"maps"
 	"slices"
+	"sync"
 )
 
 // EventTypes returns the types of all events that this release knows, sorted.
@@ -10,46 +11,54 @@ func EventTypes() []string { return slices.Sorted(maps.Keys(decoders)) }
 
 type decoder func(data []byte, unmarshal func([]byte, any) error) (Payload, error)
 
-func decodeAs[P Payload](data []byte, unmarshal func([]byte, any) error) (Payload, error) {
-	var payload P
-	err := unmarshal(data, &payload)
-	return payload, err
+func decodeAs[P Payload]() decoder {
+	// What unmarshal fills is on the heap, and is copied once more to become a Payload.
+	// Using it again halves what a replay allocates for payloads.
+	scratch := sync.Pool{New: func() any { return new(P) }}
+	return func(data []byte, unmarshal func([]byte, any) error) (Payload, error) {
+		payload := scratch.Get().(*P)
+		defer scratch.Put(payload)
+		var zero P
+		*payload = zero
+		err := unmarshal(data, payload)
+		return *payload, err
+	}
 }
 
 var decoders = map[string]decoder{
-	SessionInitialized{}.EventType():   decodeAs[SessionInitialized],
-	SessionReopened{}.EventType():      decodeAs[SessionReopened],
-	SessionReset{}.EventType():         decodeAs[SessionReset],
-	SessionClosed{}.EventType():        decodeAs[SessionClosed],
-	SessionErased{}.EventType():        decodeAs[SessionErased],
-	LabelsChanged{}.EventType():        decodeAs[LabelsChanged],
-	SourceRead{}.EventType():           decodeAs[SourceRead],
-	AgentAttached{}.EventType():        decodeAs[AgentAttached],
-	AgentDetached{}.EventType():        decodeAs[AgentDetached],
-	TurnStarted{}.EventType():          decodeAs[TurnStarted],
-	TurnCancelled{}.EventType():        decodeAs[TurnCancelled],
-	TurnEnded{}.EventType():            decodeAs[TurnEnded],
-	CatalogChanged{}.EventType():       decodeAs[CatalogChanged],
-	ChangeRequested{}.EventType():      decodeAs[ChangeRequested],
-	ChangeConfirmed{}.EventType():      decodeAs[ChangeConfirmed],
-	ChangeFailed{}.EventType():         decodeAs[ChangeFailed],
-	ChangeDeclined{}.EventType():       decodeAs[ChangeDeclined],
-	PromptsBlocked{}.EventType():       decodeAs[PromptsBlocked],
-	ModeChanged{}.EventType():          decodeAs[ModeChanged],
-	FullAccessEntered{}.EventType():    decodeAs[FullAccessEntered],
-	ModelChanged{}.EventType():         decodeAs[ModelChanged],
-	ContextWindowChanged{}.EventType(): decodeAs[ContextWindowChanged],
-	ThoughtLevelChanged{}.EventType():  decodeAs[ThoughtLevelChanged],
-	OptionChanged{}.EventType():        decodeAs[OptionChanged],
-	PermissionRequested{}.EventType():  decodeAs[PermissionRequested],
-	PermissionResolved{}.EventType():   decodeAs[PermissionResolved],
-	PermissionReleased{}.EventType():   decodeAs[PermissionReleased],
-	ToolCallFailed{}.EventType():       decodeAs[ToolCallFailed],
-	ActivityReported{}.EventType():     decodeAs[ActivityReported],
-	PolicySet{}.EventType():            decodeAs[PolicySet],
-	CeilingExceeded{}.EventType():      decodeAs[CeilingExceeded],
-	GrantAdded{}.EventType():           decodeAs[GrantAdded],
-	GrantRevoked{}.EventType():         decodeAs[GrantRevoked],
+	SessionInitialized{}.EventType():   decodeAs[SessionInitialized](),
+	SessionReopened{}.EventType():      decodeAs[SessionReopened](),
+	SessionReset{}.EventType():         decodeAs[SessionReset](),
+	SessionClosed{}.EventType():        decodeAs[SessionClosed](),
+	SessionErased{}.EventType():        decodeAs[SessionErased](),
+	LabelsChanged{}.EventType():        decodeAs[LabelsChanged](),
+	SourceRead{}.EventType():           decodeAs[SourceRead](),
+	AgentAttached{}.EventType():        decodeAs[AgentAttached](),
+	AgentDetached{}.EventType():        decodeAs[AgentDetached](),
+	TurnStarted{}.EventType():          decodeAs[TurnStarted](),
+	TurnCancelled{}.EventType():        decodeAs[TurnCancelled](),
+	TurnEnded{}.EventType():            decodeAs[TurnEnded](),
+	CatalogChanged{}.EventType():       decodeAs[CatalogChanged](),
+	ChangeRequested{}.EventType():      decodeAs[ChangeRequested](),
+	ChangeConfirmed{}.EventType():      decodeAs[ChangeConfirmed](),
+	ChangeFailed{}.EventType():         decodeAs[ChangeFailed](),
+	ChangeDeclined{}.EventType():       decodeAs[ChangeDeclined](),
+	PromptsBlocked{}.EventType():       decodeAs[PromptsBlocked](),
+	ModeChanged{}.EventType():          decodeAs[ModeChanged](),
+	FullAccessEntered{}.EventType():    decodeAs[FullAccessEntered](),
+	ModelChanged{}.EventType():         decodeAs[ModelChanged](),
+	ContextWindowChanged{}.EventType(): decodeAs[ContextWindowChanged](),
+	ThoughtLevelChanged{}.EventType():  decodeAs[ThoughtLevelChanged](),
+	OptionChanged{}.EventType():        decodeAs[OptionChanged](),
+	PermissionRequested{}.EventType():  decodeAs[PermissionRequested](),
+	PermissionResolved{}.EventType():   decodeAs[PermissionResolved](),
+	PermissionReleased{}.EventType():   decodeAs[PermissionReleased](),
+	ToolCallFailed{}.EventType():       decodeAs[ToolCallFailed](),
+	ActivityReported{}.EventType():     decodeAs[ActivityReported](),
+	PolicySet{}.EventType():            decodeAs[PolicySet](),
+	CeilingExceeded{}.EventType():      decodeAs[CeilingExceeded](),
+	GrantAdded{}.EventType():           decodeAs[GrantAdded](),
+	GrantRevoked{}.EventType():         decodeAs[GrantRevoked](),
 }
 
 // EventType returns "session_initialized".

@@ -108,7 +108,7 @@ func (g *gapCount) learn(info response) {
 // sent it, so the leader must vouch for it: a mirror keeps what the log has
 // purged, and what it held before it was replaced or restored. The leader is
 // asked while the page is on its way, so a full one costs no further round trip.
-func (l *Log) run(c *call, request getRequest, gaps *gapCount) []item {
+func (l *Log) run(c *call, request getRequest, gaps *gapCount, spare []item) []item {
 	var whole bool
 	var ends []message
 	var asking sync.WaitGroup
@@ -120,7 +120,7 @@ func (l *Log) run(c *call, request getRequest, gaps *gapCount) []item {
 		}
 	})
 	asking.Go(func() { ends = l.ends(&getting, request.Seq, request.Batch) })
-	items := c.fetchRun(l.names.logStream, request)
+	items := c.fetchRun(l.names.logStream, request, spare)
 	asking.Wait()
 	if !whole || len(items) == 0 {
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 
 	fastjson "github.com/goccy/go-json"
@@ -62,7 +63,7 @@ type page struct {
 
 // scan yields the messages of a subject filter past a sequence, at least until
 // it has passed through. While its caller works on one page it fetches the next,
-// and with eager decodes it too.
+// and with eager decodes it too. An item is valid only until the next is yielded.
 func (l *Log) scan(ctx context.Context, filter string, after, through uint64, eager bool) iter.Seq2[*item, error] {
 	return func(yield func(*item, error) bool) {
 		if after >= through {
@@ -74,17 +75,18 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 		defer cancel()
 
 		gaps := &gapCount{start: after, due: l.purged.Load()}
-		fetch := func(after uint64) page {
-			p := l.page(ctx, filter, after, through, eager, gaps)
+		fetch := func(after uint64, spare []item) page {
+			p := l.page(ctx, filter, after, through, eager, gaps, spare)
 			gaps.pass(after, p.items)
 			return p
 		}
-		current := fetch(after)
+		var spare []item // the page before the current one
+		current := fetch(after, nil)
 		for current.err == nil {
 			var next page
 			last := current.items[len(current.items)-1].seq
 			if last < through {
-				fetching.Go(func() { next = fetch(last) })
+				fetching.Go(func() { next = fetch(last, spare) })
 			}
 			for i := range current.items {
 				if !yield(&current.items[i], nil) {
@@ -95,18 +97,19 @@ func (l *Log) scan(ctx context.Context, filter string, after, through uint64, ea
 				return
 			}
 			fetching.Wait()
-			current = next
+			current, spare = next, current.items
 		}
 		yield(nil, current.err)
 	}
 }
 
-// page returns one or more messages past a sequence, where one is known to be.
-func (l *Log) page(ctx context.Context, filter string, after, through uint64, eager bool, gaps *gapCount) page {
+// page returns one or more messages past a sequence, where one is known to be. It may
+// overwrite spare.
+func (l *Log) page(ctx context.Context, filter string, after, through uint64, eager bool, gaps *gapCount, spare []item) page {
 	c, request := l.client.begin(ctx), getRequest{Seq: after + 1, NextFor: filter, Batch: pageMessages}
 	// The checks of a run pay only for a full page.
 	if filter == everything && eager && through-after >= pageMessages && gaps.passed >= gaps.due {
-		if items := l.run(c, request, gaps); len(items) > 0 {
+		if items := l.run(c, request, gaps, spare); len(items) > 0 {
 			return page{items: items}
 		}
 	}
@@ -178,8 +181,8 @@ func (c *call) fetch(stream string, request getRequest, eager bool) (items []ite
 // fetchRun is fetch without headers, which are most of a page's cost at both
 // ends. Only the page's last sequence is then known, so it returns nothing
 // unless that shows the messages to be consecutive, and all of them decode.
-func (c *call) fetchRun(stream string, request getRequest) []item {
-	items := make([]item, 0, pageMessages)
+func (c *call) fetchRun(stream string, request getRequest, spare []item) []item {
+	items := slices.Grow(spare[:0], pageMessages)
 	var last uint64
 	request.NoHeaders = true
 	c.direct(stream, request, func(reply *nats.Msg) bool {
