@@ -18,6 +18,8 @@ const (
 	killGrace = 2 * time.Second
 	// pipeBytes is the most that a process can leave unread in a pipe.
 	pipeBytes = 1 << 20
+	// nearlyFull is most of what a pipe holds by default.
+	nearlyFull = 48 << 10
 	// quietFor is how long the output of an agent that has exited may be silent.
 	quietFor = 200 * time.Millisecond
 )
@@ -80,6 +82,7 @@ type lastWords struct {
 	pipe    *os.File
 	expired chan struct{}
 	left    int
+	widened bool
 }
 
 func (w *lastWords) expire() {
@@ -101,6 +104,12 @@ func (w *lastWords) Read(p []byte) (n int, err error) {
 	default:
 	}
 	n, err = w.pipe.Read(p)
+	// An agent that fills its pipe has to wait. Wide pipes count against a limit for each
+	// user, so only such an agent gets one.
+	if n >= nearlyFull && !w.widened {
+		w.widened = true
+		widen(w.pipe)
+	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = io.EOF
 	}
