@@ -1,25 +1,20 @@
 package natslog
 
 import (
-	"crypto/rand"
 	"errors"
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnstile/turnstile/eventlog"
 )
 
-// headerBatch names the batch of a message, and is stored with it.
-const headerBatch = "Nats-Batch-Id"
-
 // batch is the appends of many sessions as one atomic publish.
 type batch struct {
 	*call
 	stream     string
 	members    []*member
+	draft      draft // what has been sent ahead
 	conflicted bool // whether a member turned out to be stale
 	// sent is set after the first try. Even a refused one may have been stored,
 	// by the other of a cluster's two leaders.
@@ -79,23 +74,20 @@ func (b *batch) dismiss(unfit func(*write) bool) {
 }
 
 func (b *batch) send() (uint64, error) {
+	d := b.draft
+	b.draft = draft{}
 	if len(b.members) == 0 {
+		d.drop(b.client)
 		return 0, nil
 	}
-	number := []string{""}
-	msg := nats.Msg{Header: nats.Header{headerBatch: {rand.Text()}, "Nats-Batch-Sequence": number}}
-	for i, m := range b.members {
-		number[0] = strconv.Itoa(i + 1)
-		maps.Copy(msg.Header, m.write.msg.Header)
-		msg.Subject, msg.Data = m.write.msg.Subject, m.write.msg.Data
-		if i < len(b.members)-1 {
-			if err := b.client.send(&msg); err != nil {
-				return 0, err
-			}
-		}
+	last := len(b.members) - 1
+	if !d.begins(b.members[:last]) {
+		d.drop(b.client)
 	}
-	msg.Header.Set("Nats-Batch-Commit", "1")
-	ack, err := b.ask(&msg)
+	if err := d.extend(b.client, b.members[len(d.members):last]...); err != nil {
+		return 0, err
+	}
+	ack, err := b.ask(d.commit(b.members[last]))
 	if err == nil && ack.Count != len(b.members) {
 		err = errors.New("the server knows no batches, and has judged each message by itself")
 	}

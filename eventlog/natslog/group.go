@@ -30,6 +30,7 @@ type group struct {
 	client *client
 	stream string
 	wake   chan struct{}
+	draft  draft // the front of the queue; only run touches it
 
 	mu       sync.Mutex
 	load     int // appends in their first attempt
@@ -48,6 +49,9 @@ type member struct {
 	write *write
 	start time.Time
 	done  chan outcome
+	// drafted is set, under the group's lock, before it is sent ahead of its batch. A server
+	// that knows no batches stores it then.
+	drafted bool
 }
 
 // outcome is a member's sequence, or 0 if it has to go by itself.
@@ -78,14 +82,14 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 	select {
 	case result = <-m.done:
 	case <-c.ctx.Done():
-		result.unsure = !g.withdraw(m)
+		result = g.withdraw(m)
 	case <-c.life.Done():
-		result.unsure = !g.withdraw(m)
+		result = g.withdraw(m)
 	}
 	if result.seq != 0 {
 		return result.seq, nil
 	}
-	w.unsure, w.unanswered = result.unsure, result.unanswered
+	w.unsure, w.unanswered = result.unsure || m.drafted, result.unanswered
 	if c.stopped() != nil {
 		return 0, errNoReply
 	}
@@ -127,15 +131,15 @@ func (g *group) timeAlone(start time.Time, stored bool) {
 	}
 }
 
-// withdraw takes a member out of the queue, and reports whether it was there.
-func (g *group) withdraw(m *member) bool {
+// withdraw takes a member out of the queue, unless it has left with its batch.
+func (g *group) withdraw(m *member) outcome {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	i := slices.Index(g.queue, m)
 	if i >= 0 {
 		g.queue = slices.Delete(g.queue, i, i+1)
 	}
-	return i >= 0
+	return outcome{unsure: i < 0}
 }
 
 func (g *group) signal() {
@@ -165,6 +169,7 @@ func (g *group) run() {
 		case <-timer.C:
 			lingered = true
 		case <-g.client.life.Done():
+			g.draft.drop(g.client)
 			return
 		}
 		g.mu.Lock()
@@ -176,8 +181,27 @@ func (g *group) run() {
 		} else {
 			timer.Stop()
 		}
+		stale := !g.draft.begins(g.queue)
+		opener := g.opener(stale)
 		g.mu.Unlock()
+		if stale {
+			g.draft.drop(g.client)
+		}
+		if opener != nil {
+			_ = g.draft.extend(g.client, opener) // The server will refuse the batch for the gap.
+		}
 	}
+}
+
+// opener returns the member to send ahead of the next batch, if the server has no other
+// batch to work on. To send more than the first gains nothing.
+func (g *group) opener(stale bool) *member {
+	drafted := len(g.draft.members) > 0 && !stale
+	if drafted || len(g.queue) == 0 || g.sending > 0 || g.wary > 0 {
+		return nil
+	}
+	g.queue[0].drafted = true
+	return g.queue[0]
 }
 
 // overdue reports whether the server has been kept waiting for as long as a batch takes.
@@ -198,6 +222,9 @@ func (g *group) dispatch(stalled bool, now time.Time) {
 	case g.load > len(g.queue) && g.load > smallest && len(g.queue) > 0:
 		// Appends that went by themselves are about to return and fill the batch.
 	default:
+		if len(g.queue) > 0 {
+			g.payoff.unfilled(g.payoff.owed(g.queue[0].start, now), now)
+		}
 		g.disband()
 	}
 }
@@ -216,15 +243,14 @@ func (g *group) launch() {
 	for bytes := 0; size < min(len(g.queue), maxBatch) && bytes < maxBatchBytes; size++ {
 		bytes += len(g.queue[size].write.msg.Data)
 	}
-	members := g.queue[:size:size]
-	g.queue = g.queue[size:]
+	b := &batch{call: g.client.begin(context.Background()), stream: g.stream, members: g.queue[:size:size], draft: g.draft}
+	g.queue, g.draft = g.queue[size:], draft{}
 	g.sending++
-	start, screen := members[0].start, g.wary > 0
+	start, screen := b.members[0].start, g.wary > 0
 	g.client.running.Go(func() {
-		b := batch{call: g.client.begin(context.Background()), stream: g.stream, members: members}
 		sent := time.Now()
 		first, err := b.store(screen)
-		g.judge(&b, start, sent, err == nil)
+		g.judge(b, start, sent, err == nil)
 		b.finish(first, err)
 	})
 }

@@ -81,11 +81,20 @@ func (p *payoff) appended(took time.Duration, now time.Time) {
 
 // stored notes a batch that was stored.
 func (p *payoff) stored(size int, took time.Duration, now time.Time) {
-	if p.alone <= 0 {
-		return
-	}
 	p.credit += time.Duration(size)*p.alone - took
+	p.settle(size, took, now)
+}
+
+// unfilled notes a wait for a batch that never had enough members.
+func (p *payoff) unfilled(took time.Duration, now time.Time) {
+	p.credit -= took
+	p.settle(p.smallest(now), took, now)
+}
+
+func (p *payoff) settle(size int, took time.Duration, now time.Time) {
 	switch {
+	case p.alone <= 0:
+		p.credit = 0 // There is nothing to compare with yet.
 	case p.credit >= creditAppends*p.alone:
 		p.credit = creditAppends * p.alone
 		p.rest /= 2
