@@ -15,7 +15,7 @@ type batch struct {
 	stream     string
 	members    []*member
 	draft      draft // what has been sent ahead
-	conflicted bool // whether a member turned out to be stale
+	conflicted bool  // whether a member turned out to be stale
 	// sent is set after the first try. Even a refused one may have been stored,
 	// by the other of a cluster's two leaders.
 	sent bool
@@ -67,7 +67,7 @@ func (b *batch) dismiss(unfit func(*write) bool) {
 	b.members = slices.DeleteFunc(b.members, func(m *member) bool {
 		dismissed := unfit(m.write)
 		if dismissed {
-			m.done <- outcome{unsure: b.sent}
+			m.done <- outcome{unsure: b.sent || m.drafted}
 		}
 		return dismissed
 	})

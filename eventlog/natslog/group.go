@@ -89,7 +89,7 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 	if result.seq != 0 {
 		return result.seq, nil
 	}
-	w.unsure, w.unanswered = result.unsure || m.drafted, result.unanswered
+	w.unsure, w.unanswered = result.unsure, result.unanswered
 	if c.stopped() != nil {
 		return 0, errNoReply
 	}
@@ -139,7 +139,7 @@ func (g *group) withdraw(m *member) outcome {
 	if i >= 0 {
 		g.queue = slices.Delete(g.queue, i, i+1)
 	}
-	return outcome{unsure: i < 0}
+	return outcome{unsure: i < 0 || m.drafted}
 }
 
 func (g *group) signal() {
@@ -172,7 +172,11 @@ func (g *group) run() {
 			g.draft.drop(g.client)
 			return
 		}
+		connected := g.client.nc.IsConnected()
 		g.mu.Lock()
+		if !connected {
+			g.disband() // By itself, an append knows that it was never sent.
+		}
 		now := time.Now()
 		g.dispatch(lingered && (len(g.queue) == queued || g.overdue(now)), now)
 		queued = len(g.queue)
@@ -232,7 +236,7 @@ func (g *group) dispatch(stalled bool, now time.Time) {
 // disband stops grouping, and sends those in the queue on by themselves.
 func (g *group) disband() {
 	for _, m := range g.queue {
-		m.done <- outcome{}
+		m.done <- outcome{unsure: m.drafted}
 	}
 	g.queue, g.grouping, g.peak = nil, false, 0
 }

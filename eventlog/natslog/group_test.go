@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -56,4 +57,28 @@ func appendOrGiveUp(t *testing.T, log eventlog.Log, session string, giveUp bool)
 	if err != nil && !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
+}
+
+func TestACrowdThatCannotBeSentIsToldThatNothingWasWritten(t *testing.T) {
+	t.Parallel()
+	node, away := natstest.Start(t, syncAlways), make(chan struct{})
+	nc := natstest.Connect(t, node.URL())
+	log := open(t, nc)
+	left := sync.OnceFunc(func() { close(away) })
+	nc.SetDisconnectErrHandler(func(*nats.Conn, error) { left() })
+	node.Stop()
+	<-away
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	var appending sync.WaitGroup
+	for i := range 200 {
+		appending.Go(func() {
+			_, err := log.Append(ctx, logtest.Commit(fmt.Sprint("s", i), 1, 1), 0)
+			if err == nil || errors.Is(err, eventlog.ErrUnknownOutcome) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+	appending.Wait()
 }
