@@ -175,7 +175,7 @@ func TestNoRuleAllowsWhatAssignsOrRunsHiddenCode(t *testing.T) {
 		none: {"echo ${a:=b}", "echo ${a=b}", "echo ${a@P}", "echo ${!a}", "echo ${a[i]}", "echo ${a:i}", "echo $((a))", "echo $[a]",
 			`echo "${a:-'$(b)'}"`, "[[ -v a ]]", "test -v 'a[$(b)]'", "[ $a $b ]", "printf -v PATH .", "printf $a .", "read PATH", "read -a b",
 			"read 'a[$(b)]'", "declare -x a", "command export A=1", "let a=1", "unset PATH", "alias ls=b", "hash -p b ls", "set -k",
-			"shopt -s dotglob", "ls {a}>/dev/null", "wait -p PATH", "for http_proxy in a; do ls; done", "$a", "find $a", "bash $a",
+			"shopt -s dotglob", "ls {a}>/dev/null", "ls {a[$b]}>/dev/null", "wait -p PATH", "for http_proxy in a; do ls; done", "$a", "find $a", "bash $a",
 			"sh -c 'ls &>/dev/null b'", `sh -c "echo \$'a'"`, "zsh -c 'echo $a[b]'", "ls $\\\n(b)", "echo `echo \\`b\\``",
 			"cat <<A$B\nA$B", "cat <<END\nEN\\\nD\nb\nEND", "echo $(cat <<END\nEND)\nb\nEND\n)", "xargs"},
 		allow: {"echo $a ${a} ${#a} ${a%.go} ${a/b/c} ${a[@]} $1 $?", "printf '%s' $a", "test -f a", "set -euo pipefail", "command -v git",

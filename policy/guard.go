@@ -66,7 +66,7 @@ func (j *judgement) gather(i int, found map[*rule]clues) {
 		return
 	}
 	for _, file := range j.names[i] {
-		for entry := range j.rules.guardPaths.find(file.lower) {
+		for entry := range j.rules.guardPaths.find(file.keys()) {
 			if entry.glob.matches(file, j.place.sessionNames(), generously) && j.coversKind(entry.rule, p) {
 				found[entry.rule] = clues{command: found[entry.rule].command, path: true}
 			}

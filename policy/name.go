@@ -27,6 +27,14 @@ func newName(absolute string) name {
 	return n
 }
 
+// keys returns the parts in lower case, and the extension as in *.go.
+func (n name) keys() []string {
+	if extension := path.Ext(n.lowerText); extension != "" {
+		return append(slices.Clip(n.lower), "*"+extension)
+	}
+	return n.lower
+}
+
 // shares reports whether n starts with the first count parts of dir.
 func (n name) shares(dir name, count int, how manner) bool {
 	if len(n.parts) < count {

@@ -109,12 +109,18 @@ func (g *glob) add(part string) {
 	g.parts = append(g.parts, globPart{part, lower})
 }
 
-// keys returns names, in lower case, that a path must have to match.
+// keys returns some of those that a path must have to match, as [name.keys] gives them.
 func (g *glob) keys() []string {
 	var keys []string
 	for _, part := range g.parts {
 		if !globSyntax.MatchString(part.lower) {
 			keys = append(keys, part.lower)
+		}
+	}
+	if len(g.parts) > 0 {
+		pieces := globSyntax.Split(g.parts[len(g.parts)-1].lower, -1)
+		if extension := path.Ext(pieces[len(pieces)-1]); extension != "" {
+			keys = append(keys, "*"+extension)
 		}
 	}
 	return keys

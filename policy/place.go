@@ -13,6 +13,8 @@ const (
 	// not given. Patterns that start with ** still see what lies under it.
 	unknownRoot = "/\x00"
 	unknownCwd  = unknownRoot + "/cwd"
+	// verbatimPrefix starts the long form of a Windows path.
+	verbatimPrefix = `\\?\`
 	// maxDirectories limits the directories that a command is thought to be in.
 	maxDirectories = 8
 )
@@ -100,7 +102,7 @@ func (p *place) isAbs(file string) bool {
 // join does not clean, since .. after a symbolic link leads elsewhere than it seems to.
 func (p *place) join(dir, file string) string {
 	if p.windows {
-		file = strings.ReplaceAll(strings.TrimPrefix(file, `\\?\`), `\`, "/")
+		file = strings.ReplaceAll(strings.TrimPrefix(file, verbatimPrefix), `\`, "/")
 	}
 	switch {
 	case p.windows && hasDrive(file):
@@ -140,6 +142,7 @@ func (p *place) locate(dir, file string) ([]name, bool) {
 // ambiguousOnWindows finds a colon that names a stream or a drive's own directory, and
 // a tilde, which may be in the short name of a hidden file.
 func ambiguousOnWindows(file string) bool {
+	file = strings.TrimPrefix(file, verbatimPrefix)
 	if hasDrive(file) {
 		file = file[len("C:"):]
 	}

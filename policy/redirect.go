@@ -16,7 +16,7 @@ var (
 
 func (r *reader) redirect(node *syntax.Redirect) {
 	text := r.between(node.Pos(), node.Word.End())
-	if node.N != nil && strings.HasPrefix(node.N.Value, "{") {
+	if r.namesVariable(node) {
 		r.refuse(text, assigns)
 	}
 	target := readWord(node.Word)
@@ -40,6 +40,13 @@ func (r *reader) redirect(node *syntax.Redirect) {
 	r.children(node)
 }
 
+// namesVariable finds {name}>file. The parser takes {name[$i]} for an argument instead.
+func (r *reader) namesVariable(node *syntax.Redirect) bool {
+	return node.N != nil && strings.HasPrefix(node.N.Value, "{") ||
+		strings.HasSuffix(r.between(syntax.Pos{}, node.OpPos), "]}")
+}
+
+// formWhenReread is that of a word whose text is expanded once more.
 func formWhenReread(text string) form {
 	if strings.ContainsAny(text, "$`\\'\"*?[{~<>(") || strings.HasSuffix(text, "-") {
 		return unknown

@@ -123,7 +123,7 @@ func (r *reader) forLoop(loop *syntax.ForClause) {
 func (r *reader) timed(clause *syntax.TimeClause) {
 	if clause.Stmt != nil {
 		call, ok := clause.Stmt.Cmd.(*syntax.CallExpr)
-		if ok && len(call.Args) > 0 && strings.HasPrefix(call.Args[0].Lit(), "-") {
+		if ok && len(call.Args) > 0 && readWord(call.Args[0]).isOption() {
 			r.refuse(r.textOf(clause), "shells differ on the options of time")
 			program := &syntax.Lit{ValuePos: clause.Time, Value: "time"}
 			call.Args = slices.Insert(call.Args, 0, &syntax.Word{Parts: []syntax.WordPart{program}})
