@@ -189,6 +189,11 @@ func (w *world) writeEveryEvent(host *turnstile.Host) {
 	w.do(linked, fsm.SetResult{Setting: fsm.SettingMode, Wish: wish.ID, Refusal: "no"}, turnstile.InEpoch(2))
 	w.do(linked, fsm.SetPolicy{Ceiling: new(fsm.LevelAsk)})
 
+	// An agent that comes back narrower after a crash is left so.
+	narrowed := host.Session("narrowed")
+	w.attach(narrowed, "first")
+	w.do(narrowed, fsm.Attach{ID: "second", Report: fsm.Report{Mode: "plan-mode"}})
+
 	s := w.session(host, keptSession)
 	for _, command := range []fsm.Command{
 		fsm.Close{}, fsm.Open{How: fsm.OpenedNew, Report: fsm.Report{Mode: "auto"}}, fsm.Label{Labels: map[string]string{"team": "red"}},

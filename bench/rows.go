@@ -31,6 +31,8 @@ func rows() []row {
 		{"cluster-64", "commands/s", atLeast(0.8), clusterRow(64)},
 		{"conflicts-64", "commands/s", atLeast(0.8), conflictRow(64)},
 		{"conflicts-512", "commands/s", atLeast(0.8), conflictRow(512)},
+		{"policy-64", "commands/s", atLeast(0.9), governedRow(64)},
+		{"judge-1000", "µs", atMost(1), judgeRow},
 		{"answer", "ms", atMost(2.5), answerRow},
 		{"answer-link", "ms", atMost(2.5), linkAnswerRow},
 		{"answer-watched", "ms", atMost(1.5), watchedRow},
