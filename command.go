@@ -11,6 +11,7 @@ import (
 	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 	"github.com/turnstile/turnstile/internal/states"
+	"github.com/turnstile/turnstile/internal/symlinks"
 )
 
 // maxAttempts bounds how often a command is decided again after a conflict.
@@ -210,7 +211,7 @@ func (h *Host) env(call Call) fsm.Env {
 	return fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule,
-		FollowSymlinks: followSymlinks, Parent: call.parent, Confined: call.confined,
+		FollowSymlinks: symlinks.Follow, Parent: call.parent, Confined: call.confined,
 	}
 }
 

@@ -1,4 +1,5 @@
-package turnstile
+// Package symlinks says where paths lead on this machine.
+package symlinks
 
 import (
 	"errors"
@@ -8,9 +9,9 @@ import (
 	"strings"
 )
 
-// followSymlinks returns where a path leads on this machine, or nothing if that cannot
+// Follow returns where a path leads on this machine, or nothing if that cannot
 // be told. A file that does not exist yet lies where its directory leads.
-func followSymlinks(path string) string {
+func Follow(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
 	}
@@ -21,7 +22,7 @@ func followSymlinks(path string) string {
 	if dir == "" || name == "" {
 		return path
 	}
-	dir = followSymlinks(dir)
+	dir = Follow(dir)
 	if dir == "" {
 		return ""
 	}
