@@ -13,10 +13,7 @@ func (r *reader) builtin(p part, name string, args []word) directories {
 	r.add(p, obstacleOf(name, args))
 	switch name {
 	case "cd", "chdir", "pushd", "popd":
-		entered := r.place.enter(r.dirs, destination(name, args))
-		entered.unsure = entered.unsure || slices.ContainsFunc(args, word.isOption)
-		r.dirs = entered.or(r.dirs)
-		return entered
+		return r.move(name, args)
 	case "eval":
 		r.runScript(join(withoutOptions(args)))
 	case "trap", "su":
@@ -27,6 +24,23 @@ func (r *reader) builtin(p part, name string, args []word) directories {
 	return r.dirs
 }
 
+// maxMoves limits the changes of directory that are followed in one command.
+const maxMoves = 64
+
+func (r *reader) move(name string, args []word) directories {
+	r.moves++
+	entered := r.dirs
+	if target, ok := destination(name, args); ok && r.moves <= maxMoves {
+		entered = r.place.enter(r.dirs, target)
+	} else {
+		entered.unsure = true
+	}
+	// With -P it follows links, and pushd -n stays where it is.
+	entered.unsure = entered.unsure || slices.ContainsFunc(args, word.isOption)
+	r.dirs = entered.or(r.dirs)
+	return entered
+}
+
 func withoutOptions(args []word) []word {
 	for len(args) > 0 && args[0].isOption() {
 		args = args[1:]
@@ -34,12 +48,12 @@ func withoutOptions(args []word) []word {
 	return args
 }
 
-func destination(name string, args []word) word {
+func destination(name string, args []word) (word, bool) {
 	args = withoutOptions(args)
 	if name == "popd" || len(args) != 1 || args[0].text == "-" || strings.HasPrefix(args[0].text, "+") {
-		return word{expansion, unknown}
+		return word{}, false
 	}
-	return args[0]
+	return args[0], !args[0].isUnknown()
 }
 
 // obstacleOf returns why no rule can allow a command, if that is so.

@@ -241,7 +241,7 @@ func TestCommandsBeyondTheLimits(t *testing.T) {
 	}
 	verdicts{
 		allow: {longest, nest("( ", " )", policy.MaxCommandDepth), nest("ls&&", "", 10_000), nest("ls|", "", 10_000)},
-		none:  append(beyond, "ls"+strings.Repeat(" a", 20_000)),
+		none:  append(beyond, "ls"+strings.Repeat(" a", 20_000), nest("cd a;", "", 10_000)),
 	}.holdUnder(t, everyday, reckless, keys)
 
 	verdicts{ask: beyond}.holdUnder(t, "\n- {name: shell, effect: ask, kinds: [execute]}")

@@ -53,9 +53,9 @@ func (j *judgement) explainCall(guards []*rule) []Part {
 
 // guardOf returns the strictest of the matching guards that has a pattern for a part.
 func (j *judgement) guardOf(i int, guards []*rule) *rule {
-	found := map[*rule]clues{}
+	found := map[*rule]matched{}
 	j.gather(i, found)
-	guards = slices.DeleteFunc(slices.Clone(guards), func(r *rule) bool { return found[r] == clues{} })
+	guards = slices.DeleteFunc(slices.Clone(guards), func(r *rule) bool { return found[r] == matched{} })
 	if len(guards) == 0 {
 		return nil
 	}

@@ -5,8 +5,12 @@ import (
 	"slices"
 )
 
-// maxNames limits the paths that guards look at in one command. Each may cost a look at the disk.
-const maxNames = 16 << 10
+const (
+	// maxLocatedBytes limits the paths that guards look at in one command, written out in full.
+	maxLocatedBytes = 1 << 20
+	// nameOverhead is added for each, since it may cost a look at the disk.
+	nameOverhead = 64
+)
 
 // locateFiles does nothing unless a guard wants to know.
 func (j *judgement) locateFiles() {
@@ -18,15 +22,25 @@ func (j *judgement) locateFiles() {
 	for i, file := range j.call.Paths {
 		j.names[i], _ = j.place.locate(j.start.paths[0], file)
 	}
-	room := maxNames
+	room := maxLocatedBytes
 	for i := own; i < len(j.parts); i++ {
-		room -= len(j.parts[i].files) * len(j.parts[i].dirs.paths)
+		room -= j.parts[i].nameBytes()
 		if room < 0 {
 			j.names = j.names[:i]
 			return
 		}
 		j.names[i] = j.namesIn(&j.parts[i])
 	}
+}
+
+func (p *part) nameBytes() int {
+	total := 0
+	for _, dir := range p.dirs.paths {
+		for _, file := range p.files {
+			total += len(dir) + len(file.text) + nameOverhead
+		}
+	}
+	return total
 }
 
 func (j *judgement) namesIn(p *part) []name {
@@ -45,20 +59,20 @@ func (j *judgement) namesIn(p *part) []name {
 	return names
 }
 
-// clues says which of a guard's two kinds of pattern have matched.
-type clues struct{ command, path bool }
+// matched says which of a guard's two kinds of pattern have matched.
+type matched struct{ command, path bool }
 
-func (c clues) satisfy(r *rule) bool {
-	return (c.command || r.commands == nil) && (c.path || r.paths == nil)
+func (m matched) satisfy(r *rule) bool {
+	return (m.command || r.commands == nil) && (m.path || r.paths == nil)
 }
 
 // gather notes the guards that have a pattern for a part.
-func (j *judgement) gather(i int, found map[*rule]clues) {
+func (j *judgement) gather(i int, found map[*rule]matched) {
 	p := &j.parts[i]
 	if p.command != nil {
 		for entry := range j.rules.guardCommands.find(keysOf(p.command)) {
 			if entry.pattern.catches(p.command, surely) {
-				found[entry.rule] = clues{command: true, path: found[entry.rule].path}
+				found[entry.rule] = matched{command: true, path: found[entry.rule].path}
 			}
 		}
 	}
@@ -68,7 +82,7 @@ func (j *judgement) gather(i int, found map[*rule]clues) {
 	for _, file := range j.names[i] {
 		for entry := range j.rules.guardPaths.find(file.keys()) {
 			if entry.glob.matches(file, j.place.sessionNames(), generously) && j.coversKind(entry.rule, p) {
-				found[entry.rule] = clues{command: found[entry.rule].command, path: true}
+				found[entry.rule] = matched{command: found[entry.rule].command, path: true}
 			}
 		}
 	}
@@ -76,7 +90,7 @@ func (j *judgement) gather(i int, found map[*rule]clues) {
 
 // matchingGuards returns the deny and ask rules that match, in the order of their names.
 func (j *judgement) matchingGuards() []*rule {
-	found := map[*rule]clues{}
+	found := map[*rule]matched{}
 	for i := range j.parts {
 		j.gather(i, found)
 	}
@@ -112,7 +126,7 @@ func (j *judgement) doubt() (*rule, int) {
 	if vague == nil {
 		return nil, 0
 	}
-	found := map[*rule]clues{}
+	found := map[*rule]matched{}
 	for i := range j.parts {
 		j.gather(i, found)
 	}

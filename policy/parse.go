@@ -7,6 +7,9 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
+// maxGlobs limits what every host must hold in memory for a file full of braces.
+const maxGlobs = 50_000
+
 // Parse reads a policy from YAML or JSON, in UTF-8 or in UTF-16 with a byte order mark.
 // An error names the line, and matches [fsm.ErrInvalid] or [fsm.ErrTooLarge].
 func Parse(file []byte) (*Policy, error) {
@@ -66,6 +69,7 @@ func parseRules(f field) (rulebook, error) {
 	}
 	var rules []*rule
 	lines := map[string]int{}
+	globs := 0
 	for _, entry := range entries {
 		r, err := parseRule(entry)
 		if err != nil {
@@ -73,6 +77,10 @@ func parseRules(f field) (rulebook, error) {
 		}
 		if first, ok := lines[r.name]; ok {
 			return rulebook{}, invalid(r.line, "the rule on line %d is also named %q; rename one of them", first, r.name)
+		}
+		globs += r.countGlobs()
+		if globs > maxGlobs {
+			return rulebook{}, tooLarge(r.line, "with their braces expanded, paths and tools have more than %d patterns; use fewer", maxGlobs)
 		}
 		lines[r.name] = r.line
 		rules = append(rules, r)

@@ -148,6 +148,7 @@ func TestAFileBeyondTheLimits(t *testing.T) {
 	}
 	for _, file := range []string{
 		many + "\n- {name: last, effect: ask, tools: [a]}", longest + " ", bomb, "rules: &a [*a]",
+		"rules:\n- {name: a, effect: ask, tools: [" + strings.Repeat("'{a,b,c,d}{a,b,c,d}{a,b,c,d}',", 800) + "]}",
 		"rules:\n- reason: " + strings.Repeat("a", fsm.MaxNameBytes+1),
 		"rules:\n- labels: {a: " + strings.Repeat("a", fsm.MaxLabelBytes+1) + "}",
 	} {

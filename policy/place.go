@@ -73,9 +73,6 @@ func (p *place) start(dir string) directories {
 // enter returns where a cd leads if it succeeds.
 func (p *place) enter(from directories, target word) directories {
 	to := directories{unsure: !target.isLiteral() || from.unsure && !p.isAbs(target.text)}
-	if target.isUnknown() {
-		return to.or(from)
-	}
 	for _, dir := range from.paths {
 		to = to.or(p.enterFrom(dir, target.text))
 	}

@@ -16,9 +16,9 @@ const redacted = "[redacted]"
 // secret is a pattern to redact.
 type secret struct {
 	pattern *regexp.Regexp
-	// clue is a text that every match contains. Looking for it costs a small fraction
+	// clues are texts that every match contains. Looking for them costs a small fraction
 	// of a search for the pattern, and most texts hold no secret.
-	clue string
+	clues []string
 }
 
 func parseSecret(text string) (secret, error) {
@@ -33,26 +33,33 @@ func parseSecret(text string) (secret, error) {
 	if err != nil {
 		return secret{}, err
 	}
-	return secret{pattern, clueOf(tree)}, nil
+	return secret{pattern, cluesOf(tree)}, nil
 }
 
-// clueOf returns the longest literal that an expression cannot match without, if any.
-func clueOf(tree *syntax.Regexp) string {
-	clue := ""
+// cluesOf returns literals that an expression cannot match without.
+func cluesOf(tree *syntax.Regexp) []string {
+	var clues []string
 	switch tree.Op {
 	case syntax.OpLiteral:
 		// U+FFFD also matches any byte that is not UTF-8.
 		if tree.Flags&syntax.FoldCase == 0 && !slices.Contains(tree.Rune, '\uFFFD') {
-			clue = string(tree.Rune)
+			clues = append(clues, string(tree.Rune))
 		}
 	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
 		for _, sub := range tree.Sub {
-			if next := clueOf(sub); len(next) > len(clue) {
-				clue = next
-			}
+			clues = append(clues, cluesOf(sub)...)
 		}
 	}
-	return clue
+	return clues
+}
+
+func (s secret) mayBeIn(text string) bool {
+	for _, clue := range s.clues {
+		if !strings.Contains(text, clue) {
+			return false
+		}
+	}
+	return true
 }
 
 // Redactor returns a function that puts "[redacted]" in place of each match of the file's
@@ -69,7 +76,7 @@ func (p *Policy) Redactor() fsm.Redactor {
 func (p *Policy) redact(_, text string) string {
 	var matches [][]int
 	for _, s := range p.secrets {
-		if strings.Contains(text, s.clue) {
+		if s.mayBeIn(text) {
 			matches = append(matches, s.pattern.FindAllStringIndex(text, -1)...)
 		}
 	}

@@ -167,6 +167,10 @@ func parseLabels(f field) ([]label, error) {
 	return labels, nil
 }
 
+func (r *rule) countGlobs() int {
+	return len(slices.Concat(r.paths...)) + len(slices.Concat(r.tools...))
+}
+
 func (r *rule) hasKind(kind fsm.ToolKind) bool {
 	return r.kinds == nil || slices.Contains(r.kinds, kind)
 }

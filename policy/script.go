@@ -33,6 +33,9 @@ type reader struct {
 	dirs     directories
 	depth    int
 	overflow bool
+
+	// These count towards the limits on the work for one command.
+	moves    int
 	salvages int
 	parsed   int
 }
