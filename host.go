@@ -32,7 +32,6 @@ import (
 	"github.com/turnstile/turnstile/internal/readmodels"
 	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/internal/sweep"
-	"github.com/turnstile/turnstile/internal/symlinks"
 )
 
 // Errors of a [Host].
@@ -90,7 +89,7 @@ func New(log eventlog.Log, options ...Option) (*Host, error) {
 		return nil, err
 	}
 	h.feed, h.tail = feed.New(log, h.life), feed.NewTail(log, h.life)
-	h.mandates = &mandate.Keeper{Log: log, States: h.states, Logger: config.logger, Redact: config.redact, FollowSymlinks: symlinks.Follow}
+	h.mandates = &mandate.Keeper{Log: log, States: h.states, Logger: config.logger, Redact: config.redact}
 	h.owner = &link.Owner{
 		Sessions: linkedSessions{h}, Mandates: h.mandates,
 		ID: id, Lease: config.lease, Actor: config.actor, Forbidden: ErrForbidden, Life: h.life,

@@ -12,6 +12,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/natslog"
+	"github.com/turnstile/turnstile/fsm"
 )
 
 // conflictEvery is one in how many commands of a conflict row meets a conflict.
@@ -161,7 +162,7 @@ func (t *trial) commands(ctx context.Context, log eventlog.Log, sessions int, co
 	}, err
 }
 
-// warmHosts returns hosts that have the sessions in their caches.
+// warmHosts returns hosts that have the sessions in their caches, and any policy.
 func (t *trial) warmHosts(ctx context.Context, log eventlog.Log, count, sessions int) (hosts []*turnstile.Host, err error) {
 	for range count {
 		host, err := t.newHost(log)
@@ -170,6 +171,9 @@ func (t *trial) warmHosts(ctx context.Context, log eventlog.Log, count, sessions
 				_, err := host.Session(sessionID(i)).State(ctx)
 				return err
 			})
+		}
+		if err == nil {
+			_, err = host.Session(sessionID(0)).Do(ctx, fsm.Enforce{}) // It loads any policy.
 		}
 		if err != nil {
 			return nil, err

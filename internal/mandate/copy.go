@@ -7,6 +7,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/states"
+	"github.com/turnstile/turnstile/internal/symlinks"
 	"github.com/turnstile/turnstile/policy"
 )
 
@@ -51,7 +52,7 @@ func (k *Keeper) copyOf(at *states.Folded, damage error, before *Copy) *Copy {
 	}
 	if p := c.policy; p != nil {
 		c.Mandate.Ceiling, c.Mandate.Expire, c.Mandate.RecordCalls = p.Ceiling, p.Expire, p.RecordCalls
-		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, k.FollowSymlinks) }
+		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, symlinks.Follower()) }
 		c.Redact = inTurn(k.Redact, p.Redactor())
 	}
 	return c

@@ -35,9 +35,8 @@ type Keeper struct {
 	Log    eventlog.Log
 	States *states.Cache
 	Logger *slog.Logger
-	// Redact and FollowSymlinks are the host's own.
-	Redact         fsm.Redactor
-	FollowSymlinks func(path string) string
+	// Redact is the host's own.
+	Redact fsm.Redactor
 
 	newest     atomic.Pointer[confirmation]
 	refreshing atomic.Bool
