@@ -106,8 +106,6 @@ func (h *Host) run(ctx context.Context, call Call) (Result, error) {
 		return h.erase(ctx, call)
 	case fsm.ApplyPolicy, fsm.Freeze, fsm.Unfreeze:
 		return h.changeNamespace(ctx, call)
-	case fsm.RecordCall, fsm.CheckRules:
-		return h.commitIfWanted(ctx, call)
 	case fsm.Answer:
 		result, err := h.commit(ctx, call)
 		return result, h.explainLoss(ctx, call.Session, err)

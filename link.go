@@ -149,6 +149,9 @@ type linkedSessions struct {
 }
 
 func (s linkedSessions) Do(ctx context.Context, session string, c link.Call) (fsm.Decision, error) {
+	if useful, err := s.host.hasUseFor(ctx, c.Command); !useful {
+		return fsm.Decision{}, err
+	}
 	call := Call{
 		Session: session, Command: c.Command, Actor: c.Actor, Trace: c.Trace,
 		key: c.Key, version: c.Version, epoch: c.Epoch, confined: c.Confined, retried: true,

@@ -95,18 +95,19 @@ func (h *Host) stopTurns(ctx context.Context, labels map[string]string) {
 	})
 }
 
-// commitIfWanted spares an agent's every call a read of its session, where the namespace
-// has no use for the command. The result then has no state.
-func (h *Host) commitIfWanted(ctx context.Context, call Call) (Result, error) {
+// hasUseFor reports false for a command about one of an agent's calls, if the namespace
+// would have it neither recorded nor judged. A link then spares the log and the host's hooks.
+func (h *Host) hasUseFor(ctx context.Context, command fsm.Command) (bool, error) {
+	_, recording := command.(fsm.RecordCall)
+	_, checking := command.(fsm.CheckRules)
+	if !recording && !checking {
+		return true, nil
+	}
 	namespace, err := h.mandates.Current(ctx)
 	if err != nil {
-		return Result{}, err
+		return false, err
 	}
-	_, recording := call.Command.(fsm.RecordCall)
-	if m := namespace.Mandate; !m.Governs(time.Now()) || recording && !m.RecordCalls {
-		return Result{}, nil
-	}
-	return h.commit(ctx, call)
+	return recording && namespace.Mandate.RecordCalls || checking && namespace.Mandate.Governs(time.Now()), nil
 }
 
 // mandateFor returns the copy of the namespace to decide a session's command by.

@@ -93,9 +93,10 @@ func (a Actor) matches(pattern string) bool {
 	return matched
 }
 
-// checkDemands returns why a request's demands refuse an answer.
+// checkDemands returns why a request's demands refuse an answer. They bind an import too,
+// whose own requests have none.
 func (d *decision) checkDemands(c Answer, r Request, effect Effect, option Option) error {
-	if !r.restricted() || d.observing {
+	if !r.restricted() {
 		return nil
 	}
 	if err := d.checkApprover(r, d.env.Actor, effect); err != nil {
@@ -116,7 +117,7 @@ func (d *decision) checkDemands(c Answer, r Request, effect Effect, option Optio
 // approve counts an allow, and reports whether it is the last that the request needs.
 func (d *decision) approve(r Request, end ending) (last bool) {
 	again := slices.ContainsFunc(r.Approvals, func(a Approval) bool { return a.Actor == end.actor })
-	if d.observing || !again && len(r.Approvals)+1 >= r.Needs() {
+	if !again && len(r.Approvals)+1 >= r.Needs() {
 		return true
 	}
 	if !again {

@@ -81,6 +81,11 @@ func TestApproversOfAQuestionMustAgree(t *testing.T) {
 		sent(by("user:b")).when(choose("p1", "b")).fails(fsm.ErrNotOffered, "choose the same")
 }
 
+func TestAnImportGetsRoundNoDemand(t *testing.T) {
+	imported := fsm.Import{Mark: fsm.Mark{Source: "file", Count: 1}, Commands: []fsm.Command{allow("p1")}}
+	given(t, unlinked("ask")).under(ruled(fsm.VerdictAsk, fsm.Demand{NotOwner: true})).and(shell()).when(imported).fails(fsm.ErrNotApprover)
+}
+
 func TestOnlyWhatAnEarlierReleaseWouldDefeatNeedsALaterWriter(t *testing.T) {
 	for want, demand := range map[int]fsm.Demand{1: {Rule: "plain", Approvals: 1}, 2: {NotOwner: true}} {
 		requested := fsm.PermissionRequested{Request: demanding(t, demand).state.Pending[0]}
