@@ -113,6 +113,7 @@ type Status string
 // The statuses of a [Result].
 const (
 	StatusOK        Status = "ok"        // the answer won, or the set is recorded
+	StatusPending   Status = "pending"   // the allow is counted, and the request needs more
 	StatusLost      Status = "lost"      // the request was settled first by another
 	StatusRefused   Status = "refused"   // the rules forbid it
 	StatusNotFound  Status = "not_found" // there is no such session or request
@@ -136,6 +137,9 @@ type Result struct {
 	Version uint64 `json:"version,omitempty"`
 	// Resolution is the one that stands, for the winner and for a loser.
 	Resolution *fsm.Resolution `json:"resolution,omitempty"`
+	// Approvals is how many a pending request has, of the number that it Needs.
+	Approvals int `json:"approvals,omitempty"`
+	Needs     int `json:"needs,omitempty"`
 	// Current is the setting's value after a set, and Wanted the one that the
 	// agent has yet to confirm.
 	Current string `json:"current,omitempty"`

@@ -163,7 +163,7 @@ func (h *Handler) runOnce(ctx context.Context, command Command, trace string) (R
 		status, err := h.receipts.find(ctx, digest(whole))
 		if status != "" {
 			result = Result{Status: status, Repeated: true}
-			if status != StatusOK {
+			if status != StatusOK && status != StatusPending {
 				result.Error = "the command was turned down when it was first delivered; send it with a new id to try again"
 			}
 		} else if err == nil {
@@ -195,8 +195,14 @@ func (h *Handler) run(ctx context.Context, command Command, trace string) (resul
 	if command.Action == Set {
 		setting := done.State.Setting(command.Setting)
 		result.Current, result.Wanted = setting.Value, setting.Wish.Value
+	} else if request, err := done.State.Request(command.Permission); err == nil {
+		result.Status, result.Approvals, result.Needs = StatusPending, len(request.Approvals), request.Needs()
 	} else if resolution, ok := done.State.Resolution(command.Permission); ok {
 		result.Resolution = &resolution
+		if command.Action == Allow && !resolution.Allowed() {
+			// It was counted when it first came, and the request has since ended otherwise.
+			result.Status, result.Error = StatusLost, (&fsm.SettledError{Resolution: resolution}).Error()
+		}
 	}
 	return result, len(done.Events) > 0, nil
 }
@@ -206,7 +212,7 @@ func explain(err error) (Result, error) {
 	result := Result{Error: fmt.Sprintf("%.2000s", err)}
 	settled, lost := errors.AsType[*fsm.SettledError](err)
 	switch {
-	case errors.Is(err, turnstile.ErrForbidden):
+	case errors.Is(err, turnstile.ErrForbidden), errors.Is(err, fsm.ErrNotApprover):
 		result.Status = StatusForbidden
 	case closed(err), errors.Is(err, context.Canceled), eventlog.Transient(err):
 		return Result{}, err

@@ -20,8 +20,8 @@ const (
 	// AccessRead reads all sessions, and changes nothing.
 	AccessRead Access = "read"
 	// AccessAgent also creates sessions, attaches, reports and asks. It cannot answer a
-	// request, set a setting or label, or revoke a grant, and it can only read a
-	// session that a proxy or another agent has attached last.
+	// request, set a setting or label, revoke a grant, or change the policy or a freeze.
+	// It can only read a session that a proxy or another agent has attached last.
 	AccessAgent Access = "agent"
 	// AccessFull may use every route.
 	AccessFull Access = "full"

@@ -77,6 +77,7 @@ type askBody struct {
 	Content     json.RawMessage `json:"content"`
 	Paths       []string        `json:"paths"`
 	Existing    bool            `json:"existing"`
+	ForPerson   bool            `json:"forPerson"`
 	Options     []struct {
 		ID      string         `json:"id"`
 		Name    string         `json:"name"`
@@ -90,7 +91,7 @@ func (b askBody) command() (fsm.Ask, error) {
 	ask := fsm.Ask{
 		Key: b.Key, Title: b.Title, Description: b.Description, Origin: b.Origin,
 		Kind: b.Kind, Tool: b.Tool, ToolCall: b.ToolCall, Input: b.Input, Content: b.Content,
-		Paths: b.Paths, Existing: b.Existing, Timeout: time.Duration(b.Timeout),
+		Paths: b.Paths, Existing: b.Existing, ForPerson: b.ForPerson, Timeout: time.Duration(b.Timeout),
 	}
 	if b.Title == "" {
 		return ask, invalid(`a request needs a "title" that says what it is for`)
@@ -102,6 +103,21 @@ func (b askBody) command() (fsm.Ask, error) {
 		ask.Options = append(ask.Options, fsm.Option{ID: option.ID, Name: option.Name, Kind: option.Kind, LeadsTo: option.LeadsTo})
 	}
 	return ask, nil
+}
+
+type callBody struct {
+	Title    string          `json:"title"`
+	Kind     fsm.ToolKind    `json:"kind"`
+	Tool     string          `json:"tool"`
+	ToolCall string          `json:"toolCall"`
+	Input    json.RawMessage `json:"input"`
+	Paths    []string        `json:"paths"`
+	Failed   bool            `json:"failed"`
+}
+
+func (b callBody) command() fsm.Command {
+	call := fsm.Ask{Title: b.Title, Kind: b.Kind, Tool: b.Tool, ToolCall: b.ToolCall, Input: b.Input, Paths: b.Paths}
+	return fsm.RecordCall{Call: call, Failed: b.Failed}
 }
 
 type (

@@ -93,6 +93,23 @@ func (h *Handler) revoke(ctx context.Context, x *exchange) error {
 	return h.run(ctx, x, fsm.Revoke{Grant: x.params["grant"]})
 }
 
+func (h *Handler) recordCall(ctx context.Context, x *exchange) error {
+	body, err := decode[callBody](x)
+	if err != nil {
+		return err
+	}
+	result, err := x.do(ctx, h.session(x), body.command())
+	switch {
+	case err != nil:
+		return err
+	case result.State.Version == 0:
+		// The policy wants no calls, so the host has not looked at the session. The caller
+		// is still owed it, or the refusal that any other command would get.
+		return h.run(ctx, x, fsm.Enforce{})
+	}
+	return x.replySession(http.StatusOK, result.State)
+}
+
 func (h *Handler) create(ctx context.Context, x *exchange) error {
 	body, err := decode[createBody](x)
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/turnstile/turnstile/fsm"
 )
 
 // exchange is one request and its response.
@@ -72,6 +74,30 @@ func (x *exchange) limit() (int, error) {
 		return 0, invalid("limit is %.40q; give a number from 1 to %d", text, maxPageSize)
 	}
 	return limit, nil
+}
+
+func (x *exchange) labels() (map[string]string, error) {
+	labels := map[string]string{}
+	for _, label := range x.values["label"] {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok {
+			return nil, invalid("label is %.80q; write it as KEY=VALUE", label)
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
+
+// moment returns the moment that a read is for, or nil for now.
+func (x *exchange) moment() (at *fsm.Moment, err error) {
+	if text := x.query("at"); text != "" {
+		moment, err := fsm.ParseMoment(text)
+		if err != nil {
+			return nil, invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", text)
+		}
+		at = &moment
+	}
+	return at, nil
 }
 
 // parseCount reads a version or an offset, which is 0 if there is none.

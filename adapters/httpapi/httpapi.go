@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/internal/view"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -76,6 +77,7 @@ type Config struct {
 // Handler is the API and the console of one host.
 type Handler struct {
 	host    *turnstile.Host
+	views   *view.Reader
 	config  Config
 	routes  []route
 	tickets tickets
@@ -103,7 +105,7 @@ func New(host *turnstile.Host, config Config) (*Handler, error) {
 	config.Heartbeat = cmp.Or(config.Heartbeat, defaultHeartbeat)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 
-	h := &Handler{host: host, config: config}
+	h := &Handler{host: host, views: view.NewReader(host), config: config}
 	h.serving, h.drain = context.WithCancel(context.Background())
 	h.routes = h.table()
 	return h, nil

@@ -76,6 +76,7 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 	id := codec.NewID()
 	link, err := h.session(x).Attach(ctx, fsm.Attach{
 		ID: id, Agent: body.Agent, Cwd: body.Cwd, How: fsm.OpenedAgain, Report: body.Report.report(), ModeFromNextTurn: body.ModeFromNextTurn, Remote: true,
+		For: x.identity.Actor,
 	}, x.terms()...)
 	if err != nil {
 		return err

@@ -7,17 +7,8 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/view"
 )
-
-// permission is where a request stands: it has a Request while it is pending,
-// and a Resolution from then on.
-type permission struct {
-	ID         string          `json:"id"`
-	Session    string          `json:"session"`
-	Outcome    fsm.Outcome     `json:"outcome"`
-	Request    *fsm.Request    `json:"request,omitempty"`
-	Resolution *fsm.Resolution `json:"resolution,omitempty"`
-}
 
 func (h *Handler) allow(ctx context.Context, x *exchange) error { return h.answer(ctx, x, fsm.Allow) }
 func (h *Handler) deny(ctx context.Context, x *exchange) error  { return h.answer(ctx, x, fsm.Deny) }
@@ -46,7 +37,11 @@ func (h *Handler) settle(ctx context.Context, x *exchange, command fsm.Command) 
 	if err != nil {
 		return err
 	}
-	return h.replyPermission(ctx, x, http.StatusOK, result.State, x.params["permission"], 0)
+	status := http.StatusOK
+	if _, err := result.State.Request(x.params["permission"]); err == nil {
+		status = http.StatusAccepted // An approval that is not the last.
+	}
+	return h.replyPermission(ctx, x, status, result.State, x.params["permission"], 0)
 }
 
 // ask leaves the request open if the client goes away, since the client may come
@@ -90,7 +85,6 @@ func (h *Handler) replyPermission(ctx context.Context, x *exchange, status int, 
 	if err := state.CheckExists(); err != nil {
 		return err
 	}
-	reply := permission{ID: id, Session: state.ID, Outcome: fsm.Pending}
 	request, err := state.Request(id)
 	resolution, remembered := state.Resolution(id)
 	switch {
@@ -102,18 +96,16 @@ func (h *Handler) replyPermission(ctx context.Context, x *exchange, status int, 
 	case err == nil && wait > 0:
 		resolution, err = h.await(x, id, wait)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case resolution.Outcome == "":
-		reply.Request = &request
-	default:
-		reply.Outcome, reply.Resolution = resolution.Outcome, &resolution
 	}
 	if wait == 0 {
 		x.tag(state.Version)
 	}
-	return x.reply(status, reply)
+	if resolution.Outcome == "" {
+		return x.reply(status, view.Pending(request))
+	}
+	return x.reply(status, view.Settled(state.ID, resolution))
 }
 
 // await returns no resolution if the wait is over first.

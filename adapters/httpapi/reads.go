@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -25,7 +24,10 @@ func (h *Handler) listSessions(ctx context.Context, x *exchange) error {
 }
 
 func (h *Handler) listPending(ctx context.Context, x *exchange) error {
-	return list(ctx, x, h.host.Pending)
+	return list(ctx, x, func(ctx context.Context, query projections.Query) (projections.Page[view.Request], error) {
+		page, err := h.host.Pending(ctx, query)
+		return projections.Page[view.Request]{Items: view.RequestsOf(page.Items), Next: page.Next, Damaged: page.Damaged}, err
+	})
 }
 
 func list[T any](ctx context.Context, x *exchange, read func(context.Context, projections.Query) (projections.Page[T], error)) error {
@@ -33,16 +35,13 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	if err != nil {
 		return err
 	}
-	query := projections.Query{
-		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: map[string]string{},
-		After: x.query("after"), Limit: limit,
+	labels, err := x.labels()
+	if err != nil {
+		return err
 	}
-	for _, label := range x.values["label"] {
-		key, value, ok := strings.Cut(label, "=")
-		if !ok {
-			return invalid("label is %.80q; write it as KEY=VALUE", label)
-		}
-		query.Labels[key] = value
+	query := projections.Query{
+		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: labels,
+		After: x.query("after"), Limit: limit,
 	}
 	page, err := read(ctx, query)
 	// A page that names its damaged sessions is sound for all others.
@@ -53,15 +52,11 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 }
 
 func (h *Handler) show(ctx context.Context, x *exchange) error {
-	var at *fsm.Moment
-	if text := x.query("at"); text != "" {
-		moment, err := fsm.ParseMoment(text)
-		if err != nil {
-			return invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", text)
-		}
-		at = &moment
+	at, err := x.moment()
+	if err != nil {
+		return err
 	}
-	session, err := view.Read(ctx, h.session(x), at)
+	session, err := h.views.Session(ctx, x.sessionID(), at)
 	if err != nil {
 		return err
 	}

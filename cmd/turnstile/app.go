@@ -66,6 +66,8 @@ grant, 5 recorded but not confirmed in time.`,
 		a.sessionsCommand(), a.pendingCommand(), a.showCommand(), a.logCommand(), a.auditCommand(), a.grantsCommand())...)
 	addGroup(root, "Change", creatingNothing(
 		a.allowCommand(), a.denyCommand(), a.setCommand(), a.revokeCommand())...)
+	addGroup(root, "Govern", a.policyCommand(), a.freezeCommand())
+	addGroup(root, "Govern", creatingNothing(a.unfreezeCommand(), a.freezesCommand())...)
 	addGroup(root, "Run",
 		a.demoCommand(),
 		a.proxyCommand(),
@@ -80,7 +82,9 @@ grant, 5 recorded but not confirmed in time.`,
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	if !root.ContainsGroup(title) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	}
 	for _, command := range commands {
 		command.GroupID = title
 		root.AddCommand(command)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/view"
 )
 
 const defaultWait = 10 * time.Second
@@ -24,10 +25,10 @@ func (a *app) denyCommand() *cobra.Command {
 func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Command {
 	c := &cobra.Command{
 		Use: string(effect) + " SESSION PERMISSION", Short: short,
-		Long: short + ". The first answer wins; a later one exits 3 and is told what won.",
+		Long: short + ". The first answer wins; a later one exits 3 and is told what won.\nIf a rule demands several approvals, each but the last leaves the request pending.",
 		Args: exactArgs(2), ValidArgsFunction: a.complete(permissionsOf),
 	}
-	answer := fsm.Answer{Effect: effect}
+	answer, asJSON := fsm.Answer{Effect: effect}, jsonFlag(c)
 	c.Flags().StringVar(&answer.Option, "option", "", "choose the offered option `ID` instead of "+usual)
 	c.Flags().StringVar(&answer.Reason, "reason", "", "record `TEXT` with the answer")
 	c.Flags().BoolVar(&answer.Remember, "remember", false, "answer identical requests of this session the same way")
@@ -48,14 +49,29 @@ func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Comma
 		if err != nil {
 			return err
 		}
-		return a.out.line(describeAnswer(result.Events)...)
+		if *asJSON {
+			return a.out.json(standing(result.State, args[1]))
+		}
+		return a.out.line(describeAnswer(result, args[1])...)
 	})
 	return c
 }
 
-func describeAnswer(events []fsm.Event) []span {
+// standing returns where a request stands that was just raised or answered.
+func standing(state fsm.State, permission string) view.Permission {
+	if request, err := state.Request(permission); err == nil {
+		return view.Pending(request)
+	}
+	resolution, _ := state.Resolution(permission)
+	return view.Settled(state.ID, resolution)
+}
+
+func describeAnswer(result turnstile.Result, permission string) []span {
+	if r, err := result.State.Request(permission); err == nil {
+		return []span{plain.of(r.ID + " has "), yellow.of(describeProgress(r)), plain.of(" approvals, and waits for " + r.WaitsFor())}
+	}
 	var spans []span
-	for _, event := range events {
+	for _, event := range result.Events {
 		switch data := event.Data.(type) {
 		case fsm.PermissionResolved:
 			spans = append(spans, plain.of(data.Permission+" "), outcomeSpan(data.Outcome))
@@ -69,6 +85,10 @@ func describeAnswer(events []fsm.Event) []span {
 		}
 	}
 	return spans
+}
+
+func describeProgress(r fsm.Request) string {
+	return fmt.Sprintf("%d of %d", len(r.Approvals), r.Needs())
 }
 
 func (a *app) setCommand() *cobra.Command {

@@ -25,11 +25,28 @@ type suggester func(state fsm.State, args []string) []suggestion
 
 // complete suggests a session, and after that whatever next does, if not nil.
 func (a *app) complete(next suggester) cobra.CompletionFunc {
+	return a.completeFrom(func(ctx context.Context, host *turnstile.Host, args []string) []suggestion {
+		switch {
+		case len(args) == 0:
+			page, _ := host.Sessions(ctx, projections.Query{})
+			return suggestions(page.Items, func(s fsm.Summary) suggestion { return suggestion{s.ID, string(s.Phase)} })
+		case next == nil:
+			return nil
+		}
+		state, _ := host.Session(args[0]).State(ctx)
+		return next(state, args[1:])
+	})
+}
+
+// lookup returns what the store suggests after some arguments.
+type lookup func(ctx context.Context, host *turnstile.Host, args []string) []suggestion
+
+func (a *app) completeFrom(find lookup) cobra.CompletionFunc {
 	return func(c *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(c.Context(), completionTimeout)
 		defer cancel()
 		var completions []cobra.Completion
-		for _, s := range a.suggest(ctx, args, next) {
+		for _, s := range a.suggest(ctx, args, find) {
 			if strings.HasPrefix(s.word, prefix) && isShellWord(s.word) {
 				completions = append(completions, cobra.CompletionWithDesc(s.word, escapeForTerminal(s.about)))
 			}
@@ -45,9 +62,9 @@ func isShellWord(word string) bool {
 }
 
 // suggest has nowhere to report a failure, so it then suggests nothing.
-func (a *app) suggest(ctx context.Context, args []string, next suggester) []suggestion {
+func (a *app) suggest(ctx context.Context, args []string, find lookup) []suggestion {
 	flags, err := a.store.resolve(a.getenv)
-	if err != nil || len(args) > 0 && next == nil {
+	if err != nil {
 		return nil
 	}
 	quiet := slog.New(slog.DiscardHandler)
@@ -60,12 +77,7 @@ func (a *app) suggest(ctx context.Context, args []string, next suggester) []sugg
 		return nil
 	}
 	defer s.Close()
-	if len(args) > 0 {
-		state, _ := s.Session(args[0]).State(ctx)
-		return next(state, args[1:])
-	}
-	page, _ := s.Sessions(ctx, projections.Query{})
-	return suggestions(page.Items, func(s fsm.Summary) suggestion { return suggestion{s.ID, string(s.Phase)} })
+	return find(ctx, s.Host, args)
 }
 
 func permissionsOf(state fsm.State, args []string) []suggestion {

@@ -71,6 +71,9 @@ func (d *demo) run(ctx context.Context) error {
 		{"Everything restarts", d.restart},
 		{"Projections rebuilt from zero give the same state", d.rebuild},
 		{"The audit says who allowed what", d.audit},
+		{"One policy answers for every agent", d.govern},
+		{"A push needs two other people", d.approve},
+		{"A freeze stops everything", d.freeze},
 	}
 	for i, scene := range scenes {
 		_ = d.out.line(cyan.f("%d. ", i+1), bold.of(scene.title))

@@ -109,6 +109,18 @@ func describeEvent(payload fsm.Payload) string {
 		return fmt.Sprintf("%s %s: %s", e.ID, e.Effect, e.Title)
 	case fsm.ActivityReported:
 		return e.Content
+	case fsm.PermissionApproved:
+		return withReason(e.Permission+" approved, and still pending", e.Reason)
+	case fsm.CallRecorded:
+		return fmt.Sprintf("%s: %s", e.Kind, cmp.Or(e.Command, e.Title))
+	case fsm.MandateChanged:
+		return fmt.Sprintf("ceiling %s; %s", cmp.Or(e.Ceiling, "none"), cmp.Or(e.Frozen, "not frozen"))
+	case fsm.PolicyApplied:
+		return count(len(e.Text), "byte")
+	case fsm.Frozen:
+		return withReason(describeFreeze(e), e.Reason)
+	case fsm.Unfrozen:
+		return describeFrozen(e.Labels)
 	}
 	data, _ := json.Marshal(payload) // It was decoded from JSON.
 	return strings.TrimPrefix(string(data), "{}")

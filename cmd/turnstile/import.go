@@ -34,11 +34,8 @@ adds nothing. On a bad line, what came before is kept, and the mended file adds 
 		if config.Profiles, err = loadProfiles(*profiles); err != nil {
 			return err
 		}
-		var input io.ReadCloser
-		name := args[0]
-		if name == "-" {
-			name, input = "stdin", interruptible(c.Context(), a.stdin)
-		} else if input, err = os.Open(name); err != nil {
+		name, input, err := a.openInput(c.Context(), args[0])
+		if err != nil {
 			return err
 		}
 		defer input.Close()
@@ -98,6 +95,15 @@ func loadProfiles(name string) ([]acp.Profile, error) {
 		return nil, usagef("--profiles %s: %w", name, err)
 	}
 	return profiles, nil
+}
+
+// openInput opens a file, or stdin for "-", and returns what to call it.
+func (a *app) openInput(ctx context.Context, name string) (string, io.ReadCloser, error) {
+	if name == "-" {
+		return "stdin", interruptible(ctx, a.stdin), nil
+	}
+	file, err := os.Open(name)
+	return name, file, err
 }
 
 // interruptible returns a reader that fails when ctx ends, even while r blocks.

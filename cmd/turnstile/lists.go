@@ -31,15 +31,21 @@ func filterFlags(c *cobra.Command) *filter {
 }
 
 func (f filter) query() (projections.Query, error) {
-	query := projections.Query{Phase: fsm.Phase(f.phase), Labels: map[string]string{}}
-	for _, label := range f.labels {
-		key, value, ok := strings.Cut(label, "=")
+	labels, err := parseLabels(f.labels)
+	return projections.Query{Phase: fsm.Phase(f.phase), Labels: labels}, err
+}
+
+// parseLabels reads the values of --label.
+func parseLabels(pairs []string) (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
 		if !ok || key == "" {
-			return query, usagef("--label takes KEY=VALUE, not %q", label)
+			return nil, usagef("--label takes KEY=VALUE, not %q", pair)
 		}
-		query.Labels[key] = value
+		labels[key] = value
 	}
-	return query, nil
+	return labels, nil
 }
 
 // orNoMatch returns what to say of an empty list.

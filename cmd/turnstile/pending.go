@@ -11,6 +11,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/corruption"
+	"github.com/turnstile/turnstile/internal/view"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -48,7 +49,7 @@ func (a *app) pendingCommand() *cobra.Command {
 
 func printRequestsAsJSON(ctx context.Context, out *printer, host *turnstile.Host, query projections.Query) error {
 	array := jsonArray{out: out}
-	damaged, err := eachPending(ctx, host, query, func(r fsm.Request) error { return array.add(r) })
+	damaged, err := eachPending(ctx, host, query, func(r fsm.Request) error { return array.add(view.RequestOf(r)) })
 	if err != nil {
 		return err // The array stays open, so that nobody takes it for the whole list.
 	}
@@ -89,9 +90,17 @@ func requestRow(r fsm.Request) []span {
 	for _, option := range r.Options {
 		options = append(options, option.ID)
 	}
+	var approvals string
+	if waitsFor := r.WaitsFor(); waitsFor != "" {
+		approvals = describeProgress(r) + "; waits for " + waitsFor
+	}
+	command := r.CommandLine()
+	if command == r.Title {
+		command = ""
+	}
 	row := []span{
 		plain.of(r.Session), bold.of(r.ID), faint.of(timestamp(r.Time)), plain.of(string(r.Kind)),
-		plain.of(strings.Join(options, ",")), plain.of(r.Title),
+		plain.of(strings.Join(options, ",")), plain.of(r.Title), plain.of(command), yellow.of(approvals),
 	}
 	for i := range row {
 		// A decoded string would keep the whole request in memory.
@@ -101,7 +110,9 @@ func requestRow(r fsm.Request) []span {
 }
 
 func requestTable(rows [][]span) *table {
-	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE")
+	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE", "COMMAND", "APPROVALS")
 	t.rows = append(t.rows, rows...)
+	t.dropIfEmpty("COMMAND")
+	t.dropIfEmpty("APPROVALS")
 	return t
 }

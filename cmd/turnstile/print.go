@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -181,6 +182,17 @@ func newTable(headings ...string) *table {
 }
 
 func (t *table) add(cells ...span) { t.rows = append(t.rows, cells) }
+
+// dropIfEmpty removes a column that has nothing but its heading.
+func (t *table) dropIfEmpty(heading string) {
+	column := slices.Index(t.rows[0], faint.of(heading))
+	if slices.ContainsFunc(t.rows[1:], func(row []span) bool { return row[column].text != "" }) {
+		return
+	}
+	for i, row := range t.rows {
+		t.rows[i] = slices.Delete(row, column, column+1)
+	}
+}
 
 func (p *printer) table(t *table) error {
 	var widths []int

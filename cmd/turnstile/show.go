@@ -25,7 +25,7 @@ func (a *app) showCommand() *cobra.Command {
 	var at momentFlag
 	c.Flags().Var(&at, "at", "show the state as of a version or an RFC 3339 time")
 	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
-		session, err := view.Read(ctx, host.Session(args[0]), at.moment)
+		session, err := view.NewReader(host).Session(ctx, args[0], at.moment)
 		if err != nil {
 			return err
 		}
@@ -76,17 +76,16 @@ func printSession(out *printer, s view.Session) error {
 		f.field(setting.Name, plain.of(describeSetting(setting, s.Summary)))
 	}
 	f.field("policy", plain.of(describePolicy(s.Policy)))
+	f.field("ceiling", describeCeiling(s))
 	f.field("labels", plain.of(describeLabels(s.Labels)))
+	f.field("frozen", red.of(s.Frozen))
 	f.field("blocked", red.of(s.Blocked))
-	if s.AboveCeiling {
-		f.field("ceiling", red.of("exceeded: no allow wins until the agent is back under it"))
-	}
 	if len(s.Grants) > 0 {
 		f.field("grants", plain.f("%d", len(s.Grants)))
 	}
 	err := out.table(&f.table)
 	for _, request := range s.Pending {
-		err = cmp.Or(err, out.line(), printRequest(out, request))
+		err = cmp.Or(err, out.line(), printRequest(out, request.Request))
 	}
 	return err
 }
@@ -101,13 +100,39 @@ func printRequest(out *printer, r fsm.Request) error {
 	if r.Description != r.Title {
 		f.field("description", plain.of(r.Description))
 	}
+	f.field("command", plain.of(r.CommandLine()))
 	f.field("origin", plain.of(r.Origin))
 	f.field("paths", plain.of(strings.Join(r.Paths, ", ")))
 	f.field("input", plain.of(string(r.Input)))
 	f.field("content", plain.of(string(r.Content)))
 	f.field("options", plain.of(strings.Join(options, ", ")))
+	for _, demand := range r.Demands {
+		f.field("rule", plain.of(withReason(demand.Rule, demand.Reason)))
+	}
+	for i, approval := range r.Approvals {
+		f.field("approval", plain.of(withReason(fmt.Sprintf("%d of %d, by %s", i+1, r.Needs(), approval.Actor), approval.Reason)))
+	}
+	f.field("waits for", yellow.of(r.WaitsFor()))
 	f.field("deadline", plain.of(timestamp(r.Deadline)))
 	return cmp.Or(out.line(yellow.f("pending %s  ", r.ID), bold.of(r.Title)), out.table(&f.table))
+}
+
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + ": " + reason
+}
+
+func describeCeiling(s view.Session) span {
+	text := string(s.Ceiling)
+	if s.Ceiling != s.Policy.Ceiling {
+		text += ", the namespace's"
+	}
+	if s.AboveCeiling {
+		return red.of(text + "; exceeded: no allow wins until the agent is back under it")
+	}
+	return plain.of(text)
 }
 
 func describeSetting(setting fsm.Setting, session fsm.Summary) string {

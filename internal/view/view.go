@@ -14,7 +14,7 @@ type Session struct {
 	Cwd string `json:"cwd,omitempty"`
 	// Wanted holds the value of each wish, by setting.
 	Wanted   map[string]string `json:"wanted"`
-	Pending  []fsm.Request     `json:"pending"`
+	Pending  []Request         `json:"pending"`
 	Settings []fsm.Setting     `json:"settings"`
 	Grants   []fsm.Grant       `json:"grants"`
 	Policy   fsm.Policy        `json:"policy"`
@@ -22,15 +22,21 @@ type Session struct {
 	// Blocked says why the session refuses prompts, if it does.
 	Blocked      string `json:"blocked,omitempty"`
 	AboveCeiling bool   `json:"aboveCeiling,omitempty"`
+	// Ceiling is the narrower of the session's own and the namespace's.
+	Ceiling fsm.Level `json:"ceiling,omitempty"`
+	// Frozen says why the session is frozen, if it is.
+	Frozen string      `json:"frozen,omitempty"`
+	Owners []fsm.Actor `json:"owners,omitempty"`
 }
 
 // Of returns the form of a state, with the grants that are active at a time.
 func Of(state fsm.State, now time.Time) Session {
 	session := Session{
 		Summary: state.Summary, Cwd: state.Cwd, Wanted: map[string]string{},
-		Pending: append([]fsm.Request{}, state.Pending...), Settings: append([]fsm.Setting{}, state.Settings...),
+		Pending: RequestsOf(state.Pending), Settings: append([]fsm.Setting{}, state.Settings...),
 		Grants: []fsm.Grant{}, Policy: state.Policy, Link: state.Link,
 		Blocked: state.Blocked, AboveCeiling: state.AboveCeiling(),
+		Ceiling: state.Ceiling(), Frozen: state.Imposed.Frozen, Owners: state.Owners,
 	}
 	for _, setting := range state.Settings {
 		if setting.Wish.ID != "" {

@@ -24,6 +24,7 @@ export class Card {
   #errors = alertLine();
   #remember = h("input", { type: "checkbox" });
   #actions = h("div", { class: "actions" });
+  #approvals = h("p", { class: "muted approvals", role: "status", hidden: true });
   #outcome = h("p", { class: "outcome", role: "status" });
 
   /**
@@ -44,13 +45,25 @@ export class Card {
           request.deadline && h("span", { class: "deadline" }, " · expires ", relative(request.deadline)))),
       h("h3", {}, request.title || "Untitled request"),
       h("div", { class: "evidence" }, request.description && h("p", {}, request.description), ...evidence(request)),
+      this.#approvals,
       h("footer", {}, this.#actions, this.#outcome),
       this.#errors);
+    this.count(request);
     if (whyNot) {
       fill(this.#actions, h("span", { class: "muted" }, whyNot));
     } else {
       this.#offer();
     }
+  }
+
+  /**
+   * Says how far a request with approvers has come.
+   * @param {Request} request
+   */
+  count({ approvals = [], needs, waitsFor }) {
+    this.#approvals.hidden = !waitsFor;
+    const text = waitsFor ? `${approvals.length} of ${needs} approvals. It waits for ${waitsFor}.` : "";
+    if (this.#approvals.textContent !== text) fill(this.#approvals, text);
   }
 
   #offer() {
@@ -91,10 +104,13 @@ export class Card {
     this.element.setAttribute("aria-busy", "true");
     try {
       const path = sessionPath(this.request.session, ["permissions", this.request.id, effect]);
-      /** @type {{resolution: Resolution}} */
-      const { resolution } = await call("POST", path, { option, remember: this.#remember.checked });
-      this.settle(resolution);
-      this.element.classList.add("folded");
+      /** @type {{request?: Request, resolution?: Resolution}} */
+      const { request, resolution } = await call("POST", path, { option, remember: this.#remember.checked });
+      if (request) this.count(request);
+      if (resolution) {
+        this.settle(resolution);
+        this.element.classList.add("folded");
+      }
     } catch (error) {
       if (error instanceof Problem && error.resolution) {
         this.settle(error.resolution, "Your answer came too late. ");

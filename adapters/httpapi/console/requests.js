@@ -30,6 +30,7 @@ export class Requests {
       this.#cards.set(key, card);
       this.element.append(card.element);
     }
+    for (const [key, request] of fresh) this.#cards.get(key)?.count(request);
     const ended = [...this.#cards].filter(([key, card]) => !fresh.has(key) && !card.settled);
     await Promise.all(ended.map(([, card]) => card.lookUp()));
   }

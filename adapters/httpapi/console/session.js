@@ -44,7 +44,7 @@ export class SessionPage {
 
   /** @param {LogEvent} event */
   concerns(event) {
-    return event.session === this.id;
+    return event.session === this.id || ["policy_applied", "frozen", "unfrozen"].includes(event.type);
   }
 
   /** @param {number} version The version to show from the next refresh on, or 0 for now. */
@@ -80,6 +80,7 @@ export class SessionPage {
       newest > 0 && h("p", { class: "notice past", role: "status" },
         h("span", {}, `As it was at version ${session.version} of ${newest}, `, clock(session.updated)),
         h("a", { href: sessionLink(this.id), "data-key": "now" }, "Back to now")),
+      session.frozen && h("p", { class: "notice bad" }, `Nothing can be allowed: ${session.frozen}`),
       session.blocked && h("p", { class: "notice bad" }, `Prompts are blocked: ${session.blocked}`),
       session.aboveCeiling && h("p", { class: "notice bad" }, "The agent is above its ceiling, so nothing can be allowed."),
       session.inferred && h("p", { class: "notice" }, "The mode was read from chat text. The agent has not confirmed it."));
@@ -117,9 +118,9 @@ export class SessionPage {
 }
 
 /** @param {Session} session */
-function facts({ agent, cwd, level, policy, labels }) {
+function facts({ agent, cwd, level, ceiling, policy, labels }) {
   return [
-    agent, cwd, level && `level ${level}`, policy.ceiling && `ceiling ${policy.ceiling}`, policy.auto && "automatic answers",
+    agent, cwd, level && `level ${level}`, ceiling && `ceiling ${ceiling}`, policy.auto && "automatic answers",
     ...Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`),
   ];
 }

@@ -98,6 +98,7 @@ export class Timeline {
       case "change_failed":
       case "option_changed":
         return `${data.setting}: ${data.value}${data.reason ? ` (${data.reason})` : ""}`;
+      case "permission_approved":
       case "permission_resolved":
       case "permission_released":
       case "tool_call_failed":

@@ -25,6 +25,9 @@
  * @property {unknown} [input]
  * @property {unknown} [content]
  * @property {string[]} [paths]
+ * @property {{actor: Actor}[]} [approvals]
+ * @property {number} [needs]
+ * @property {string} [waitsFor]
  */
 
 /**
@@ -69,6 +72,8 @@
  * @property {Grant[]} grants
  * @property {{ceiling?: string, auto?: boolean}} policy
  * @property {string} [cwd]
+ * @property {string} [ceiling]
+ * @property {string} [frozen]
  * @property {string} [blocked]
  * @property {boolean} [aboveCeiling]
  *
