@@ -37,7 +37,7 @@ type Answer struct {
 
 	// Relayed marks an answer from a dialog that cannot be asked again. If it is
 	// unclear, or the rules forbid it, it is a deny. If it is late or names
-	// no open request, it is dropped.
+	// no open request, it is dropped. One that is no approver's is refused all the same.
 	Relayed bool
 }
 
@@ -59,7 +59,7 @@ func (c Answer) decide(d *decision) error {
 		err = d.checkDemands(c, request, effect, option)
 	}
 	switch {
-	case err != nil && !c.Relayed:
+	case err != nil && (!c.Relayed || errors.Is(err, ErrNotApprover)):
 		return err
 	case err != nil:
 		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
