@@ -20,7 +20,7 @@ import (
 
 var (
 	seed    = flag.Uint64("seed", 1, "the seed of the generated scripts")
-	scripts = flag.Int("scripts", 400, "how many scripts each generator makes for each policy")
+	scripts = flag.Int("scripts", 600, "how many scripts each generator makes for each policy")
 )
 
 const stubRules = `
@@ -86,7 +86,7 @@ type generator struct{ *rand.Rand }
 
 func (g generator) pick(choices ...string) string { return choices[g.IntN(len(choices))] }
 
-func (g generator) script() string { return g.statement(g.IntN(4)) }
+func (g generator) script() string { return g.statement(g.IntN(3)) }
 
 func (g generator) statement(depth int) string {
 	if depth == 0 {
