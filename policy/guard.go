@@ -81,6 +81,9 @@ func (j *judgement) gather(i int, found map[*rule]matched) {
 	}
 	for _, file := range j.names[i] {
 		for entry := range j.rules.guardPaths.find(file.keys()) {
+			if !file.letters.include(entry.glob.letters) {
+				continue
+			}
 			if entry.glob.matches(file, j.place.sessionNames(), generously) && j.coversKind(entry.rule, p) {
 				found[entry.rule] = matched{command: found[entry.rule].command, path: true}
 			}

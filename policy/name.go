@@ -11,11 +11,13 @@ type name struct {
 	parts     []string
 	lower     []string
 	lowerText string
+	letters   letters
 }
 
 func newName(absolute string) name {
 	text := path.Clean(absolute)
 	n := name{lowerText: strings.ToLower(text)}
+	n.letters = lettersOf(n.lowerText)
 	if text == "/" {
 		return n
 	}
@@ -45,6 +47,19 @@ func (n name) shares(dir name, count int, how manner) bool {
 	}
 	return slices.Equal(n.parts[:count], dir.parts[:count])
 }
+
+// letters is roughly the set of a text's bytes. It rules out most patterns in one step.
+type letters uint64
+
+func lettersOf(text string) letters {
+	var set letters
+	for i := range len(text) {
+		set |= 1 << (text[i] % 64)
+	}
+	return set
+}
+
+func (l letters) include(other letters) bool { return l&other == other }
 
 // hasDrive reports whether a path starts like C:/ or C:\.
 func hasDrive(file string) bool {

@@ -23,8 +23,9 @@ type glob struct {
 	// A relative glob starts up directories above the session's.
 	relative bool
 	up       int
-	// clue is in the lower case of every path that matches.
-	clue string
+	// clue and letters are in the lower case of every path that matches.
+	clue    string
+	letters letters
 }
 
 type globPart struct{ text, lower string }
@@ -102,6 +103,7 @@ func (g *glob) add(part string) {
 	}
 	lower := strings.ToLower(part)
 	for _, piece := range globSyntax.Split(lower, -1) {
+		g.letters |= lettersOf(piece)
 		if len(piece) > len(g.clue) {
 			g.clue = piece
 		}

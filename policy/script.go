@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -62,7 +63,7 @@ func (r *reader) script(source string) {
 	if strings.Contains(source, "\\\n") && splitWord.MatchString(source) {
 		r.refuse(source, "a line is continued inside a word")
 	}
-	file, err := r.parse(source)
+	file, err := r.parse(source, 0)
 	switch {
 	case errors.Is(err, errOverflow):
 		r.overflow = true
@@ -81,7 +82,7 @@ func (r *reader) salvage(source string) {
 		return
 	}
 	r.salvages++
-	file, err := r.parse(source, syntax.RecoverErrors(MaxCommandDepth))
+	file, err := r.parse(source, MaxCommandDepth)
 	if err == nil {
 		r.file(source, file)
 		return
@@ -136,12 +137,18 @@ func (r *reader) descend() bool {
 
 func (r *reader) ascend() { r.depth-- }
 
-func (r *reader) parse(source string, options ...syntax.ParserOption) (*syntax.File, error) {
+// parsers are kept, since making one costs more than parsing most commands.
+var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepComments(true)) }}
+
+// parse makes up as many missing tokens, such as a closing quote, as it may repair.
+func (r *reader) parse(source string, repairs int) (*syntax.File, error) {
 	r.parsed += len(source)
 	if r.parsed > maxParsedBytes {
 		return nil, errOverflow
 	}
-	parser := syntax.NewParser(append(options, syntax.KeepComments(true))...)
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	syntax.RecoverErrors(repairs)(parser)
 	return parser.Parse(shallowReader{strings.NewReader(source)}, "")
 }
 
