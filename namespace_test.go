@@ -117,6 +117,7 @@ func TestWhatIsGuessedFromAnInputNeverAllows(t *testing.T) {
 			`{"command":"ls"}`:                        {"", "", fsm.Allowed},
 			`{"command":"ls","table":"users"}`:        {fsm.KindOther, "drop", fsm.Pending},
 			`{"command":"ls","file_path":"/etc/a"}`:   {fsm.KindEdit, "", fsm.Pending},
+			`{"command":"cat /keys/a"}`:               {fsm.KindEdit, "apply_patch", fsm.Pending},
 			`{"path":"/src/a","to":"/etc/a"}`:         {fsm.KindEdit, "", fsm.Pending},
 			`{"file_path":"/keys/a"}`:                 {fsm.KindRead, "", fsm.Denied},
 			`{"command":"cat a","workdir":"/keys/b"}`: {fsm.KindExecute, "", fsm.Denied},

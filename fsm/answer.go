@@ -62,6 +62,9 @@ func (c Answer) decide(d *decision) error {
 	case err != nil && (!c.Relayed || errors.Is(err, ErrNotApprover)):
 		return err
 	case err != nil:
+		if err := d.checkApprover(request, d.env.Actor, Deny); err != nil {
+			return err
+		}
 		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
 		if errors.Is(err, ErrAboveCeiling) {
 			end.via = ViaCeiling

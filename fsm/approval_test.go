@@ -75,6 +75,12 @@ func TestARequestWithApproversIsAllowedOnceAndNotRemembered(t *testing.T) {
 	s.when(fsm.Answer{Permission: "p1", Option: "always", Relayed: true}).then(allowedOnce)
 }
 
+func TestAnUnclearAnswerDeniesOnlyIfItsActorMay(t *testing.T) {
+	unclear, s := fsm.Answer{Permission: "p1", Option: "odd", Relayed: true}, demanding(t, fsm.Demand{Approvers: []string{"user:lead"}})
+	s.sent(by("user:other")).when(unclear).fails(fsm.ErrNotApprover)
+	s.sent(by("user:owner")).when(unclear).then("permission_resolved p1 denied no via answer", "tool_call_failed call_1")
+}
+
 func TestApproversOfAQuestionMustAgree(t *testing.T) {
 	question := fsm.Ask{Options: []fsm.Option{{ID: "a", Kind: fsm.AllowOnce}, {ID: "b", Kind: fsm.AllowOnce}}}
 	given(t, unlinked("ask")).under(ruled(fsm.VerdictAsk, fsm.Demand{Approvals: 2})).and(question, choose("p1", "a")).

@@ -87,7 +87,8 @@ func TestAClickDuringAnOutageGetsRoundNoApprover(t *testing.T) {
 		w.wait(2 * time.Second)
 		r.editor.say(click(r.editor.hears("session/request_permission")[0].Get("id").Raw, "yes"))
 		r.mend()
-		r.agent.hears("reply 1 no")
+		r.agent.hears()
+		w.audits("pending/")
 	})
 }
 

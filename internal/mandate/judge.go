@@ -22,6 +22,9 @@ func Judge(p *policy.Policy, state fsm.State, ask fsm.Ask, followSymlinks func(s
 		Kind: ask.Kind, Tool: ask.Tool, Command: ask.CommandLine(), Paths: ask.Paths,
 		Cwd: state.Cwd, Labels: state.Labels, FollowSymlinks: followSymlinks,
 	}
+	if ask.Kind == fsm.KindEdit {
+		call.Command = "" // It is a patch, or the name of an operation.
+	}
 	if dirs := inputTexts(ask, dirKeys); len(dirs) > 0 {
 		call.Dir = dirs[0]
 	}
