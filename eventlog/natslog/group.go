@@ -69,13 +69,10 @@ func newGroup(c *client, stream string) *group {
 
 // publish makes a write's first attempt, in a batch or by itself.
 func (g *group) publish(c *call, w *write) (uint64, error) {
-	start := time.Now()
-	m := g.enter(w, start)
+	m := g.enter(w, time.Now())
 	defer g.leave()
 	if m == nil {
-		seq, err := c.publish(w)
-		g.timeAlone(start, err == nil)
-		return seq, err
+		return g.publishAlone(c, w)
 	}
 
 	var result outcome
@@ -93,7 +90,16 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 	if c.stopped() != nil {
 		return 0, errNoReply
 	}
-	return c.publish(w)
+	return g.publishAlone(c, w)
+}
+
+// publishAlone times every append that goes by itself, since the next would otherwise be
+// charged for the wait behind it.
+func (g *group) publishAlone(c *call, w *write) (uint64, error) {
+	start := time.Now()
+	seq, err := c.publish(w)
+	g.timeAlone(start, err == nil)
+	return seq, err
 }
 
 // enter counts an append, and queues it if appends are being grouped.
