@@ -93,12 +93,22 @@ func (g *group) publish(c *call, w *write) (uint64, error) {
 	return g.publishAlone(c, w)
 }
 
-// publishAlone times every append that goes by itself, since the next would otherwise be
-// charged for the wait behind it.
+// publishAlone makes and times an attempt outside a batch. With too few beside it, that says
+// nothing of what a batch would save, since a cluster overlaps them. Nor does a wait behind one.
 func (g *group) publishAlone(c *call, w *write) (uint64, error) {
-	start := time.Now()
+	g.mu.Lock()
+	joined, load, behindBatch := g.payoff.join(time.Now()), g.load, g.sending > 0
+	g.mu.Unlock()
+
 	seq, err := c.publish(w)
-	g.timeAlone(start, err == nil)
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	took := g.payoff.leave(joined, now)
+	if err == nil && !behindBatch && max(load, g.load) >= minBatch {
+		g.payoff.appended(took, now)
+	}
 	return seq, err
 }
 
@@ -123,18 +133,6 @@ func (g *group) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.load--
-}
-
-// timeAlone notes the end of an append that went by itself. With too few beside it for
-// a batch, it says nothing of what one would save: a cluster overlaps them.
-func (g *group) timeAlone(start time.Time, stored bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := time.Now()
-	took := g.payoff.charge(start, now)
-	if stored && g.load >= minBatch {
-		g.payoff.appended(took, now)
-	}
 }
 
 // withdraw takes a member out of the queue, unless it has left with its batch.

@@ -1,6 +1,9 @@
 package natslog
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// minBatch is the smallest batch that is ever tried.
@@ -8,8 +11,10 @@ const (
 	// From sureBatch on, a batch is tried without first timing appends by themselves.
 	// That would take a sync for each of a large crowd.
 	sureBatch = 20
-	// Before smaller ones are tried, and again every retime, timedAppends go by themselves.
-	timedAppends = 24
+	// Before smaller ones are tried, and again every retime, some rounds of appends go by
+	// themselves. The fastest round counts, since a stall would make any batch look good.
+	timedRounds  = 3
+	roundAppends = 16
 	retime       = 2 * time.Second
 	// Batches may lose the time of debtAppends before they are given up, and can save up
 	// that of creditAppends against a stall that is no fault of theirs.
@@ -25,15 +30,22 @@ const (
 // depends on what a client cannot see: whether the server syncs, where it stages
 // batches, and how fast its disk is. So it times both.
 //
-// Each append or batch is charged the time since the one before it ended, or since its
-// own start if that is later. Waiting behind others then counts for nothing, and waiting
-// for a batch to fill counts against it.
+// Appends that go by themselves share the time that passes equally. A batch is charged the
+// time since whatever ended before it, or since its own start if that is later. Waiting
+// behind others then counts for nothing, and waiting for it to fill counts against it.
 type payoff struct {
 	ended time.Time // of the latest append or batch
 
-	alone time.Duration // the recent charge of an append by itself
-	// samples is how many appends that mean is over, and timed how many are new.
-	samples, timed int
+	// share is what an append would have been charged by sharedUntil if it had always
+	// been among those that go by themselves, of which there are sharers.
+	share       time.Duration
+	sharedUntil time.Time
+	sharers     int
+
+	alone  time.Duration // the charge of an append by itself
+	rounds [timedRounds]time.Duration
+	round  time.Duration // the charges of the round under way
+	timed  uint64
 	// timedUntil is when alone is too old to judge small batches by.
 	timedUntil time.Time
 
@@ -56,26 +68,53 @@ func (p *payoff) smallest(now time.Time) int {
 	return size
 }
 
-// owed returns the charge so far of what began at start.
+// owed returns the charge so far of a batch that began at start.
 func (p *payoff) owed(start, now time.Time) time.Duration {
 	return min(now.Sub(start), now.Sub(p.ended))
 }
 
-// charge notes the end of what began at start, and returns its charge.
+// charge notes the end of a batch that began at start, and returns its charge.
 func (p *payoff) charge(start, now time.Time) time.Duration {
 	took := p.owed(start, now)
 	p.ended = now
 	return took
 }
 
-// appended notes an append that was stored by itself, among others.
+// join notes the start of an append by itself, and returns what to give to leave.
+func (p *payoff) join(now time.Time) (share time.Duration) {
+	p.shareOut(now)
+	p.sharers++
+	return p.share
+}
+
+// leave notes the end of an append by itself, and returns its charge.
+func (p *payoff) leave(joined time.Duration, now time.Time) time.Duration {
+	p.shareOut(now)
+	p.sharers--
+	p.ended = now
+	return p.share - joined
+}
+
+func (p *payoff) shareOut(now time.Time) {
+	if p.sharers > 0 {
+		p.share += now.Sub(p.sharedUntil) / time.Duration(p.sharers)
+	}
+	p.sharedUntil = now
+}
+
+// appended notes the charge of an append that was stored by itself, among others.
 func (p *payoff) appended(took time.Duration, now time.Time) {
-	// Replies come in bunches, so that one is charged for all. Only a plain mean evens that out.
-	p.samples = min(p.samples+1, timedAppends)
-	p.alone += (took - p.alone) / time.Duration(p.samples)
+	p.round += took
 	p.timed++
-	if p.timed == timedAppends {
-		p.timed, p.timedUntil = 0, now.Add(retime)
+	if p.timed%roundAppends != 0 {
+		return
+	}
+	done := p.timed / roundAppends
+	p.rounds[(done-1)%timedRounds] = p.round / roundAppends
+	p.round = 0
+	p.alone = slices.Min(p.rounds[:min(done, timedRounds)])
+	if done%timedRounds == 0 {
+		p.timedUntil = now.Add(retime)
 	}
 }
 

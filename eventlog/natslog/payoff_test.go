@@ -18,8 +18,15 @@ func simulate(p *payoff, now *time.Time, server costs, sessions int) float64 {
 	for end := now.Add(length); now.Before(end); {
 		start := *now
 		if sessions < p.smallest(start) {
-			*now = now.Add(server.alone)
-			p.appended(p.charge(start, *now), *now)
+			// The server answers all that it has taken up together.
+			var joined time.Duration
+			for range sessions {
+				joined = p.join(start)
+			}
+			*now = now.Add(time.Duration(sessions) * server.alone)
+			for range sessions {
+				p.appended(p.leave(joined, *now), *now)
+			}
 			continue
 		}
 		*now = now.Add(server.batch + time.Duration(sessions)*server.member)
@@ -74,5 +81,14 @@ func TestNoBatchFollowsOneThatFailedUntilARestIsOver(t *testing.T) {
 	p.failed(now)
 	if during, after := p.smallest(now), p.smallest(now.Add(lastRest)); during <= maxBatch || after > sureBatch {
 		t.Fatalf("the smallest batch is %d during the rest, and %d after it", during, after)
+	}
+}
+
+func TestALargeCrowdIsGroupedAgainAfterAFailure(t *testing.T) {
+	var p payoff
+	now := time.Now()
+	p.failed(now)
+	if share := simulate(&p, &now, costs{300 * us, 1000 * us, 20 * us}, 400); share < 0.95 {
+		t.Fatalf("only %.2f of the time went to batches", share)
 	}
 }
