@@ -9,6 +9,10 @@ import (
 
 // For waits for d, and reports false if ctx ends first.
 func For(ctx context.Context, d time.Duration) bool {
+	// Timers that are due at once crash the race detector under synctest (golang/go#78156).
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
