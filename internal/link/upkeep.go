@@ -12,8 +12,6 @@ import (
 // upkeep sends what falls due in a session without anybody's command: the expiry of a
 // request, whether or not any host sweeps, and a change of the namespace's policy or freezes.
 func (l *Link) upkeep(ctx context.Context) {
-	alarm := time.NewTimer(0)
-	defer alarm.Stop()
 	for fruitless := 0; ctx.Err() == nil; {
 		namespace := l.owner.Mandates.Last()
 		l.mu.Lock()
@@ -32,14 +30,14 @@ func (l *Link) upkeep(ctx context.Context) {
 			continue
 		}
 		fruitless = 0
-		alarm.Stop()
+		var alarm <-chan time.Time
 		if !next.IsZero() {
-			alarm.Reset(time.Until(next))
+			alarm = time.After(time.Until(next))
 		}
 		select {
 		case <-l.moved:
 		case <-namespace.Superseded():
-		case <-alarm.C:
+		case <-alarm:
 		case <-ctx.Done():
 		}
 	}
