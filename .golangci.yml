@@ -66,7 +66,7 @@ linters:
         the-hosts-parts-are-below-it:
           list-mode: lax
           files:
-            - "**/internal/{backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks,mandate}/*.go"
+            - "**/internal/{audit,backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks,mandate}/*.go"
             - "**/internal/{history,inbox,listing,parallel,pass,readahead,readmodels,rebuild,states,sweep,verify}/*.go"
             - "!$test"
           deny:

@@ -46,6 +46,9 @@ func rows() []row {
 		{"erase-growth", "ms", atMost(2), eraseGrowthRow},
 		{"erase-growth-cli", "ms", atMost(2), eraseProcessGrowthRow},
 		{"prune", "sessions/s", atLeast(1), pruneRow},
+		{"heap-audit", "MiB", flat, requestsHeapRow(auditAll)},
+		{"heap-replay", "MiB", flat, requestsHeapRow(replayAll)},
+		{"heap-replay-sessions", "B/session", atMost(1), replaySessionsRow},
 	}
 }
 

@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -36,6 +37,13 @@ type AuditEntry struct {
 	Told      string    `json:"told,omitempty"`
 	Requested time.Time `json:"requested"`
 	Resolved  time.Time `json:"resolved,omitzero"`
+
+	// Command is that of [fsm.Request.CommandLine].
+	Command string `json:"command,omitempty"`
+	// Approvers are all who answered with an allow, in order, however the request ended.
+	Approvers Actors `json:"approvers,omitempty"`
+	// PolicyVersion is that of the policy whose rule decided.
+	PolicyVersion uint64 `json:"policyVersion,omitempty"`
 }
 
 // Name returns the projection's name.
@@ -47,26 +55,15 @@ func (a *Audit) Apply(_ context.Context, event fsm.Event) error {
 	defer a.mu.Unlock()
 	switch data := event.Data.(type) {
 	case fsm.PermissionRequested:
-		entry := AuditEntry{
-			ID: data.ID, Title: strings.Clone(data.Title), Kind: data.Kind,
-			Outcome: fsm.Pending, InForce: data.InForce, Requested: event.Time,
-		}
-		entry.intern()
+		var entry AuditEntry
+		entry.Apply(event)
 		a.put(event.Session, keepLast(a.rows[event.Session], entry, a.Keep))
+	case fsm.PermissionApproved:
+		a.update(data.Permission, event)
 	case fsm.PermissionResolved:
-		if entry := a.find(event.Session, data.Permission); entry != nil {
-			entry.Outcome, entry.Option, entry.Via, entry.Reason = data.Outcome, data.Option, data.Via, data.Reason
-			entry.Actor, entry.InForce, entry.Resolved = data.Actor.String(), data.InForce, event.Time
-			entry.intern()
-		}
+		a.update(data.Permission, event)
 	case fsm.PermissionReleased:
-		if entry := a.find(event.Session, data.Permission); entry != nil {
-			entry.Told = data.Option
-			if data.Option == "" {
-				entry.Told = string(fsm.Cancelled)
-			}
-			intern(&entry.Told)
-		}
+		a.update(data.Permission, event)
 	case fsm.SessionErased:
 		delete(a.rows, event.Session)
 	}
@@ -80,17 +77,46 @@ func (a *Audit) Of(session string) []AuditEntry {
 	return append([]AuditEntry{}, a.rows[session]...)
 }
 
-func (a *Audit) find(session, permission string) *AuditEntry {
-	entries := a.rows[session]
+func (a *Audit) update(permission string, event fsm.Event) {
+	entries := a.rows[event.Session]
 	for i := range slices.Backward(entries) {
 		if entries[i].ID == permission {
-			return &entries[i]
+			entries[i].Apply(event)
+			return
 		}
 	}
-	return nil
 }
 
-func (e *AuditEntry) intern() {
-	intern(&e.ID, &e.Option, &e.Actor, &e.Reason, &e.Mode, &e.Model,
-		(*string)(&e.Kind), (*string)(&e.Outcome), (*string)(&e.Via), (*string)(&e.Level))
+// Apply takes the next event about the entry's request, or that of a recorded call.
+func (e *AuditEntry) Apply(event fsm.Event) {
+	switch data := event.Data.(type) {
+	case fsm.PermissionRequested:
+		*e = AuditEntry{ID: data.ID, Kind: data.Kind, Outcome: fsm.Pending, InForce: data.InForce, Requested: event.Time}
+		e.describe(data.Title, data.CommandLine())
+	case fsm.CallRecorded:
+		*e = AuditEntry{Kind: data.Kind, Outcome: Unasked, InForce: data.InForce, Requested: event.Time}
+		e.describe(data.Title, data.Command)
+	case fsm.PermissionApproved:
+		e.Approvers = e.Approvers.with(data.Actor)
+	case fsm.PermissionResolved:
+		e.Outcome, e.Option, e.Via, e.Reason = data.Outcome, data.Option, data.Via, data.Reason
+		e.Actor, e.InForce, e.Resolved, e.PolicyVersion = data.Actor.String(), data.InForce, event.Time, data.PolicyVersion
+		if data.Allowed() && data.Via == fsm.ViaAnswer {
+			e.Approvers = e.Approvers.with(data.Actor)
+		}
+	case fsm.PermissionReleased:
+		e.Told = cmp.Or(data.Option, string(fsm.Cancelled))
+	}
+	intern(&e.ID, &e.Option, &e.Actor, &e.Reason, &e.Mode, &e.Model, &e.Told,
+		(*string)(&e.Kind), (*string)(&e.Outcome), (*string)(&e.Via), (*string)(&e.Level), (*string)(&e.Approvers))
+}
+
+// describe keeps one copy of a command that the title holds too, as most do.
+func (e *AuditEntry) describe(title, command string) {
+	e.Title = strings.Clone(title)
+	if i := strings.Index(e.Title, command); i >= 0 {
+		e.Command = e.Title[i : i+len(command)]
+	} else {
+		e.Command = strings.Clone(command)
+	}
 }

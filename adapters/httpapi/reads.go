@@ -33,16 +33,13 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	if err != nil {
 		return err
 	}
-	query := projections.Query{
-		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: map[string]string{},
-		After: x.query("after"), Limit: limit,
+	labels, err := x.labelFilter()
+	if err != nil {
+		return err
 	}
-	for _, label := range x.values["label"] {
-		key, value, ok := strings.Cut(label, "=")
-		if !ok {
-			return invalid("label is %.80q; write it as KEY=VALUE", label)
-		}
-		query.Labels[key] = value
+	query := projections.Query{
+		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: labels,
+		After: x.query("after"), Limit: limit,
 	}
 	page, err := read(ctx, query)
 	// A page that names its damaged sessions is sound for all others.
@@ -50,6 +47,18 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 		return err
 	}
 	return replyPage(x, page)
+}
+
+func (x *exchange) labelFilter() (map[string]string, error) {
+	labels := map[string]string{}
+	for _, label := range x.values["label"] {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok {
+			return nil, invalid("label is %.80q; write it as KEY=VALUE", label)
+		}
+		labels[key] = value
+	}
+	return labels, nil
 }
 
 func (h *Handler) show(ctx context.Context, x *exchange) error {

@@ -47,6 +47,9 @@ func (h *Handler) table() []route {
 		{http.MethodGet, "/v1/events", reader, h.streamAll},
 		{http.MethodGet, session + "/events", reader, h.streamSession},
 
+		{http.MethodGet, "/v1/audit", reader, h.auditAll},
+		{http.MethodPost, "/v1/policy/replay", reader, h.replayPolicy},
+
 		{http.MethodPost, permission + "/allow", operator, h.allow},
 		{http.MethodPost, permission + "/deny", operator, h.deny},
 		{http.MethodPut, session + "/settings/{name}", operator, h.set},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/escape"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -41,7 +42,7 @@ func (a *app) complete(next suggester) cobra.CompletionFunc {
 // isShellWord reports whether a word means the same to every shell. Agents choose
 // ids, and completion scripts expand what they are given.
 func isShellWord(word string) bool {
-	return !strings.ContainsAny(word, " `$\"'\\;&|<>(){}[]*?!#~") && !strings.ContainsFunc(word, needsEscape)
+	return !strings.ContainsAny(word, " `$\"'\\;&|<>(){}[]*?!#~") && !strings.ContainsFunc(word, escape.Needed)
 }
 
 // suggest has nowhere to report a failure, so it then suggests nothing.

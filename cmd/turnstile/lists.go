@@ -96,31 +96,6 @@ func sessionTable(sessions []fsm.Summary) *table {
 	return t
 }
 
-func (a *app) auditCommand() *cobra.Command {
-	c := &cobra.Command{
-		Use: "audit SESSION", Short: "List a session's requests: how each ended, by whom and in which mode",
-		Args: exactArgs(1), ValidArgsFunction: a.complete(nil),
-	}
-	asJSON := jsonFlag(c)
-	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
-		entries, err := host.Session(args[0]).Audit(ctx)
-		if err != nil {
-			return err
-		}
-		return printList(a.out, entries, *asJSON, "This session has asked for nothing.", auditTable)
-	})
-	return c
-}
-
-func auditTable(entries []projections.AuditEntry) *table {
-	t := newTable("PERMISSION", "OUTCOME", "OPTION", "VIA", "ACTOR", "MODE", "MODEL", "TITLE")
-	for _, e := range entries {
-		t.add(bold.of(e.ID), outcomeSpan(e.Outcome), plain.of(e.Option), plain.of(string(e.Via)), plain.of(e.Actor),
-			plain.of(e.Mode), plain.of(e.Model), plain.of(e.Title))
-	}
-	return t
-}
-
 func (a *app) grantsCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use: "grants SESSION", Short: "List a session's remembered answers",

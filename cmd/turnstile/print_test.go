@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/escape"
 	"github.com/turnstile/turnstile/internal/testkit"
 )
 
@@ -68,7 +69,7 @@ func FuzzEscapedJSONKeepsTheValue(f *testing.F) {
 		if err := json.Unmarshal(safe, &got); err != nil || utf8.ValidString(text) && got != text {
 			t.Errorf("%q became %q, %v", text, got, err)
 		}
-		if both := string(safe) + escapeForTerminal(text); strings.ContainsFunc(both, needsEscape) || !utf8.ValidString(both) {
+		if both := string(safe) + escapeForTerminal(text); strings.ContainsFunc(both, escape.Needed) || !utf8.ValidString(both) {
 			t.Errorf("%q is not escaped", both)
 		}
 	})

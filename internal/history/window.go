@@ -18,6 +18,8 @@ type awaiting int
 const (
 	resolution awaiting = iota + 1
 	release
+	// approval is any answer to a request that needs several. No state tells when each came.
+	approval
 )
 
 // window is a page of an audit in the making. The session's current state spares it
@@ -46,6 +48,8 @@ func (w *window) apply(ctx context.Context, event fsm.Event) error {
 			return nil
 		}
 		w.add(data.Request)
+	case fsm.PermissionApproved:
+		w.approve(data)
 	case fsm.PermissionResolved:
 		w.resolve(data.Resolution)
 	case fsm.PermissionReleased:
@@ -65,15 +69,26 @@ func (w *window) apply(ctx context.Context, event fsm.Event) error {
 func (w *window) add(request fsm.Request) {
 	w.last++
 	w.idle = 0
-	w.bytes += len(request.Title)
+	w.bytes += len(request.Title) + len(request.CommandLine())
 	w.full = w.last-w.after == uint64(w.limit) || w.bytes >= listing.PageBytes || !w.hasNext()
-	if _, settled := w.now.Request(request.ID); settled != nil {
+	switch pending, settled := w.now.Request(request.ID); {
+	case len(pending.Approvals) > 0, settled != nil && request.Needs() > 1:
+		w.awaited[strings.Clone(request.ID)] = approval
+	case settled != nil:
 		w.awaited[strings.Clone(request.ID)] = resolution
 	}
 }
 
+// approve stops waiting at the newest approval of a request that is still pending.
+func (w *window) approve(a fsm.PermissionApproved) {
+	pending, _ := w.now.Request(a.Permission)
+	if n := len(pending.Approvals); n > 0 && pending.Approvals[n-1].Actor == a.Actor {
+		w.finish(a.Permission)
+	}
+}
+
 func (w *window) resolve(r fsm.Resolution) {
-	if w.awaited[r.Permission] != resolution {
+	if lacking := w.awaited[r.Permission]; lacking != resolution && lacking != approval {
 		return
 	}
 	w.finish(r.Permission)
