@@ -55,7 +55,7 @@ func (h *Handler) auditAll(_ context.Context, x *exchange) error {
 func (x *exchange) auditQuery() (projections.AuditQuery, error) {
 	since, badSince := x.time("since")
 	until, badUntil := x.time("until")
-	labels, badLabel := x.labelFilter()
+	labels, badLabel := x.labels()
 	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(x.query("outcome"))}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }
@@ -140,19 +140,17 @@ func (e *export) writeCSV(rows auditRows) error {
 	return cmp.Or(csv.End(), e.out.Flush())
 }
 
-// replayBody is a policy's file.
-type replayBody struct {
-	Text string `json:"text"`
-}
-
 func (h *Handler) replayPolicy(_ context.Context, x *exchange) error {
 	since, err := x.time("since")
 	if err != nil {
 		return err
 	}
-	body, err := decode[replayBody](x)
+	body, err := decode[policyBody](x)
 	if err != nil {
 		return err
+	}
+	if body.Text == "" {
+		return invalid(`the body needs the policy's file as its "text"`)
 	}
 	ctx, stop := h.untilDrain(x.r.Context())
 	defer stop()

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -25,7 +24,10 @@ func (h *Handler) listSessions(ctx context.Context, x *exchange) error {
 }
 
 func (h *Handler) listPending(ctx context.Context, x *exchange) error {
-	return list(ctx, x, h.host.Pending)
+	return list(ctx, x, func(ctx context.Context, query projections.Query) (projections.Page[view.Request], error) {
+		page, err := h.host.Pending(ctx, query)
+		return projections.Page[view.Request]{Items: view.RequestsOf(page.Items), Next: page.Next, Damaged: page.Damaged}, err
+	})
 }
 
 func list[T any](ctx context.Context, x *exchange, read func(context.Context, projections.Query) (projections.Page[T], error)) error {
@@ -33,7 +35,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	if err != nil {
 		return err
 	}
-	labels, err := x.labelFilter()
+	labels, err := x.labels()
 	if err != nil {
 		return err
 	}
@@ -49,28 +51,12 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	return replyPage(x, page)
 }
 
-func (x *exchange) labelFilter() (map[string]string, error) {
-	labels := map[string]string{}
-	for _, label := range x.values["label"] {
-		key, value, ok := strings.Cut(label, "=")
-		if !ok {
-			return nil, invalid("label is %.80q; write it as KEY=VALUE", label)
-		}
-		labels[key] = value
-	}
-	return labels, nil
-}
-
 func (h *Handler) show(ctx context.Context, x *exchange) error {
-	var at *fsm.Moment
-	if text := x.query("at"); text != "" {
-		moment, err := fsm.ParseMoment(text)
-		if err != nil {
-			return invalid("at is %.80q; give a version, or a time such as 2026-01-02T15:04:05Z", text)
-		}
-		at = &moment
+	at, err := x.moment()
+	if err != nil {
+		return err
 	}
-	session, err := view.Read(ctx, h.session(x), at)
+	session, err := h.views.Session(ctx, x.sessionID(), at)
 	if err != nil {
 		return err
 	}

@@ -80,8 +80,8 @@ func (o auditOptions) query() (projections.AuditQuery, error) {
 	now := time.Now()
 	since, badSince := parseTimeFlag("--since", o.since, now)
 	until, badUntil := parseTimeFlag("--until", o.until, now)
-	sessions, badLabel := filter{labels: o.labels}.query()
-	query := projections.AuditQuery{Since: since, Until: until, Labels: sessions.Labels, Outcome: fsm.Outcome(o.outcome)}
+	labels, badLabel := parseLabels(o.labels)
+	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(o.outcome)}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }
 
