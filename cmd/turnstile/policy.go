@@ -28,6 +28,7 @@ func (a *app) policyCommand() *cobra.Command {
 		a.policyShowCommand(),
 		a.policyLogCommand(),
 		a.policyExplainCommand(),
+		a.policyReplayCommand(),
 	)...)
 	return c
 }
