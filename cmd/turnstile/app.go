@@ -124,9 +124,9 @@ func argsBetween(least, most int) cobra.PositionalArgs {
 	return func(c *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return usagef("too few arguments; usage: turnstile %s", c.Use)
+			return usagef("too few arguments; usage: %s %s", c.Parent().CommandPath(), c.Use)
 		case len(args) > most:
-			return usagef("too many arguments; usage: turnstile %s", c.Use)
+			return usagef("too many arguments; usage: %s %s", c.Parent().CommandPath(), c.Use)
 		}
 		return nil
 	}

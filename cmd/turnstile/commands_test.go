@@ -250,12 +250,13 @@ func TestCompletionOffersWhatTheStoreHas(t *testing.T) {
 }
 
 func TestVersionNamesTheStoredFormat(t *testing.T) {
-	newShell(t).ok("version").prints("turnstile ", "stored format 1")
+	newShell(t).ok("version").prints("turnstile ", "stored format 2")
 }
 
 func TestTheDemoTellsTheWholeStory(t *testing.T) {
 	sh := newShell(t)
 	o := sh.ok("demo").prints("sees request p1", "loses: already allowed by user:", "full_access_entered", "lists mode code, model large, thought high", "7. The audit")
+	o.prints("allowed by policy:tests", "denied by policy:no-piped-scripts", "1 of 2", "p3 allowed", "denied by policy:freeze")
 	if _, err := os.Stat(sh.env["TURNSTILE_DIR"]); err == nil || strings.Count(o.stdout, `" and wins`) != 1 {
 		t.Errorf("the user's store: %v; the story:\n%s", err, o.stdout)
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,18 +17,24 @@ func TestTheManualHasEveryCommandAndFlagAndNoOthers(t *testing.T) {
 	sections := map[string]string{}
 	for _, section := range strings.Split(manual, "\n### `")[1:] {
 		section, _, _ = strings.Cut(section, "\n## ")
-		sections[regexp.MustCompile(`^\w+`).FindString(section)] = section
+		sections[regexp.MustCompile(`^(policy )?\w+`).FindString(section)] = section
 	}
 	common, _, _ := strings.Cut(manual, "\n### `")
 
 	root := (&app{out: newPrinter(nil, false)}).rootCommand()
 	compareFlags(t, root, root.PersistentFlags(), common)
-	for _, command := range root.Commands() {
-		section, ok := sections[command.Name()]
-		if delete(sections, command.Name()); ok {
+	commands := slices.Clone(root.Commands())
+	if i := slices.IndexFunc(commands, func(c *cobra.Command) bool { return c.Name() == "policy" }); i >= 0 {
+		commands = slices.Replace(commands, i, i+1, commands[i].Commands()...)
+	}
+	for _, command := range commands {
+		name := strings.TrimPrefix(command.CommandPath(), "turnstile ")
+		section, ok := sections[name]
+		delete(sections, name)
+		if ok {
 			compareFlags(t, command, command.LocalNonPersistentFlags(), section)
-		} else if command.Name() != "help" {
-			t.Errorf("the manual has no section for %s", command.Name())
+		} else if name != "help" {
+			t.Errorf("the manual has no section for %s", name)
 		}
 	}
 	for name := range sections {

@@ -11,10 +11,11 @@ import (
 
 // commandsIn returns the arguments of each turnstile command in a page's shell blocks.
 func commandsIn(page docstest.Page) (commands [][]string) {
-	invocation := regexp.MustCompile(`(?m)(?:^|[|(] ?|go run ./cmd/)turnstile ([^#|&>)\n]+)`)
+	invocation := regexp.MustCompile(`(?m)(?:^|[|(] ?|go run ./cmd/)turnstile ((?:'[^'\n]*'|"[^"\n]*"|[^#|&>)\n])+)`)
+	word := regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
 	for _, block := range page.Blocks("sh") {
 		for _, match := range invocation.FindAllStringSubmatch(block.Code, -1) {
-			commands = append(commands, strings.Fields(match[1]))
+			commands = append(commands, word.FindAllString(match[1], -1))
 		}
 	}
 	return commands
