@@ -45,7 +45,8 @@ func TestTheAuditOfAllSessionsAndAReplay(t *testing.T) {
 // brokenOff returns the body of a response whose transfer must fail.
 func (in *instance) brokenOff(route string) string {
 	in.t.Helper()
-	response := must(in.client.Do(in.request(route, "")))
+	response, err := in.client.Do(in.request(route, ""))
+	testkit.OK(in.t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil || response.StatusCode != http.StatusOK {

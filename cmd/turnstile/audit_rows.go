@@ -40,10 +40,10 @@ func (t *textRows) end(failure error) error {
 	switch {
 	case t.block != nil:
 		return t.out.table(t.block)
-	case failure != nil:
-		return nil
+	case failure == nil:
+		return t.out.line(faint.of("No requests to list."))
 	}
-	return t.out.line(faint.of("No requests to list."))
+	return nil
 }
 
 type jsonRows struct{ array jsonArray }

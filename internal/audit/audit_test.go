@@ -39,8 +39,6 @@ func newStore(t *testing.T, sessions ...string) store {
 	return s
 }
 
-func (s store) log() eventlog.Log { return s.Host.Log() }
-
 func (s store) do(session string, command fsm.Command, options ...turnstile.CallOption) turnstile.Result {
 	s.Helper()
 	result, err := s.Session(session).Do(s.Context(), command, options...)
@@ -63,7 +61,7 @@ func (s store) forge(session string, payloads ...fsm.Payload) {
 	}
 	var position eventlog.Position
 	for chunk := range slices.Chunk(events, 1000) {
-		position = testkit.Must(s.log().Append(s.Context(), testkit.Must(codec.Commit(fsm.Actor{}, chunk)), position))
+		position = testkit.Must(s.Log().Append(s.Context(), testkit.Must(codec.Commit(fsm.Actor{}, chunk)), position))
 	}
 }
 
@@ -183,9 +181,9 @@ func TestErasedAndDamagedSessionsAreLeftOut(t *testing.T) {
 	s.forge("garbled", fsm.CallRecorded{}, fsm.Unknown{Type: "mode_changed", Data: []byte(`{"mode":7}`)})
 	s.do("sound", running("ls"))
 	testkit.OK(t, s.Session("erased").Erase(t.Context()))
-	testkit.OK(t, storeOn(t, unpurged{s.log()}).Session("half").Erase(t.Context()))
+	testkit.OK(t, storeOn(t, unpurged{s.Log()}).Session("half").Erase(t.Context()))
 
-	s = storeOn(t, testkit.Rotten(s.log(), rotten))
+	s = storeOn(t, testkit.Rotten(s.Log(), rotten))
 	rows, err := s.rows(projections.AuditQuery{})
 	testkit.Same(t, brief(rows), []string{"sound ls pending"})
 	if !errors.Is(err, eventlog.ErrCorrupt) || !strings.Contains(err.Error(), `left out session "bad", session "garbled";`) {
@@ -214,14 +212,15 @@ func TestAnErasureThatOvertakesTheAuditIsNoDamage(t *testing.T) {
 	s.fillQueue()
 	s.answer("s", "p1", fsm.Allow, "user:a")
 	erase := func() { testkit.OK(t, s.Session("s").Erase(t.Context())) }
-	storeOn(t, interrupted{s.log(), erase}).lists(projections.AuditQuery{}, "busy ls unasked")
+	storeOn(t, interrupted{s.Log(), erase}).lists(projections.AuditQuery{}, "busy ls unasked")
 }
 
 func TestAnAuditCanBeLeftAndEndsWithItsHost(t *testing.T) {
 	s := newStore(t, "s")
 	s.do("s", running("one"))
 	s.do("s", running("two"))
-	for range s.Audit(t.Context(), projections.AuditQuery{}) {
+	for _, err := range s.Audit(t.Context(), projections.AuditQuery{}) {
+		testkit.OK(t, err)
 		break
 	}
 	testkit.OK(t, s.Close())

@@ -83,13 +83,13 @@ func TestOnlyAPersonsOppositeAnswerIsOverruled(t *testing.T) {
 	} {
 		s.answer("s", s.do("s", running(c.command)).Permission, c.effect, c.actor)
 	}
-	head := testkit.Must(s.log().Head(t.Context()))
+	head := testkit.Must(s.Log().Head(t.Context()))
 	var got []string
 	for _, o := range s.replay().Overruled {
 		got = append(got, o.Command+" "+string(o.Verdict)+" "+o.Rule)
 	}
 	testkit.Same(t, got, []string{"ls one allow routine", "rm two deny never"})
-	testkit.Same(t, testkit.Must(s.log().Head(t.Context())), head)
+	testkit.Same(t, testkit.Must(s.Log().Head(t.Context())), head)
 	testkit.Same(t, testkit.Must(s.ReplayPolicy(t.Context(), []byte(rules), time.Now().Add(time.Hour))).Requests, 0)
 	_, err := s.ReplayPolicy(t.Context(), []byte("rulez: []"), time.Time{})
 	testkit.Same(t, errors.Is(err, fsm.ErrInvalid), true)
