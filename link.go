@@ -81,6 +81,7 @@ func (s *Session) Link(logger *slog.Logger) *Link {
 //     its fact is done without an error.
 //   - [fsm.RelaySet] is an editor's set, and needs a Wish. Pass it on under the same condition.
 //   - [fsm.CheckRules] is an act that the agent has its editor do. Pass it on under the same condition.
+//   - [fsm.CheckCall] is a call that the agent is about to make. On [fsm.ErrMustAsk], record it as an [fsm.Ask].
 //   - [fsm.Detach] ends the link, as [Link.Detach] does.
 func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {
 	c := l.session.call(command, options)

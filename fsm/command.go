@@ -89,6 +89,12 @@ func (RecordCall) CommandName() string { return "record call" }
 // CommandName returns "check rules".
 func (CheckRules) CommandName() string { return "check rules" }
 
+// CommandName returns "check call".
+func (CheckCall) CommandName() string { return "check call" }
+
+// CommandName returns "check ungated".
+func (CheckUngated) CommandName() string { return "check ungated" }
+
 // CommandName returns "enforce".
 func (Enforce) CommandName() string { return "enforce" }
 

@@ -40,6 +40,7 @@ var (
 	ErrFrozen       error = &failure{"the session is frozen", ErrRefused}
 	ErrNotApprover  error = &failure{"the actor may not give that answer", ErrRefused}
 	ErrDenied       error = &failure{"a rule denies it", ErrRefused}
+	ErrMustAsk      error = &failure{"the call has to be raised as a request", ErrRefused}
 	ErrVersion      error = &failure{"the session is at another version", ErrRefused}
 	ErrKeyReused    error = &failure{"the idempotency key belongs to another command", ErrRefused}
 )

@@ -16,6 +16,8 @@ type Mandate struct {
 	Expire  time.Duration
 	// RecordCalls has a [RecordCall] recorded.
 	RecordCalls bool
+	// Restricts says that the policy has deny or ask rules.
+	Restricts bool
 	// Judge applies the policy's rules. It is nil without a policy.
 	Judge   func(State, Ask) Ruling
 	Freezes []Frozen

@@ -5,6 +5,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 // maxAllowed bounds the allowed requests that a session's agent has yet to act on.
@@ -47,14 +48,14 @@ func (b *broker) acted(ln *line, s *session, m message, f fact, act fsm.Act) gat
 	return e
 }
 
-func (e editorAct) open() bool { return e.check == nil || isDone(*e.check) }
+func (e editorAct) open() bool { return e.check == nil || proxy.IsDone(*e.check) }
 
 func (e editorAct) refusal() (err error) {
 	if e.check != nil {
-		if !isDone(*e.check) {
+		if !proxy.IsDone(*e.check) {
 			return errUnjudged
 		}
-		if err := verdict(*e.check); err != nil {
+		if err := proxy.Verdict(*e.check); err != nil {
 			return err
 		}
 	}

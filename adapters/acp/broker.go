@@ -1,14 +1,12 @@
 package acp
 
 import (
-	"errors"
 	"log/slog"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
-
-var errEnded = errors.New("the agent has ended")
 
 // broker routes each message of a connection to its session. It is single-threaded and
 // waits for nothing: it is told of lines, and of links that have work.
@@ -211,8 +209,8 @@ func (b *broker) end() {
 	b.pass(b.courier.waiting[agentSide])
 	b.hangUp()
 	for id, s := range b.sessions {
-		s.refusePrompts(errEnded)
-		s.link.Record(fsm.Detach{Reason: errEnded.Error()}, s.as(agentSide))
+		s.refusePrompts(proxy.ErrEnded)
+		s.link.Record(fsm.Detach{Reason: proxy.ErrEnded.Error()}, s.as(agentSide))
 		delete(b.sessions, id)
 		b.links.detach(s)
 	}

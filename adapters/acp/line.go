@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 // line is a line on its way through. It passes when its facts are on record and its
@@ -50,7 +51,7 @@ func (ln *line) concerns(s *session) {
 }
 
 func (ln *line) ready() bool {
-	return !slices.ContainsFunc(ln.facts, func(f turnstile.Fact) bool { return !isDone(f) }) &&
+	return !slices.ContainsFunc(ln.facts, func(f turnstile.Fact) bool { return !proxy.IsDone(f) }) &&
 		!slices.ContainsFunc(ln.parts, func(p part) bool { return p.gate != nil && !p.gate.open() })
 }
 
@@ -77,15 +78,6 @@ func (ln *line) out() string {
 		return "[" + strings.Join(kept, ",") + "]\n"
 	}
 	return kept[0]
-}
-
-func isDone(fact turnstile.Fact) bool {
-	select {
-	case <-fact.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 // sender queues a line for a peer, without waiting.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 var errClosed = errors.New("the session is closed; load it to go on")
@@ -55,10 +56,10 @@ func (p *prompt) out(raw string) string {
 // movePrompts passes or refuses the prompts that the link has judged.
 func (s *session) movePrompts() {
 	for _, p := range slices.Clone(s.prompts) {
-		if !isDone(p.fact) {
+		if !proxy.IsDone(p.fact) {
 			continue
 		}
-		if err := verdict(p.fact); err != nil {
+		if err := proxy.Verdict(p.fact); err != nil {
 			s.endPrompt(p, errorLine(p.rpcID, codeInternal, err))
 			continue
 		}

@@ -1,16 +1,14 @@
 package acp
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os/exec"
-	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -68,11 +66,5 @@ func (p *Proxy) Exec(ctx context.Context, editor Peer, cmd *exec.Cmd) (status in
 
 // check finds at the start what would otherwise fail each session.
 func (p *Proxy) check() error {
-	if p.Host == nil {
-		return fmt.Errorf("%w: the proxy needs a host", fsm.ErrInvalid)
-	}
-	trial := fsm.Attach{ID: "trial", Owner: "trial", Lease: time.Second, Policy: p.Policy, Labels: p.Labels}
-	actor := cmp.Or(p.Editor, fsm.Actor{Kind: fsm.ActorUser, ID: "editor"})
-	_, err := fsm.Decide(fsm.State{}, trial, fsm.Env{Actor: actor})
-	return err
+	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor}.Check()
 }

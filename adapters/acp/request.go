@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 // dialogs holds the requests that the editor is showing, by the id that it has.
@@ -114,7 +115,7 @@ type answer struct {
 }
 
 func (a answer) open() bool {
-	return a.to.replied || a.to.session.link.Late() || isDone(*a.to.answer) && verdict(*a.to.answer) != nil
+	return a.to.replied || a.to.session.link.Late() || proxy.IsDone(*a.to.answer) && proxy.Verdict(*a.to.answer) != nil
 }
 
 func (answer) out(string) string { return "" }

@@ -1,13 +1,13 @@
 package acp
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"slices"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 // session translates between one session's messages and its link.
@@ -109,7 +109,7 @@ func (s *session) serve() {
 	// A session that was met unseen may turn out to be a new one, which inherits no wishes.
 	s.link.Pause(ts.loading > 0 || ts.unseen && s.tracker.creating > 0)
 	work := s.link.Poll()
-	if s.attaching != nil && isDone(*s.attaching) {
+	if s.attaching != nil && proxy.IsDone(*s.attaching) {
 		s.attaching = nil
 		ts.recall(s.link.State().Settings)
 	}
@@ -132,7 +132,7 @@ func (s *session) serve() {
 
 // finished reports whether the session is closed, with nothing left to do.
 func (s *session) finished() bool {
-	return s.tracked.shut() && len(s.prompts) == 0 && len(s.requests) == 0 && (s.newest == nil || isDone(*s.newest))
+	return s.tracked.shut() && len(s.prompts) == 0 && len(s.requests) == 0 && (s.newest == nil || proxy.IsDone(*s.newest))
 }
 
 // hangUp tells the agent "cancelled", and leaves its requests for the detachment to abandon.
@@ -145,10 +145,4 @@ func (s *session) hangUp() {
 		}
 		r.reply(fsm.Resolution{})
 	}
-}
-
-// verdict returns the error of a fact that is done.
-func verdict(fact turnstile.Fact) error {
-	_, err := fact.Wait(context.Background())
-	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/proxy"
 )
 
 // editorSet is the gate of the editor's own set. It goes to the agent unchanged, unless
@@ -23,12 +24,12 @@ func (s *session) relaySet(ln *line, m message, f fact) gate {
 	return editorSet{s, m, f.set, s.recordLast(ln, f)}
 }
 
-func (e editorSet) open() bool { return isDone(e.fact) }
+func (e editorSet) open() bool { return proxy.IsDone(e.fact) }
 
 func (e editorSet) out(raw string) string {
-	s, refusal := e.session, errEnded
-	if isDone(e.fact) {
-		refusal = verdict(e.fact)
+	s, refusal := e.session, proxy.ErrEnded
+	if proxy.IsDone(e.fact) {
+		refusal = proxy.Verdict(e.fact)
 	}
 	if refusal == nil {
 		return raw

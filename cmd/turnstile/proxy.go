@@ -17,23 +17,31 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
+const (
+	protocolACP    = "acp"
+	protocolClaude = "claude"
+	protocolCodex  = "codex"
+)
+
 type proxyFlags struct {
-	maxLevel, profiles string
-	auto               bool
-	expire, lease      time.Duration
-	labels             map[string]string
+	protocol, maxLevel, profiles string
+	auto                         bool
+	expire, lease                time.Duration
+	labels                       map[string]string
 }
 
 func (a *app) proxyCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use: "proxy [flags] -- AGENT [ARG...]", Short: "Stand between an ACP editor and its agent",
-		Long: `Run an ACP agent and stand between it and the editor on stdin and stdout. Its requests
+		Use: "proxy [flags] -- AGENT [ARG...]", Short: "Stand between an agent and its editor or SDK",
+		Long: `Run an agent and stand between it and its client on stdin and stdout. Its requests
 can then be answered, and its settings changed, from any process that shares the store,
 and after a crash it is back in its mode before it takes a prompt.
 
 Policy is stored with each session: a flag that is left out keeps its stored value.
 The proxy exits with the agent's status.`,
-		Example: "  turnstile proxy --max-level auto-edit --auto -- gemini --acp",
+		Example: `  turnstile proxy --max-level auto-edit --auto -- gemini --acp
+  turnstile proxy --protocol claude -- claude --input-format stream-json --output-format stream-json --verbose
+  turnstile proxy --protocol codex -- codex app-server`,
 		Args: func(c *cobra.Command, args []string) error {
 			if len(args) == 0 || c.ArgsLenAtDash() > 0 {
 				return usagef("the agent's command goes after --; usage: turnstile %s", c.Use)
@@ -42,6 +50,7 @@ The proxy exits with the agent's status.`,
 		},
 	}
 	var f proxyFlags
+	c.Flags().StringVar(&f.protocol, "protocol", protocolACP, "the agent speaks `NAME`: acp, claude (the Agent SDK's stream-json) or codex (its app-server)")
 	c.Flags().StringVar(&f.maxLevel, "max-level", "", "permit no mode above `LEVEL`: plan, ask, autoEdit, default, auto, bypassPermissions, yolo, or none")
 	c.Flags().BoolVar(&f.auto, "auto", false, "answer requests by the level of the mode")
 	c.Flags().DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this long (0 for never)")
@@ -62,7 +71,7 @@ The proxy exits with the agent's status.`,
 			proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
 			// The streams are the process's own, and not the proxy's to close.
 			editor := acp.Peer{Reader: struct{ io.Reader }{a.stdin}, Writer: struct{ io.Writer }{a.stdout}}
-			status, err = proxy.Exec(ctx, editor, a.agentCommand(args))
+			status, err = execProxy(ctx, f.protocol, proxy, editor, a.agentCommand(args))
 			switch {
 			case errors.Is(c.Context().Err(), context.Canceled):
 				return withoutCancel(err) // A signal asked for this end, but not for facts to be lost.
@@ -80,6 +89,17 @@ The proxy exits with the agent's status.`,
 	return c
 }
 
+// execProxy runs the proxy of a protocol, on the terms of the one for ACP.
+func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Peer, agent *exec.Cmd) (status int, err error) {
+	switch protocol {
+	case protocolClaude:
+		return -1, errors.ErrUnsupported
+	case protocolCodex:
+		return -1, errors.ErrUnsupported
+	}
+	return p.Exec(ctx, client, agent)
+}
+
 // withoutCancel returns the errors of a run other than that of its context.
 func withoutCancel(err error) error {
 	joined, ok := err.(interface{ Unwrap() []error })
@@ -90,6 +110,12 @@ func withoutCancel(err error) error {
 }
 
 func (f proxyFlags) proxy(given func(flag string) bool) (*acp.Proxy, error) {
+	switch {
+	case !slices.Contains([]string{protocolACP, protocolClaude, protocolCodex}, f.protocol):
+		return nil, usagef("--protocol: %.40q is not one of acp, claude and codex", f.protocol)
+	case f.protocol != protocolACP && f.profiles != "":
+		return nil, usagef("--profiles describes ACP agents, so it does not go with --protocol %s", f.protocol)
+	}
 	proxy := &acp.Proxy{Labels: f.labels}
 	if given("max-level") {
 		level, err := fsm.ParseLevel(f.maxLevel)

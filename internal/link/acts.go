@@ -11,13 +11,18 @@ import (
 // What the log is too late to judge is then refused.
 func (l *Link) governed() bool { return l.owner.Mandates.Last().Mandate.Governs(time.Now()) }
 
+// isCheck reports whether a fact only asks what the rules make of something.
+func (f *Fact) isCheck() bool {
+	return is[fsm.CheckRules](f) || is[fsm.CheckCall](f) || is[fsm.CheckUngated](f)
+}
+
 // judgeLateActs gives a verdict to the checks of acts that the log has kept waiting.
 func (l *Link) judgeLateActs() {
 	if !l.queue.late() {
 		return
 	}
 	for _, f := range l.queue.facts {
-		if is[fsm.CheckRules](f) && !closed(f.done) {
+		if f.isCheck() && !closed(f.done) {
 			f.finish(fsm.Decision{}, l.unjudged())
 			l.queue.discard(f)
 		}

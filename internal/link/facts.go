@@ -92,7 +92,7 @@ func (l *Link) Record(call Call) *Fact {
 		l.offer(f)
 	case fsm.RecordCall:
 		l.recordCall(f, c)
-	case fsm.CheckRules:
+	case fsm.CheckRules, fsm.CheckCall, fsm.CheckUngated:
 		l.checkAct(f)
 	default:
 		l.enqueue(f)

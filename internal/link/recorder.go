@@ -174,8 +174,8 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 		if c.Refusal == "" && (errors.Is(err, fsm.ErrInvalid) || errors.Is(err, fsm.ErrTooLarge)) {
 			l.failWish(c.Setting, c.Wish, "the agent's answer cannot be recorded: "+err.Error()) // It would hold prompts for ever.
 		}
-	case fsm.CheckRules:
-		if err != nil && !l.governed() {
+	case fsm.CheckRules, fsm.CheckCall, fsm.CheckUngated:
+		if err != nil && !errors.Is(err, fsm.ErrMustAsk) && !l.governed() {
 			err = nil // With no rule to check, the trouble is not the act's.
 		}
 	case fsm.Report:
@@ -185,7 +185,7 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 			err = nil // An erasure has ended the link.
 		}
 	}
-	if err != nil && !f.discarded && !f.isPrompt() && !is[fsm.CheckRules](f) && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
+	if err != nil && !f.discarded && !f.isPrompt() && !f.isCheck() && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
 		l.logger.Warn("a fact was not recorded", "session", l.session, "error", err)
 	}
 	f.finish(result, err)

@@ -51,6 +51,12 @@ type Handler interface {
 	EditorEnded()
 }
 
+// Lingerer is a [Handler] whose agent still needs its input when the editor's has ended.
+type Lingerer interface {
+	// Linger returns when the editor is to count as ended.
+	Linger()
+}
+
 // Conn is an editor and an agent.
 type Conn struct {
 	peers   [2]Peer
@@ -73,7 +79,13 @@ func (c *Conn) Pass(from Side, line []byte) { put(c.writers[from.Other()], line)
 func (c *Conn) Run(ctx context.Context, handler Handler) (failure error) {
 	ends := [2]chan error{make(chan error, 1), make(chan error, 1)}
 	for _, from := range []Side{Editor, Agent} {
-		go func() { ends[from] <- c.pump(from, handler) }()
+		go func() {
+			err := c.pump(from, handler)
+			if lingerer, ok := handler.(Lingerer); ok && from == Editor {
+				lingerer.Linger()
+			}
+			ends[from] <- err
+		}()
 	}
 	var lastLines <-chan time.Time
 	for {

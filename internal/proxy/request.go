@@ -1,0 +1,163 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/turnstile/turnstile"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/stdio"
+)
+
+// maxAllowed bounds the calls that were allowed at the gate, and that the agent may yet ask about.
+const maxAllowed = 64
+
+// Request writes the messages of one permission request.
+type Request interface {
+	// Show puts the request to the client, and reports false if that has no dialog for it.
+	// It is called only for a request that waits, and that the client's user can settle.
+	Show() bool
+	// Withdraw closes the dialog, if another answer has won.
+	Withdraw()
+	// Reply gives the agent its one reply. An allow is on record as released.
+	Reply(fsm.Resolution)
+}
+
+// Call is a call at the gate. Either it just passes, or it is a [Request].
+type Call interface {
+	Request
+	// Pass leaves the call to the agent, which may still ask.
+	Pass()
+}
+
+type request struct {
+	wire Request
+	ask  fsm.Ask
+	// gated says that it came from the gate, and shown that the client has a dialog open.
+	gated, shown bool
+	answer       *turnstile.Fact
+}
+
+// Ask raises a request, which needs a Key.
+func (s *Session) Ask(ask fsm.Ask, wire Request) { s.raise(&request{wire: wire, ask: ask}) }
+
+func (s *Session) raise(r *request) {
+	if s.mute {
+		r.wire.Reply(fsm.Resolution{Key: r.ask.Key, Outcome: fsm.Abandoned, Reason: ErrEnded.Error()})
+		return
+	}
+	if s.request(r.ask.Key) == nil {
+		s.requests = append(s.requests, r) // Under an open key, the link gives one reply for both.
+	}
+	s.Record(stdio.Agent, r.ask)
+}
+
+// Screen takes a call at the gate, with a Key and the options to allow and deny it. It
+// becomes a request if the rules want that, and is denied if they cannot be consulted.
+func (s *Session) Screen(call fsm.Ask, wire Call) {
+	s.Hold(stdio.Agent, screening{s, &request{wire: wire, ask: call, gated: true}, wire}, fsm.CheckCall{Call: call})
+}
+
+type screening struct {
+	session *Session
+	request *request
+	call    Call
+}
+
+func (c screening) Pass() { c.call.Pass() }
+
+func (c screening) Refuse(cause error) {
+	if errors.Is(cause, fsm.ErrMustAsk) {
+		c.session.raise(c.request)
+		return
+	}
+	c.call.Reply(fsm.Resolution{Key: c.request.ask.Key, Outcome: fsm.Denied, Reason: cause.Error()})
+}
+
+// TakeAllowed returns, once, the call with an id if it was allowed at the gate. If the
+// agent now asks about that very call, it has its answer.
+func (s *Session) TakeAllowed(toolCall string) (fsm.Ask, bool) {
+	i := slices.IndexFunc(s.allowed, func(call fsm.Ask) bool { return call.ToolCall == toolCall })
+	if i < 0 || toolCall == "" {
+		return fsm.Ask{}, false
+	}
+	call := s.allowed[i]
+	s.allowed = slices.Delete(s.allowed, i, i+1)
+	return call, true
+}
+
+// Answer records what the client says in a request's dialog. Only the reply that is then
+// due goes to the agent, since another answer may win.
+func (s *Session) Answer(answer fsm.Answer) {
+	if r := s.request(answer.Key); r != nil && r.answer == nil {
+		answer.Relayed, r.shown = true, false
+		r.answer = new(s.Record(stdio.Editor, answer))
+	}
+}
+
+// Cancel withdraws the request, or the call at the gate, with a key. It still gets its Reply.
+func (s *Session) Cancel(from stdio.Side, key, reason string) {
+	s.DropHeld(errors.New(reason), func(h Held) bool {
+		call, ok := h.(screening)
+		return ok && call.request.ask.Key == key
+	})
+	if s.request(key) != nil {
+		s.Record(from, fsm.Cancel{Key: key, Reason: reason})
+	}
+}
+
+func (s *Session) cancelShown() {
+	for _, r := range s.requests {
+		if r.shown {
+			s.Cancel(stdio.Editor, r.ask.Key, "the client has ended")
+		}
+	}
+}
+
+func (s *Session) request(key string) *request {
+	if i := slices.IndexFunc(s.requests, func(r *request) bool { return r.ask.Key == key }); i >= 0 {
+		return s.requests[i]
+	}
+	return nil
+}
+
+func (s *Session) announce(key string) {
+	r, state := s.request(key), s.link.State()
+	i := slices.IndexFunc(state.Pending, func(p fsm.Request) bool { return p.Key == key && p.Epoch == state.Link.Epoch })
+	switch {
+	case r == nil:
+	case i >= 0 && !state.SettlesAlone(state.Pending[i], s.conn.terms.actor(stdio.Editor)):
+		pending := state.Pending[i]
+		s.conn.Logger.Warn("a request waits for others", "session", pending.Session, "request", pending.ID, "needs", pending.WaitsFor())
+	default:
+		r.shown = r.wire.Show()
+		if s.conn.clientEnded {
+			s.cancelShown()
+		}
+	}
+}
+
+func (s *Session) reply(resolution fsm.Resolution) {
+	r := s.request(resolution.Key)
+	if r == nil {
+		return
+	}
+	s.requests = slices.DeleteFunc(s.requests, func(other *request) bool { return other == r })
+	if r.shown {
+		r.wire.Withdraw()
+	}
+	if r.gated && resolution.Allowed() {
+		s.allowed = append(s.allowed[max(0, len(s.allowed)+1-maxAllowed):], r.ask)
+	}
+	r.wire.Reply(resolution)
+}
+
+// Refusal words a resolution other than an allow for the agent's model.
+func Refusal(r fsm.Resolution) string {
+	if r.Outcome == fsm.Denied && r.Reason != "" {
+		return r.Reason
+	}
+	return fmt.Sprintf("The request was %s: %s.", r.Outcome, cmp.Or(r.Reason, "no reason was given"))
+}

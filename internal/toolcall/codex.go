@@ -1,0 +1,38 @@
+package toolcall
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// CodexQuestion is the tool with which Codex asks its user something.
+const CodexQuestion = "request_user_input"
+
+// patchedFile matches the lines of a patch that name a file.
+var patchedFile = regexp.MustCompile(`(?m)^\s*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$`)
+
+// Codex returns a call as a hook of Codex's gets it, made in the directory cwd, as a
+// request without a key or options.
+func Codex(tool string, input json.RawMessage, cwd string) fsm.Ask {
+	ask, fields := newAsk(tool, input), gjson.ParseBytes(input)
+	switch tool {
+	case "Bash":
+		ask.Kind, ask.Title = fsm.KindExecute, cmp.Or(ask.CommandLine(), tool)
+	case "apply_patch":
+		patch := fields.Get("command").Str
+		for _, match := range patchedFile.FindAllStringSubmatch(patch, -1) {
+			ask.Paths = append(ask.Paths, inDir(cwd, strings.TrimSpace(match[1])))
+		}
+		ask.Kind, ask.Title, ask.Content = fsm.KindEdit, "Edit "+strings.Join(ask.Paths, ", "), textContent(patch)
+	case "view_image":
+		path := fields.Get("path").Str
+		ask.Kind, ask.Title, ask.Paths = fsm.KindRead, "View "+path, []string{inDir(cwd, path)}
+	}
+	return ask
+}
