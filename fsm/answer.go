@@ -39,6 +39,8 @@ type Answer struct {
 	// unclear, or the rules forbid it, it is a deny. If it is late or names
 	// no open request, it is dropped. One that is no approver's is refused all the same.
 	Relayed bool
+	// LeadsTo is the level that a relayed allow takes the agent to, if it says more than its option.
+	LeadsTo Level `json:",omitzero"`
 }
 
 func (c Answer) decide(d *decision) error {
@@ -97,7 +99,7 @@ func (c Answer) decide(d *decision) error {
 // place of one that it would keep in its own files, where no ceiling or policy reaches,
 // or after which it would stop asking what a rule wants asked.
 func (d *decision) allowance(c Answer, request Request, chosen Option) (Option, error) {
-	if err := d.checkAllow(chosen); err != nil || d.observing || chosen.Mode != "" {
+	if err := cmp.Or(d.checkAllow(chosen), d.checkAllow(Option{ID: chosen.ID, LeadsTo: c.LeadsTo})); err != nil || d.observing || chosen.Mode != "" {
 		return chosen, err
 	}
 	saved := chosen.Saved && d.keepsAllows()

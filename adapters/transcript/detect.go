@@ -25,6 +25,8 @@ func detect(file io.Reader) (Format, error) {
 		return "", err
 	case has(first, "turnstileExport"):
 		return Export, nil
+	case isClaude(first):
+		return Claude, nil
 	case has(first, "jsonrpc"), has(first, "from") && gjson.GetBytes(first, "message").Type == gjson.JSON:
 		return ACP, nil
 	case has(first, "type"), has(first, "kind"), has(first, "taskId"):
@@ -63,6 +65,25 @@ func detectTyped(object []byte, rest splitter) (Format, error) {
 		return TaskStream, nil
 	}
 	return "", fmt.Errorf("%w: no line has a taskId or holds a JSON-RPC message", ErrFormat)
+}
+
+// isClaude knows the messages that a recording of Claude Code's protocol can start with.
+func isClaude(object []byte) bool {
+	message := gjson.ParseBytes(object)
+	if !message.Get("type").Exists() {
+		message = message.Get("message")
+	}
+	switch message.Get("type").Str {
+	case "control_request":
+		return message.Get("request.subtype").Exists()
+	case "control_response":
+		return message.Get("response.request_id").Exists()
+	case "system":
+		return message.Get("session_id").Exists() && message.Get("subtype").Exists()
+	case "user":
+		return message.Get("message.role").Exists()
+	}
+	return false
 }
 
 func has(object []byte, field string) bool { return gjson.GetBytes(object, field).Exists() }

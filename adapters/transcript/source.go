@@ -13,6 +13,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
+	"github.com/turnstile/turnstile/adapters/claude"
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
 )
@@ -68,6 +69,16 @@ func (im *importer) translator() func(object []byte, line int) ([]acp.RecordedMe
 	if im.stats.Format == ACP {
 		im.recording = acp.NewRecording(im.config.Profiles...)
 		return im.recording.Read
+	}
+	if im.stats.Format == Claude {
+		var recording claude.Recording
+		return func(object []byte, _ int) ([]acp.RecordedMessage, error) {
+			message, calls, err := recording.Read(object)
+			if err != nil {
+				return nil, err
+			}
+			return []acp.RecordedMessage{{JSON: message, Calls: calls}}, nil
+		}
 	}
 	reader := taskstream.NewReader(im.config.Platform)
 	return func(object []byte, _ int) ([]acp.RecordedMessage, error) {

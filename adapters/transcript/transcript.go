@@ -1,5 +1,5 @@
-// Package transcript imports saved traffic: an ACP transcript, a task stream, or
-// a Turnstile export.
+// Package transcript imports saved traffic: an ACP transcript, one of Claude Code's or
+// Codex's own protocol, a task stream, or a Turnstile export.
 //
 // [Import] tells the format from the content, and reads files as people save
 // them: UTF-8, UTF-16 or UTF-32, with any line ends, a message a line or
@@ -61,6 +61,7 @@ type Format string
 // The formats that [Import] reads.
 const (
 	ACP        Format = "acp"
+	Claude     Format = "claude"
 	TaskStream Format = "taskstream"
 	Export     Format = "export"
 )

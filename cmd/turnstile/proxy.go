@@ -14,6 +14,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
+	"github.com/turnstile/turnstile/adapters/claude"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -93,7 +94,8 @@ The proxy exits with the agent's status.`,
 func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Peer, agent *exec.Cmd) (status int, err error) {
 	switch protocol {
 	case protocolClaude:
-		return -1, errors.ErrUnsupported
+		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
+		return proxy.Exec(ctx, claude.Peer(client), agent)
 	case protocolCodex:
 		return -1, errors.ErrUnsupported
 	}

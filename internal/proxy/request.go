@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -89,12 +90,28 @@ func (s *Session) TakeAllowed(toolCall string) (fsm.Ask, bool) {
 }
 
 // Answer records what the client says in a request's dialog. Only the reply that is then
-// due goes to the agent, since another answer may win.
-func (s *Session) Answer(answer fsm.Answer) {
-	if r := s.request(answer.Key); r != nil && r.answer == nil {
-		answer.Relayed, r.shown = true, false
-		r.answer = new(s.Record(stdio.Editor, answer))
+// due goes to the agent, since another answer may win. It returns nil if it came too late.
+func (s *Session) Answer(answer fsm.Answer) *turnstile.Fact {
+	r := s.request(answer.Key)
+	if r == nil || r.answer != nil {
+		return nil
 	}
+	answer.Relayed, r.shown = true, false
+	r.answer = new(s.Record(stdio.Editor, answer))
+	return r.answer
+}
+
+// Won reports whether it was the client's answer that allowed its request. The author does
+// not tell, since the same person may have answered from elsewhere.
+func Won(answer *turnstile.Fact) bool {
+	if answer == nil || !IsDone(*answer) {
+		return false
+	}
+	decision, _ := answer.Wait(context.Background()) // A refused answer has no events.
+	return slices.ContainsFunc(decision.Events, func(event fsm.Event) bool {
+		resolved, ok := event.Data.(fsm.PermissionResolved)
+		return ok && resolved.Permission == decision.Permission && resolved.Allowed()
+	})
 }
 
 // Cancel withdraws the request, or the call at the gate, with a key. It still gets its Reply.

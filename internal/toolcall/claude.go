@@ -34,7 +34,7 @@ func Claude(tool string, input json.RawMessage, cwd string) fsm.Ask {
 	ask, fields := newAsk(tool, input), gjson.ParseBytes(input)
 	field := func(name string) string { return fields.Get(name).Str }
 	about := func(kind fsm.ToolKind, path string) {
-		ask.Kind, ask.Title, ask.Paths = kind, tool+" "+path, []string{inDir(cwd, path)}
+		ask.Kind, ask.Title, ask.Paths = kind, tool+" "+path, []string{InDir(cwd, path)}
 	}
 	switch tool {
 	case "Bash", "PowerShell", "Monitor":

@@ -27,12 +27,12 @@ func Codex(tool string, input json.RawMessage, cwd string) fsm.Ask {
 	case "apply_patch":
 		patch := fields.Get("command").Str
 		for _, match := range patchedFile.FindAllStringSubmatch(patch, -1) {
-			ask.Paths = append(ask.Paths, inDir(cwd, strings.TrimSpace(match[1])))
+			ask.Paths = append(ask.Paths, InDir(cwd, strings.TrimSpace(match[1])))
 		}
 		ask.Kind, ask.Title, ask.Content = fsm.KindEdit, "Edit "+strings.Join(ask.Paths, ", "), textContent(patch)
 	case "view_image":
 		path := fields.Get("path").Str
-		ask.Kind, ask.Title, ask.Paths = fsm.KindRead, "View "+path, []string{inDir(cwd, path)}
+		ask.Kind, ask.Title, ask.Paths = fsm.KindRead, "View "+path, []string{InDir(cwd, path)}
 	}
 	return ask
 }

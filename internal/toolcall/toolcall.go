@@ -34,8 +34,8 @@ func newAsk(tool string, input json.RawMessage) fsm.Ask {
 	return fsm.Ask{Title: tool, Kind: fsm.KindOther, Tool: tool, Input: input, Volatile: []string{"description"}, HeldBack: true}
 }
 
-// inDir returns a path as a tool that runs in dir takes it.
-func inDir(dir, path string) string {
+// InDir returns a path as a tool that runs in dir takes it.
+func InDir(dir, path string) string {
 	if home, err := os.UserHomeDir(); err == nil && len(path) > 1 && path[:2] == "~/" {
 		return filepath.Join(home, path[2:])
 	}

@@ -1,0 +1,72 @@
+package claude
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// launch is what the agent's command line says of its session.
+type launch struct {
+	// session is the id if it is named, and parent that of the session which is forked.
+	session, parent string
+	cwd             string
+	// dialogs says that the client answers requests.
+	dialogs bool
+	// ungated says why the agent would call no hook.
+	ungated string
+}
+
+func readLaunch(cmd *exec.Cmd) (launch, error) {
+	if cmd == nil {
+		return launch{}, fmt.Errorf("%w: the proxy needs the command that started the agent", fsm.ErrInvalid)
+	}
+	args := flags(cmd.Args)
+	if args.has("-p", "--print", "--input-format", "--output-format") &&
+		(args.value("--input-format") != "stream-json" || args.value("--output-format") != "stream-json") {
+		return launch{}, fmt.Errorf("%w: the proxy needs Claude Code to run with --input-format stream-json --output-format stream-json; for its other ways, use turnstile hook", fsm.ErrInvalid)
+	}
+	cwd, err := filepath.Abs(cmd.Dir)
+	if err != nil {
+		return launch{}, fmt.Errorf("find the agent's directory: %w", err)
+	}
+	l := launch{session: args.value("--session-id"), cwd: cwd, dialogs: args.value("--permission-prompt-tool") == "stdio"}
+	switch resumed := args.value("--resume", "-r"); {
+	case args.has("--fork-session"):
+		l.parent = resumed
+	case l.session == "":
+		l.session = resumed
+	}
+	simple := func(entry string) bool { return entry == "CLAUDE_CODE_SIMPLE=1" || entry == "CLAUDE_CODE_SIMPLE=true" }
+	if args.has("--bare") || slices.ContainsFunc(cmd.Environ(), simple) {
+		l.ungated = "Claude Code calls no hook with --bare or CLAUDE_CODE_SIMPLE; start it without"
+	}
+	return l, nil
+}
+
+type flags []string
+
+func (f flags) has(names ...string) bool {
+	return slices.ContainsFunc(f, func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return slices.Contains(names, name)
+	})
+}
+
+// value returns the last value of a flag, in either of its forms.
+func (f flags) value(names ...string) (value string) {
+	for i, arg := range f {
+		switch name, joined, isJoined := strings.Cut(arg, "="); {
+		case !slices.Contains(names, name):
+		case isJoined:
+			value = joined
+		case i+1 < len(f) && !strings.HasPrefix(f[i+1], "-"):
+			value = f[i+1]
+		}
+	}
+	return value
+}
