@@ -1,0 +1,145 @@
+package claude_test
+
+import (
+	"errors"
+	"os/exec"
+	"testing"
+
+	"github.com/turnstile/turnstile/adapters/claude"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/testkit"
+)
+
+// isIn checks the agent's real settings, and the log's.
+func (r *rig) isIn(mode, model, effort string) {
+	r.Helper()
+	state := testkit.Must(r.host.Session(r.program.session).State(r.Context()))
+	testkit.Same(r, []string{r.program.mode, r.program.model, r.program.effort}, []string{mode, model + "-1", effort})
+	testkit.Same(r, []string{state.Mode, state.Model[:len(model)], state.Thought.Value}, []string{mode, model, effort})
+	testkit.Same(r, state.Due(), nil)
+}
+
+func TestSettingsChangeFromElsewhere(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{})
+		r.isIn("default", "big", "low")
+		w.must(errors.Join(w.remote.SetMode(w.Context(), "plan"), w.remote.SetModel(w.Context(), "small"), w.remote.SetThought(w.Context(), "high")))
+		r.isIn("plan", "small", "high")
+		testkit.Same(t, w.state().Setting(fsm.SettingModel).Failure, "")
+		r.client.hears(status("plan"))
+	})
+}
+
+func TestAnEffortThatTheAgentIgnoresIsNotRecorded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{})
+		r.client.say(control("e", `"subtype":"apply_flag_settings","settings":{"effortLevel":"heroic"}`))
+		r.client.hears(response("e", `{}`))
+		r.isIn("default", "big", "low")
+	})
+}
+
+func TestAPromptThatChangesTheEffortIsNoticed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).inTurn()
+		r.program.effort = "high"
+		r.agent.say(turnEnds)
+		r.isIn("default", "big", "high")
+	})
+}
+
+func narrowedAndCrashed(w *world) {
+	r := w.proxy(setup{mode: "bypassPermissions"})
+	r.client.say(setMode("1", "default"), control("2", `"subtype":"set_model","model":"small"`),
+		control("3", `"subtype":"apply_flag_settings","settings":{"effortLevel":"high"}`))
+	r.crash()
+}
+
+func TestLaunchOptionsDoNotUndoANarrowing(t *testing.T) {
+	for _, s := range []setup{{}, {silent: true}, {nameless: true, args: []string{"--resume", "s1"}}, {session: "s2", args: []string{"--resume=s1", "--fork-session"}}} {
+		inWorld(t, func(w *world) {
+			narrowedAndCrashed(w)
+			s.mode = "bypassPermissions"
+			r := w.proxy(s).inTurn()
+			testkit.Same(t, r.program.mode, "default")
+			if s.session == "" {
+				r.program.session = "s1"
+				r.isIn("default", "small", "high")
+			}
+		})
+	}
+}
+
+func TestASavedPickDoesNotUndoARestore(t *testing.T) {
+	inWorld(t, func(w *world) {
+		narrowedAndCrashed(w)
+		r := w.proxy(setup{})
+		r.client.say(setMode("1", "acceptEdits"))
+		r.client.hears(response("1", `{"mode":"default"}`))
+		r.isIn("default", "small", "high")
+		r.client.say(setMode("2", "acceptEdits"))
+		r.isIn("acceptEdits", "small", "high")
+	})
+}
+
+func TestPromptsAreRefusedIfTheModeCannotBeRestored(t *testing.T) {
+	inWorld(t, func(w *world) {
+		narrowedAndCrashed(w)
+		r := w.proxy(setup{mode: "bypassPermissions", stuck: true})
+		r.client.say(prompt("go"))
+		r.client.hears("could not be restored")
+		r.agent.hears()
+	})
+}
+
+func TestPromptsAreRefusedIfTheSessionIsUnknown(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{nameless: true, silent: true, args: []string{"--continue"}})
+		r.client.say(prompt("one"), prompt("two"))
+		r.client.hears("--session-id", "--session-id")
+		r.agent.hears()
+	})
+}
+
+func TestTheCeilingHoldsTheLaunchAndTheClient(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{mode: "bypassPermissions", ceiling: fsm.LevelAutoEdit}).inTurn()
+		r.client.say(setMode("1", "auto"), setMode("2", "novel"))
+		r.client.hears("above the ceiling", "above the ceiling")
+		r.isIn("acceptEdits", "big", "low")
+		for _, settings := range []string{`{"permissions":{"allow":["Bash"]}}`, `{"useAutoModeDuringPlan":null}`, `{"permissions":{"additionalDirectories":["/"]}}`} {
+			r.client.say(control("3", `"subtype":"apply_flag_settings","settings":`+settings))
+			r.client.hears("above the ceiling")
+		}
+		r.client.say(control("4", `"subtype":"apply_flag_settings","settings":{"permissions":{"deny":["Bash"]}}`))
+		r.client.hears(response("4", `{}`))
+	})
+}
+
+func TestALaterCeilingTakesTheClientsAllowRulesAway(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{})
+		r.client.say(control("1", `"subtype":"apply_flag_settings","settings":{"permissions":{"allow":["Bash"],"deny":["WebFetch"]}}`))
+		testkit.Same(t, w.state().Setting("allowRules").Value, "on")
+		_, err := w.remote.Do(w.Context(), fsm.SetPolicy{Ceiling: new(fsm.LevelAsk)})
+		w.must(err)
+		testkit.Same(t, r.program.permissions.Raw, `{"deny":["WebFetch"]}`)
+		r.inTurn()
+	})
+}
+
+func TestAClearedConversationGoesOnAsANewSession(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{mode: "plan", ceiling: fsm.LevelAsk}).inTurn()
+		r.agent.say(turnBegins("s2", "plan"), asks("1", "Bash", command("make")))
+		testkit.Same(t, w.state().Phase, fsm.Detached)
+		next := testkit.Must(w.host.Session("s2").State(w.Context()))
+		testkit.Same(t, []any{next.Mode, next.Ceiling(), next.InTurn, len(next.Pending)}, []any{"plan", fsm.LevelAsk, true, 1})
+	})
+}
+
+func TestAnotherFormatIsRefusedBeforeTheAgentStarts(t *testing.T) {
+	proxy := claude.Proxy{Host: testkit.NewHost(t, testkit.NewLog(t))}
+	_, err := proxy.Exec(t.Context(), claude.Peer{}, exec.Command("no-such-program", "-p", "Hello"))
+	testkit.Same(t, errors.Is(err, fsm.ErrInvalid), true)
+}
