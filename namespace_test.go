@@ -142,6 +142,31 @@ func TestAPolicyRedactsAfterTheHostAndJudgesWhatWasAsked(t *testing.T) {
 	})
 }
 
+func TestAPolicyRedactsEveryFreeText(t *testing.T) {
+	const secret, number = "tok_secret", "4000123412341234"
+	onFakeClock(t, func(w *world) {
+		host := w.host()
+		w.apply(host, `redact: ['tok_[a-z]+', '\b\d{16}\b']`)
+		s := w.session(host, "s")
+		ask := fsm.Ask{Origin: secret, Input: []byte(`{"keys":{"` + secret + `1":"a\":","` + secret + `2":[` + number + `,7]}}`)}
+		ask.Content = ask.Input
+		request := w.do(s, ask).State.Pending[0]
+		expect(w, "input", string(request.Input), `{"keys":{"[redacted]1":"a\":","[redacted]2":["[redacted]",7]}}`)
+		for _, command := range []fsm.Command{
+			fsm.Cancel{Permission: request.ID, Reason: secret}, fsm.StartTurn{}, fsm.CancelTurn{Reason: secret}, fsm.EndTurn{Reason: secret},
+			fsm.Attach{ID: "link"}, fsm.Detach{Epoch: 1, Reason: secret},
+		} {
+			w.do(s, command)
+		}
+		testkit.Must(host.Freeze(w.ctx, fsm.Freeze{Reason: secret + " has leaked"}))
+		var backup bytes.Buffer
+		testkit.Must(host.Export(w.ctx, &backup))
+		for line := range strings.Lines(backup.String()) {
+			expect(w, "a secret in "+line, strings.Contains(line, secret) || strings.Contains(line, number), false)
+		}
+	})
+}
+
 func TestAFreezeCancelsTurnsWithALinkOrWithout(t *testing.T) {
 	onFakeClock(t, func(w *world) {
 		agents, admin := w.host(), w.host()

@@ -95,17 +95,20 @@ func (c Answer) decide(d *decision) error {
 
 // allowance returns the option that the agent is told for an allow. That is allow_once in
 // place of one that it would keep in its own files, where no ceiling or policy reaches,
-// or after which it would stop asking what a rule wants asked.
+// or after which it would stop asking what a rule wants asked or denied.
 func (d *decision) allowance(c Answer, request Request, chosen Option) (Option, error) {
 	if err := d.checkAllow(chosen); err != nil || d.observing || chosen.Mode != "" {
 		return chosen, err
 	}
+	once, err := request.allowOnce()
+	lasting := chosen.Kind == AllowAlways && request.Kind != KindSwitchMode
 	saved := chosen.Saved && d.keepsAllows()
-	standing := chosen.Kind == AllowAlways && request.Kind != KindSwitchMode && len(request.Demands) > 0
-	if !saved && !standing || request.restricted() && !c.Relayed {
+	asked := lasting && len(request.Demands) > 0
+	// An agent may keep more than was asked: all of git, for an allow of git log.
+	hides := lasting && chosen.LeadsTo == LevelUnknown && d.mandate().Restricts && err == nil
+	if !saved && !asked && !hides || request.restricted() && !c.Relayed {
 		return chosen, nil
 	}
-	once, err := request.allowOnce()
 	if err != nil {
 		return Option{}, failf(ErrAboveCeiling, "the agent would save option %q beyond the reach of its ceiling and policy, and %v", chosen.ID, err)
 	}

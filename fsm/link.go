@@ -165,7 +165,7 @@ func (c Detach) decide(d *decision) error {
 	if d.Link.Live && d.Link.Epoch == c.Epoch {
 		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent is gone")
 		whole := !c.Unrecorded && (d.env.Epoch != 0 || cmp.Or(c.Sender, d.Link.Owner) == d.Link.Owner)
-		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes), Whole: whole})
+		d.emit(AgentDetached{Epoch: c.Epoch, Reason: d.conceal(c.Reason), Whole: whole})
 	}
 	return nil
 }

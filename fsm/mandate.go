@@ -16,9 +16,13 @@ type Mandate struct {
 	Expire  time.Duration
 	// RecordCalls has a [RecordCall] recorded.
 	RecordCalls bool
+	// Restricts says that the policy has deny or ask rules.
+	Restricts bool
 	// Judge applies the policy's rules. It is nil without a policy.
 	Judge   func(State, Ask) Ruling
 	Freezes []Frozen
+	// Redact is the policy's own redactor. It gets the texts that [Env.Redact] does not.
+	Redact Redactor
 }
 
 // Imposed is the part of a [Mandate] that a session has on record. Each command brings it

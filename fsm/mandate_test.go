@@ -156,6 +156,26 @@ func TestUnderAPolicyASavedAllowBecomesAGrant(t *testing.T) {
 		when(choose("p1", "always")).then("permission_resolved p1 allowed once via answer")
 }
 
+func TestAnAgentKeepsNoAllowThatWouldHideCallsFromARule(t *testing.T) {
+	always, once := fsm.Option{ID: "always", Kind: fsm.AllowAlways}, fsm.Option{ID: "once", Kind: fsm.AllowOnce}
+	answer := func(restricts bool, options ...fsm.Option) *story {
+		ask := fsm.Ask{Kind: fsm.KindExecute, Input: []byte(`{"command":"git log"}`), Options: options}
+		return given(t, attached("ask")).under(fsm.Mandate{PolicyVersion: 1, Restricts: restricts}).and(ask).when(choose("p1", "always"))
+	}
+	answer(true, always, once).then("permission_resolved p1 allowed once via answer", "grant_added g1 allow")
+	answer(false, always, once).then("permission_resolved p1 allowed always via answer")
+	answer(true, always).then("permission_resolved p1 allowed always via answer")
+	always.LeadsTo = fsm.LevelAutoEdit // That is for a ceiling to forbid.
+	answer(true, always, once).then("permission_resolved p1 allowed always via answer")
+}
+
+func TestAnAgentsRefusalIsRedacted(t *testing.T) {
+	hide := func(_, text string) string { return strings.ReplaceAll(text, "secret", "x") }
+	s := given(t, attached("ask"), setMode("plan")).under(fsm.Mandate{Redact: hide})
+	s.and(fsm.SetResult{Setting: fsm.SettingMode, Wish: s.state.Setting(fsm.SettingMode).Wish.ID, Refusal: "bad key: secret"})
+	equal(t, "failure", s.state.Setting(fsm.SettingMode).Failure, "bad key: x")
+}
+
 func TestAFreezeCancelsTheTurnAndRefusesPromptsAndAllows(t *testing.T) {
 	s := given(t, attached("ask"), shell(), fsm.StartTurn{}, shell(), allow("p2")).under(frozen(nil))
 	s.when(allow("p1")).fails(fsm.ErrFrozen, "An incident.")

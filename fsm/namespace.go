@@ -145,7 +145,7 @@ func (c Freeze) decide(d *decision) error {
 	case len(others) >= MaxFreezes:
 		return failf(ErrTooLarge, "%d freezes are in force, which is the limit; end one, or freeze everything", MaxFreezes)
 	}
-	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: c.Reason, Actor: d.env.Actor, Since: d.now}
+	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: d.conceal(c.Reason), Actor: d.env.Actor, Since: d.now}
 	if c.For > 0 {
 		frozen.Until = d.now.Add(c.For)
 	}

@@ -74,6 +74,8 @@ type Ask struct {
 	Origin      string
 	// TitleIsCommand says that the title is the command, if the input has none.
 	TitleIsCommand bool
+	// Dir is where the call runs, if the agent says so elsewhere than in Input.
+	Dir string
 
 	Kind     ToolKind
 	Tool     string
@@ -286,11 +288,11 @@ func (d *decision) store(c Ask) Request {
 		ID: "p" + strconv.Itoa(d.memory.Requests+1), Session: d.env.Session, Key: c.Key,
 		Title:       redact.text("title", c.Title, MaxTitleBytes),
 		Description: redact.text("description", c.Description, MaxTitleBytes),
-		Origin:      clip(c.Origin, MaxNameBytes),
+		Origin:      d.conceal(c.Origin),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
 		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
-		Input: redact.json("input", c.Input), Content: redact.json("content", c.Content), Paths: redact.paths(c.Paths),
-		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
+		Input: redact.json("input", d.concealKeys(c.Input)), Content: redact.json("content", d.concealKeys(c.Content)),
+		Paths: redact.paths(c.Paths), Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Trace: d.env.Trace, InForce: d.inForce(),
 	}
 }

@@ -185,7 +185,7 @@ func (d *decision) settleAll(on trigger, via Via, actor Actor, reason string) {
 func (c Cancel) decide(d *decision) error {
 	request, err := d.pendingRequest(c.Permission, c.Key)
 	if err == nil {
-		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: clip(c.Reason, MaxNameBytes)})
+		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: d.conceal(c.Reason)})
 	} else if errors.Is(err, ErrSettled) || c.Permission == "" && c.Key != "" {
 		return nil
 	}

@@ -108,7 +108,7 @@ func (c StartTurn) decide(d *decision) error {
 func (CheckPrompt) decide(d *decision) error { return d.CheckPrompt() }
 
 func (c CancelTurn) decide(d *decision) error {
-	d.cancelTurn(d.env.Actor, clip(c.Reason, MaxNameBytes))
+	d.cancelTurn(d.env.Actor, d.conceal(c.Reason))
 	return nil
 }
 
@@ -128,7 +128,7 @@ func (c EndTurn) decide(d *decision) error {
 			d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: "the turn ended"})
 		}
 	}
-	d.emit(TurnEnded{Reason: clip(cmp.Or(c.Reason, "end_turn"), MaxNameBytes)})
+	d.emit(TurnEnded{Reason: d.conceal(cmp.Or(c.Reason, "end_turn"))})
 	return nil
 }
 

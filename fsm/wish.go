@@ -252,7 +252,7 @@ func (d *decision) conclude(name, refusal string) {
 }
 
 func (d *decision) fail(actor Actor, setting Setting, reason string) {
-	before, reason := d.guard(setting.Name), clip(reason, MaxNameBytes)
+	before, reason := d.guard(setting.Name), d.conceal(reason)
 	d.emitAs(actor, ChangeFailed{Setting: setting.Name, Value: setting.Wish.Value, Reason: reason})
 	if actor != byCeiling() && actor != byRestore() {
 		d.refused = append(d.refused, setting.Name)

@@ -113,7 +113,7 @@ func TestOnlyGuardsLookThrough(t *testing.T) {
 		"./timeout 1 @", "timeout $T @", "timeout --sig INT 1 @", "time -o log @", "command time --output log @",
 		"./sh -c '@'", "bash -ic '@'", "bash --rcfile x -c '@'", "bash -O extglob -c '@'", `sh -c "@ $X"`, "echo +(a|$(@))",
 		"@\r\n", "@\x00", "ls # a \\\n@", "@; ls '", "@ && ls \"", "@\nfi", "ls )\n@", "if ls; then @", "echo $(@", "@ |", "@; \xff",
-		"echo ${(e)a}; @", "@ <<END",
+		"echo ${(e)a}; @", "@ <<END", "fish -c '@'", "tcsh -c '@'",
 	}
 	for _, shape := range shapes {
 		with := func(command string) []string { return []string{strings.ReplaceAll(shape, "@", command)} }
@@ -128,6 +128,15 @@ func TestQuotesAreRemoved(t *testing.T) {
 		ask:  {`git "push"`, `g\it pu''sh`, `$'\147it' $'pus\x68'`, `git $"push"`, "git pu\\\nsh"},
 		none: {`"l\s"`, `'ls '`, `$'ls\0x'`, `make docs ''`, "ls#", "ls\u00a0-l", `make docs\`},
 	}.holdUnder(t, everyday, release, reckless, keys)
+}
+
+func TestAScriptThatIsStillQuotedIsReadToo(t *testing.T) {
+	verdicts{
+		ask:   {`"git commit -m 'a' && git push "'$REMOTE'`},
+		deny:  {`'cat .env'`, `"echo 'a'; rm -rf "'$DIR'`},
+		none:  {`"tools/lint 'a'; make "'$X'`, `'ls -l'`},
+		allow: {`'tools/my lint' -v`, `'tools/my lint'`},
+	}.holdUnder(t, everyday, release, reckless, keys, "\n- {name: tools, effect: allow, commands: ['tools/* *']}")
 }
 
 func TestAProgramsPath(t *testing.T) {

@@ -80,7 +80,7 @@ func parseRules(f field) (rulebook, error) {
 		}
 		globs += r.countGlobs()
 		if globs > maxGlobs {
-			return rulebook{}, tooLarge(r.line, "with their braces expanded, paths and tools have more than %d patterns; use fewer", maxGlobs)
+			return rulebook{}, tooLarge(r.line, "with their braces expanded, paths, tools and approvers have more than %d patterns; use fewer", maxGlobs)
 		}
 		lines[r.name] = r.line
 		rules = append(rules, r)

@@ -116,6 +116,7 @@ func TestAMalformedFileIsRefusedWithItsLine(t *testing.T) {
 		rule + "approvals: 0":         "line 4: approvals must be a whole number from 1 to 16",
 		rule + "approvals: 17":        "line 4: approvals must be",
 		rule + "approvals: 1.5":       "line 4: approvals must be",
+		rule + "labels: {team: ''}":   "line 4: team is empty",
 		rule + "approvers: []":        "line 4: approvers is empty",
 		rule + "approvers: [ada]":     `line 4: "ada" is not like KIND:ID`,
 

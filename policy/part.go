@@ -27,6 +27,12 @@ func (p *part) hidesFiles() bool {
 	return len(p.files) > 0 && (p.dirs.unsure || !allLiteral(p.files))
 }
 
+// mayBeScript reports whether a command is one word with a space in it. Codex drops the
+// "bash -lc" before a script, and leaves it quoted if the quoting is mixed.
+func (p *part) mayBeScript() bool {
+	return len(p.command) == 1 && strings.ContainsAny(p.command[0].text, " \t\n")
+}
+
 // pathsIn returns an argument, and what may be a path inside it, as in --file=x, -fx,
 // @x and HEAD:x.
 func pathsIn(argument string) []string {

@@ -77,7 +77,9 @@ func (r *rule) set(f field) (err error) {
 	case "approvals":
 		r.approvals, err = f.count(fsm.MaxApprovals)
 	case "approvers":
-		r.approvers, err = parseChoices(f, parseApprover)
+		var approvers [][]string
+		approvers, err = parseChoices(f, parseApprover)
+		r.approvers = slices.Concat(approvers...)
 	case "notOwner":
 		r.notOwner, err = f.boolean()
 	}
@@ -137,12 +139,13 @@ func parseKind(text string) (fsm.ToolKind, error) {
 	return fsm.ToolKind(text), nil
 }
 
-func parseApprover(text string) (string, error) {
+// parseApprover returns a pattern for each choice that its braces give.
+func parseApprover(text string) ([]string, error) {
 	kind, id, _ := strings.Cut(text, ":")
 	if text != "*" && (kind == "" || id == "" || strings.ContainsFunc(kind, unicode.IsSpace)) {
-		return "", fmt.Errorf(`%.80q is not like KIND:ID; write an approver such as "user:ada" or "user:*"`, text)
+		return nil, fmt.Errorf(`%.80q is not like KIND:ID; write an approver such as "user:ada" or "user:*"`, text)
 	}
-	return text, nil
+	return expandBraces(text)
 }
 
 func parseLabels(f field) ([]label, error) {
@@ -159,6 +162,9 @@ func parseLabels(f field) ([]label, error) {
 		if err != nil {
 			return nil, err
 		}
+		if value == "" {
+			return nil, invalid(member.line, "%.80s is empty, and no session has such a label; give it a value", member.name)
+		}
 		if max(len(member.name), len(value)) > fsm.MaxLabelBytes {
 			return nil, tooLarge(member.line, "no session can have this label; shorten its key and value to %d bytes", fsm.MaxLabelBytes)
 		}
@@ -168,7 +174,7 @@ func parseLabels(f field) ([]label, error) {
 }
 
 func (r *rule) countGlobs() int {
-	return len(slices.Concat(r.paths...)) + len(slices.Concat(r.tools...))
+	return len(slices.Concat(r.paths...)) + len(slices.Concat(r.tools...)) + len(r.approvers)
 }
 
 func (r *rule) hasKind(kind fsm.ToolKind) bool {

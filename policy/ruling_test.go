@@ -41,6 +41,13 @@ func TestEveryConditionOfARuleMustHold(t *testing.T) {
 	}
 }
 
+func TestBracesListApprovers(t *testing.T) {
+	p := rules(t, "\n- {name: a, effect: ask, kinds: [execute], approvers: ['user:{lead,ops-*}', 'service:bot[1]']}")
+	if diff := cmp.Diff([]string{"user:lead", "user:ops-*", "service:bot[1]"}, p.Judge(shell("ls")).Demands[0].Approvers); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestTheOrderOfRulesPlaysNoPart(t *testing.T) {
 	entries := []string{
 		"\n- {name: a, effect: allow, commands: ['git *']}",

@@ -47,6 +47,9 @@ func readCommand(command string, place *place, start directories) []part {
 	}
 	r := reader{place: place, dirs: start, parts: make([]part, 0, 4)}
 	r.script(command)
+	if len(r.parts) == 1 && r.parts[0].mayBeScript() {
+		r.runScript(r.parts[0].command[0].text)
+	}
 	if r.overflow {
 		return []part{{text: fmt.Sprintf("%.80s…", command), obstacle: tooDeep}}
 	}

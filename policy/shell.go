@@ -10,6 +10,7 @@ import (
 var (
 	unlikeSh  = regexp.MustCompile(`\$['"\[]|&>`)
 	unlikeZsh = regexp.MustCompile(`\$[^(\s]|(^|[\s<>;&|(])=\w|>&?!|<\d*-\d*>`)
+	anyScript = regexp.MustCompile(``)
 )
 
 // shells has each shell whose script is read, with what keeps that from being allowed.
@@ -17,6 +18,7 @@ var shells = map[string]*regexp.Regexp{
 	"bash": nil,
 	"sh":   unlikeSh, "ash": unlikeSh, "dash": unlikeSh, "ksh": unlikeSh, "mksh": unlikeSh,
 	"zsh": unlikeZsh,
+	"csh": anyScript, "fish": anyScript, "tcsh": anyScript,
 }
 
 // harmlessShellOptions are those of a shell or of set that leave a script's meaning alone.

@@ -55,6 +55,34 @@ func TestATitleIsACommandOnlyWhereAProfileSaysSo(t *testing.T) {
 	}
 }
 
+func TestACommandIsJudgedInTheDirectoryThatItsAgentNotes(t *testing.T) {
+	for note, want := range map[string]string{
+		"[in keys] (Look [closely])":                    "denied/no",
+		"[in /work/keys]":                               "denied/no",
+		"[in docs] [background]":                        "allowed/yes",
+		"[current working directory /work] ([in keys])": "allowed/yes",
+	} {
+		inWorld(t, func(w *world) {
+			w.apply("rules: [{name: a, effect: allow, commands: ['cat *']}, {name: b, effect: deny, paths: ['keys/*']}]")
+			call := `"title":"cat a","content":[{"type":"content","content":{"type":"text","text":"` + note + `"}}]`
+			w.proxy(setup{name: "gemini-cli"}).create(modes("ask")).agent.say(strings.Replace(permission("1"), `"title":"make"`, call, 1))
+			w.audits(want)
+		})
+	}
+}
+
+func TestNoRuleAllowsWhatAnAgentMarksByPuttingItsRejectFirst(t *testing.T) {
+	const rejectFirst = `"options":[{"optionId":"no","kind":"reject_once"},{"optionId":"yes","kind":"allow_once"}]`
+	for agent, want := range map[string]string{"@agentclientprotocol/claude-agent-acp": "pending/", "other": "allowed/yes"} {
+		inWorld(t, func(w *world) {
+			w.apply(someRules)
+			ask := asksToRun("1", "make")
+			w.proxy(setup{name: agent}).create(modes("ask")).agent.say(ask, strings.Replace(asksToRun("2", "make"), answers, rejectFirst, 1))
+			w.audits("allowed/yes", want)
+		})
+	}
+}
+
 func TestTheEditorIsAskedOnlyWhatItsUserCanSettle(t *testing.T) {
 	for version := 1; version <= 2; version++ {
 		inWorld(t, func(w *world) {

@@ -125,6 +125,17 @@ func (c toolCall) files() (paths []string, existing bool) {
 	return paths, len(paths) > 0 && !slices.ContainsFunc(paths, func(path string) bool { return !exists[path] })
 }
 
+// directory returns the one that a call's content notes, as in "[in api] (Run the tests)".
+func (c toolCall) directory(note string) string {
+	for _, item := range items(gjson.Parse(c.content)) {
+		if rest, noted := strings.CutPrefix(item.Get("content.text").Str, note); noted {
+			dir, _, _ := strings.Cut(rest+" ", "] ")
+			return dir
+		}
+	}
+	return ""
+}
+
 type toolCallKey struct{ session, id string }
 
 // toolCalls remembers the newest calls, within a count and a size.
@@ -164,6 +175,9 @@ func (t *Tracker) askOf(id string, call toolCall) fsm.Ask {
 		HeldBack: t.profile.DoesRoutineWork, TitleIsCommand: t.profile.TitleIsCommand && call.kind == string(fsm.KindExecute),
 	}
 	ask.Paths, ask.Existing = call.files()
+	if t.profile.DirectoryNote != "" && ask.Kind == fsm.KindExecute {
+		ask.Dir = call.directory(t.profile.DirectoryNote)
+	}
 	return ask
 }
 
@@ -190,6 +204,7 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 		ask.Kind = fsm.KindSwitchMode
 	}
 	ask.Options = readAnswers(params.Get("options"))
+	ask.ForPerson = t.profile.RejectFirstIsForPerson && len(ask.Options) > 0 && ask.Options[0].Kind.Effect() == fsm.Deny
 	kind := ask.Kind
 	namesMode := func(o fsm.Option) bool { return o.Kind.Effect() == fsm.Allow && t.profile.Modes[o.ID].Known() }
 	if kind == "" && slices.ContainsFunc(ask.Options, namesMode) {

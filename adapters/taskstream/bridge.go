@@ -1,6 +1,7 @@
 package taskstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ type BridgeConfig struct {
 	Agent  string
 	Cwd    string
 	Labels map[string]string
+	// For is whom the agent works for: an owner of each session, and the author of an
+	// answer that names nobody.
+	For fsm.Actor
 	// Policy changes each session's stored policy in the fields that it names.
 	Policy fsm.SetPolicy
 	// Logger receives the failures of background work. By default they are dropped.
@@ -58,6 +62,7 @@ func NewBridge(host *turnstile.Host, toAgent io.Writer, config BridgeConfig) *Br
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
+	config.For = cmp.Or(config.For, streamUser())
 	return &Bridge{
 		host: host, config: config, out: output{writer: toAgent},
 		reader: Reader{platform: config.Platform, live: true}, tasks: map[string]*liveTask{},
@@ -114,7 +119,7 @@ func (b *Bridge) Answer(ctx context.Context, line []byte, options ...turnstile.C
 	case t == nil || len(calls) == 1: // The task has ended, or the decision is to escalate.
 		return nil
 	}
-	return t.feed(ctx, calls, options...)
+	return t.feed(ctx, calls, append([]turnstile.CallOption{turnstile.As(b.config.For)}, options...)...)
 }
 
 // isResponse reports whether calls come from a permission_response, which is the

@@ -46,3 +46,15 @@ func TestABridgeObeysRulesApproversAndAFreeze(t *testing.T) {
 		same(s.T, errors.Is(s.state().CheckPrompt(), fsm.ErrFrozen), true)
 	})
 }
+
+func TestWhomABridgesAgentWorksForIsItsOwner(t *testing.T) {
+	owner := fsm.Actor{Kind: fsm.ActorUser, ID: "developer"}
+	play(t, taskstream.BridgeConfig{For: owner}, func(s *scene) {
+		_, err := s.otherHost.ApplyPolicy(s.Context(), []byte(rules))
+		must(s.T, err)
+		s.feed(askToRun("r1", "git push"))
+		allowed := []byte(answer("r1", "allowOnce", "allow"))
+		same(s.T, errors.Is(s.bridge.Answer(s.Context(), allowed, turnstile.As(owner)), fsm.ErrNotApprover), true)
+		same(s.T, errors.Is(s.bridge.Answer(s.Context(), allowed), fsm.ErrNotApprover), true)
+	})
+}

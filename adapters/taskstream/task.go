@@ -83,8 +83,7 @@ func (t *liveTask) record(calls []turnstile.Call, options []turnstile.CallOption
 	}
 	if t.attachment == nil || refused(*t.attachment) {
 		attach := fsm.Attach{Agent: t.config.Agent, Cwd: t.config.Cwd, Labels: t.config.Labels, Policy: t.config.Policy, SetsUnanswered: true}
-		// An answer that names nobody comes from whoever runs the agent, and so is an owner's.
-		attach.For = streamUser()
+		attach.For = t.config.For
 		if len(calls) > 0 {
 			// The log's settings are compared with the agent's first report.
 			attach.Report, _ = calls[0].Command.(fsm.Report)

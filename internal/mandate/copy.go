@@ -52,8 +52,10 @@ func (k *Keeper) copyOf(at *states.Folded, damage error, before *Copy) *Copy {
 	}
 	if p := c.policy; p != nil {
 		c.Mandate.Ceiling, c.Mandate.Expire, c.Mandate.RecordCalls = p.Ceiling, p.Expire, p.RecordCalls
+		c.Mandate.Restricts = p.Restricts()
 		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, symlinks.Follower()) }
-		c.Redact = inTurn(k.Redact, p.Redactor())
+		c.Mandate.Redact = p.Redactor()
+		c.Redact = inTurn(k.Redact, c.Mandate.Redact)
 	}
 	return c
 }

@@ -20,12 +20,12 @@ var (
 func Judge(p *policy.Policy, state fsm.State, ask fsm.Ask, followSymlinks func(string) string) fsm.Ruling {
 	call := policy.Call{
 		Kind: ask.Kind, Tool: ask.Tool, Command: ask.CommandLine(), Paths: ask.Paths,
-		Cwd: state.Cwd, Labels: state.Labels, FollowSymlinks: followSymlinks,
+		Cwd: state.Cwd, Dir: ask.Dir, Labels: state.Labels, FollowSymlinks: followSymlinks,
 	}
 	if ask.Kind == fsm.KindEdit {
 		call.Command = "" // It is a patch, or the name of an operation.
 	}
-	if dirs := inputTexts(ask, dirKeys); len(dirs) > 0 {
+	if dirs := inputTexts(ask, dirKeys); len(dirs) > 0 && call.Dir == "" {
 		call.Dir = dirs[0]
 	}
 	guessed := call

@@ -27,6 +27,7 @@ func builtIn() []Profile {
 		SwitchModeCalls:  []string{"exit_plan_mode"},
 		ModeAnnouncement: "[MODE_UPDATE] ",
 		TitleIsCommand:   true,
+		DirectoryNote:    "[in ",
 	}, {
 		Names: []string{"OpenCode"},
 		Modes: levels{"plan": fsm.LevelPlan, "build": fsm.LevelBypass},
@@ -70,6 +71,8 @@ func claude(name string) Profile {
 		},
 		PlanExits:  levels{"allow-once": fsm.LevelPlan}, // This is its way into plan mode.
 		AlwaysEdit: fsm.LevelAutoEdit,
+
+		RejectFirstIsForPerson: true,
 	}
 	if name == "@zed-industries/claude-code-acp" {
 		profile.Modes["dontAsk"] = fsm.LevelAsk // It denies without asking.

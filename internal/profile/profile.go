@@ -56,6 +56,11 @@ type Profile struct {
 	// TitleIsCommand says that the title of a call of the kind execute is its command,
 	// if its input has none.
 	TitleIsCommand bool `json:"titleIsCommand,omitempty"`
+	// DirectoryNote precedes a command's directory at the start of its content. A "]" ends it.
+	DirectoryNote string `json:"directoryNote,omitempty"`
+	// RejectFirstIsForPerson says that the agent puts a reject first among a request's
+	// options when it wants a person to answer.
+	RejectFirstIsForPerson bool `json:"rejectFirstIsForPerson,omitempty"`
 	// VolatileKeys are keys of a tool's input that grants pass over.
 	VolatileKeys []string `json:"volatileKeys,omitempty"`
 	// ModeAnnouncement precedes a mode id in a chunk of chat text that is the

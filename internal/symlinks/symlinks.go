@@ -10,15 +10,32 @@ import (
 	"strings"
 )
 
-// Follow returns where a path leads on this machine, or nothing if that cannot
-// be told. A file that does not exist yet lies where its directory leads.
-func Follow(path string) string { return Follower()(path) }
+// The work on a path grows with its length times its depth. Beyond these, where it leads
+// is unknown.
+const (
+	maxPathBytes = 4 << 10
+	maxDepth     = 256
+	// maxDangling bounds the dangling links on the way, which may form a loop.
+	maxDangling = 8
+)
+
+// maxRemembered bounds the places that a follower holds.
+const maxRemembered = 1024
+
+// Follow returns where a path leads on this machine, or nothing if that cannot be told or
+// a link dangles. A file that does not exist yet lies where its directory leads.
+func Follow(path string) string { return newFollower(0)(path) }
 
 // Follower returns a [Follow] for the paths of one call, which looks at each directory
-// that they share only once.
-func Follower() func(path string) string {
-	seen := make(places, 16)
-	return func(path string) string { return seen.find(filepath.ToSlash(path)).target }
+// that they share only once. A dangling link leads to the file that a write would create.
+func Follower() func(path string) string { return newFollower(maxDangling) }
+
+func newFollower(dangling int) func(string) string {
+	f := follower{seen: make(map[string]place, 16)}
+	return func(path string) string {
+		f.dangling = dangling
+		return f.follow(path).target
+	}
 }
 
 type place struct {
@@ -26,24 +43,38 @@ type place struct {
 	missing bool
 }
 
-type places map[string]place
+type follower struct {
+	seen map[string]place
+	// dangling is how many more dangling links the present path may go through.
+	dangling int
+}
 
-func (seen places) find(path string) place {
+func (f *follower) follow(path string) place {
+	path = filepath.ToSlash(path)
+	if len(path) > maxPathBytes || strings.Count(path, "/") > maxDepth {
+		return place{}
+	}
+	return f.find(path)
+}
+
+func (f *follower) find(path string) place {
 	if trimmed := strings.TrimRight(path, "/"); trimmed != filepath.ToSlash(filepath.VolumeName(path)) {
 		path = trimmed
 	}
-	found, ok := seen[path]
+	found, ok := f.seen[path]
 	if !ok {
-		found = seen.look(path)
-		seen[path] = found
+		found = f.look(path)
+	}
+	if !ok && len(f.seen) < maxRemembered {
+		f.seen[path] = found
 	}
 	return found
 }
 
-func (seen places) look(path string) place {
+func (f *follower) look(path string) place {
 	dir, name := filepath.Split(path)
 	if dir != "" && name != "" {
-		parent := seen.find(dir)
+		parent := f.find(dir)
 		if parent.target == "" {
 			return place{}
 		}
@@ -61,6 +92,19 @@ func (seen places) look(path string) place {
 	case info.Mode()&fs.ModeSymlink == 0 && runtime.GOOS != "windows": // There, any file may have another name.
 		return place{target: path}
 	}
-	target, _ := filepath.EvalSymlinks(path) // It is empty for a link that dangles or loops.
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) && f.dangling > 0 {
+		f.dangling--
+		return f.follow(linkedFrom(path))
+	}
 	return place{target: target}
+}
+
+// linkedFrom returns the path that a link holds, which it does not clean, or nothing.
+func linkedFrom(link string) string {
+	target, err := os.Readlink(link)
+	if err != nil || filepath.IsAbs(target) {
+		return target
+	}
+	return filepath.Dir(link) + "/" + target
 }
