@@ -74,7 +74,7 @@ type Ask struct {
 	Origin      string
 	// TitleIsCommand says that the title is the command, if the input has none.
 	TitleIsCommand bool
-	// Dir is where the call runs, if the agent says so elsewhere than in Input.
+	// Dir is where the call runs, unless Input names a directory. Only rules see it.
 	Dir string
 
 	Kind     ToolKind

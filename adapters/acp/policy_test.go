@@ -71,6 +71,15 @@ func TestACommandIsJudgedInTheDirectoryThatItsAgentNotes(t *testing.T) {
 	}
 }
 
+func TestACommandIsJudgedInTheDirectoryOfAnEarlierUpdate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply("rules: [{name: a, effect: allow, commands: ['cat *']}, {name: b, effect: deny, paths: ['keys/*']}]")
+		earlier := update("tool_call_update", `"toolCallId":"c1","rawInput":{"command":"cat a","workdir":"/work/keys"}`)
+		w.proxy(setup{}).create(modes("ask")).agent.say(earlier, asksToRun("1", "cat a"))
+		w.audits("denied/no")
+	})
+}
+
 func TestNoRuleAllowsWhatAnAgentMarksByPuttingItsRejectFirst(t *testing.T) {
 	const rejectFirst = `"options":[{"optionId":"no","kind":"reject_once"},{"optionId":"yes","kind":"allow_once"}]`
 	for agent, want := range map[string]string{"@agentclientprotocol/claude-agent-acp": "pending/", "other": "allowed/yes"} {

@@ -200,6 +200,8 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 	}
 	ask := t.askOf(id, call)
 	ask.Title, ask.Description = cmp.Or(text(params.Get("title")), ask.Title), text(params.Get("description"))
+	// OpenCode's request leaves out the directory, which an earlier update may have had.
+	ask.Dir = cmp.Or(ask.Dir, text(gjson.Get(known.input, "workdir")))
 	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
 		ask.Kind = fsm.KindSwitchMode
 	}

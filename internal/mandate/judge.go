@@ -25,7 +25,7 @@ func Judge(p *policy.Policy, state fsm.State, ask fsm.Ask, followSymlinks func(s
 	if ask.Kind == fsm.KindEdit {
 		call.Command = "" // It is a patch, or the name of an operation.
 	}
-	if dirs := inputTexts(ask, dirKeys); len(dirs) > 0 && call.Dir == "" {
+	if dirs := inputTexts(ask, dirKeys); len(dirs) > 0 {
 		call.Dir = dirs[0]
 	}
 	guessed := call

@@ -136,10 +136,14 @@ func (c *client) answer() {
 	select {
 	case request := <-c.requests:
 		answer := fsm.Answer{Permission: request.ID, Effect: fsm.Allow}
-		if c.chance(40) {
+		denies, answers := 40, 65
+		if request.Needs() > 1 {
+			denies, answers = 10, 90 // Or too few would get all their approvals.
+		}
+		if c.chance(denies) {
 			answer.Effect = fsm.Deny
 		}
-		if c.chance(65) {
+		if c.chance(answers) {
 			c.carryOut(c.order(request.Session, answer))
 		}
 	case <-c.working.Done():
