@@ -62,15 +62,7 @@ func (c Answer) decide(d *decision) error {
 	case err != nil && (!c.Relayed || errors.Is(err, ErrNotApprover)):
 		return err
 	case err != nil:
-		if err := d.checkApprover(request, d.env.Actor, Deny); err != nil {
-			return err
-		}
-		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
-		if errors.Is(err, ErrAboveCeiling) {
-			end.via = ViaCeiling
-		} else if errors.Is(err, ErrFrozen) {
-			end.via = ViaFreeze
-		}
+		return d.denyInstead(request, err)
 	case effect == Allow:
 		end.on, end.option = onAllow, option
 		if last := d.approve(request, end); !last {
@@ -81,7 +73,7 @@ func (c Answer) decide(d *decision) error {
 	}
 	d.settle(request, end)
 	// A grant stands in for what the agent would have saved, unless a rule asks each time.
-	if standsIn := option != chosen && len(request.Demands) == 0; err != nil || !c.Remember && !standsIn {
+	if standsIn := option != chosen && len(request.Demands) == 0; !c.Remember && !standsIn {
 		return nil
 	}
 	switch err := d.checkGrant(request, effect); {
@@ -90,6 +82,22 @@ func (c Answer) decide(d *decision) error {
 	case c.Remember:
 		return err
 	}
+	return nil
+}
+
+// denyInstead settles a request whose relayed answer was refused, if its actor may deny.
+func (d *decision) denyInstead(request Request, refusal error) error {
+	if err := d.checkApprover(request, d.env.Actor, Deny); err != nil {
+		return err
+	}
+	end := ending{on: onDeny, option: request.rejection(), via: ViaAnswer, actor: d.env.Actor, reason: d.conceal(refusal.Error())}
+	switch {
+	case errors.Is(refusal, ErrAboveCeiling):
+		end.via = ViaCeiling
+	case errors.Is(refusal, ErrFrozen):
+		end.via = ViaFreeze
+	}
+	d.settle(request, end)
 	return nil
 }
 

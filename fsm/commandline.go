@@ -60,7 +60,8 @@ var shellKeywords = strings.Fields("case coproc do done elif else esac fi for fu
 // quoteWords returns Bash text that stands for exactly these words.
 func quoteWords(words []string) string {
 	special := func(r rune) bool {
-		return !('a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("%+,-./:=@_", r))
+		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+		return !alphanumeric && !strings.ContainsRune("%+,-./:=@_", r)
 	}
 	quoted := slices.Clone(words)
 	for i, word := range words {

@@ -198,9 +198,9 @@ func (p PolicyApplied) apply(s *State, e Event) {
 	s.memory.Namespace = &Namespace{Policy: applied, Freezes: s.Namespace().Freezes}
 }
 
-func (p Frozen) apply(s *State, _ Event) {
+func (f Frozen) apply(s *State, _ Event) {
 	n := s.Namespace()
-	n.Freezes = with(without(n.FreezesAt(p.Since), sameLabels(p.Labels)), p)
+	n.Freezes = with(without(n.FreezesAt(f.Since), sameLabels(f.Labels)), f)
 	s.memory.Namespace = &n
 }
 
