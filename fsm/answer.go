@@ -64,15 +64,7 @@ func (c Answer) decide(d *decision) error {
 	case err != nil && (!c.Relayed || errors.Is(err, ErrNotApprover)):
 		return err
 	case err != nil:
-		if err := d.checkApprover(request, d.env.Actor, Deny); err != nil {
-			return err
-		}
-		end.on, end.option, end.reason = onDeny, request.rejection(), clip(err.Error(), MaxNameBytes)
-		if errors.Is(err, ErrAboveCeiling) {
-			end.via = ViaCeiling
-		} else if errors.Is(err, ErrFrozen) {
-			end.via = ViaFreeze
-		}
+		return d.denyInstead(request, err)
 	case effect == Allow:
 		end.on, end.option = onAllow, option
 		if last := d.approve(request, end); !last {
@@ -83,7 +75,7 @@ func (c Answer) decide(d *decision) error {
 	}
 	d.settle(request, end)
 	// A grant stands in for what the agent would have saved, unless a rule asks each time.
-	if standsIn := option != chosen && len(request.Demands) == 0; err != nil || !c.Remember && !standsIn {
+	if standsIn := option != chosen && len(request.Demands) == 0; !c.Remember && !standsIn {
 		return nil
 	}
 	switch err := d.checkGrant(request, effect); {
@@ -95,19 +87,38 @@ func (c Answer) decide(d *decision) error {
 	return nil
 }
 
+// denyInstead settles a request whose relayed answer was refused, if its actor may deny.
+func (d *decision) denyInstead(request Request, refusal error) error {
+	if err := d.checkApprover(request, d.env.Actor, Deny); err != nil {
+		return err
+	}
+	end := ending{on: onDeny, option: request.rejection(), via: ViaAnswer, actor: d.env.Actor, reason: d.conceal(refusal.Error())}
+	switch {
+	case errors.Is(refusal, ErrAboveCeiling):
+		end.via = ViaCeiling
+	case errors.Is(refusal, ErrFrozen):
+		end.via = ViaFreeze
+	}
+	d.settle(request, end)
+	return nil
+}
+
 // allowance returns the option that the agent is told for an allow. That is allow_once in
 // place of one that it would keep in its own files, where no ceiling or policy reaches,
-// or after which it would stop asking what a rule wants asked.
+// or after which it would stop asking what a rule wants asked or denied.
 func (d *decision) allowance(c Answer, request Request, chosen Option) (Option, error) {
 	if err := cmp.Or(d.checkAllow(chosen), d.checkAllow(Option{ID: chosen.ID, LeadsTo: c.LeadsTo})); err != nil || d.observing || chosen.Mode != "" {
 		return chosen, err
 	}
+	once, err := request.allowOnce()
+	lasting := chosen.Kind == AllowAlways && request.Kind != KindSwitchMode
 	saved := chosen.Saved && d.keepsAllows()
-	standing := chosen.Kind == AllowAlways && request.Kind != KindSwitchMode && len(request.Demands) > 0
-	if !saved && !standing || request.restricted() && !c.Relayed {
+	asked := lasting && len(request.Demands) > 0
+	// An agent may keep more than was asked: all of git, for an allow of git log.
+	hides := lasting && chosen.LeadsTo == LevelUnknown && d.mandate().Restricts && err == nil
+	if !saved && !asked && !hides || request.restricted() && !c.Relayed {
 		return chosen, nil
 	}
-	once, err := request.allowOnce()
 	if err != nil {
 		return Option{}, failf(ErrAboveCeiling, "the agent would save option %q beyond the reach of its ceiling and policy, and %v", chosen.ID, err)
 	}
