@@ -38,6 +38,8 @@ import (
 var (
 	// ErrClosed means that the host has been closed.
 	ErrClosed = lifetime.ErrClosed
+	// ErrDraining means that a prompt came after [Host.Drain].
+	ErrDraining = link.ErrDraining
 	// ErrForbidden means that the authorizer refused a command.
 	ErrForbidden = errors.New("forbidden")
 	// ErrTooOld means that a session was written by a later release, which this
@@ -113,6 +115,14 @@ func (h *Host) Session(id string) *Session { return &Session{host: h, id: id} }
 // Log returns the log that the host was given.
 func (h *Host) Log() eventlog.Log { return h.log }
 
+// Drain readies the host for its end. From now on its links, and so its proxies, refuse
+// prompts with [ErrDraining]. It returns once their turns and requests have finished, or
+// with the error of ctx. Everything else goes on until [Host.Close].
+func (h *Host) Drain(ctx context.Context) error { return h.owner.Drain(ctx) }
+
+// Actor returns the author of what the host does of its own accord.
+func (h *Host) Actor() fsm.Actor { return fsm.Actor{Kind: fsm.ActorHost, ID: h.id} }
+
 // Close ends the host's watches and stops all that it started. Sessions that are
 // still attached through it are detached by other hosts when its lease lapses.
 func (h *Host) Close() error {
@@ -130,6 +140,3 @@ func (h *Host) spawn(task func(context.Context)) { h.life.Spawn(task) }
 func (h *Host) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	return h.life.Bind(ctx)
 }
-
-// self is the actor of what the host does of its own accord.
-func (h *Host) self() fsm.Actor { return fsm.Actor{Kind: fsm.ActorHost, ID: h.id} }

@@ -152,4 +152,4 @@ func Confined() CallOption { return func(c *Call) { c.confined = true } }
 // matches [ErrChangeFailed] or [ErrUnconfirmed] unless the value is confirmed.
 func Wait(limit time.Duration) CallOption { return func(c *Call) { c.wait = limit } }
 
-func (h *Host) ownAccord() CallOption { return func(c *Call) { c.Actor, c.own = h.self(), true } }
+func (h *Host) ownAccord() CallOption { return func(c *Call) { c.Actor, c.own = h.Actor(), true } }

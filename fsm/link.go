@@ -163,7 +163,11 @@ func (c Attach) check() error {
 
 func (c Detach) decide(d *decision) error {
 	if d.Link.Live && d.Link.Epoch == c.Epoch {
-		d.settleAll(onAbandon, ViaDetach, d.env.Actor, "the agent is gone")
+		reason := "the agent is gone"
+		if d.env.Actor.Kind == ActorHost && c.Reason != "" {
+			reason = clip(c.Reason, MaxNameBytes) // It was not the agent's doing.
+		}
+		d.settleAll(onAbandon, ViaDetach, d.env.Actor, reason)
 		whole := !c.Unrecorded && (d.env.Epoch != 0 || cmp.Or(c.Sender, d.Link.Owner) == d.Link.Owner)
 		d.emit(AgentDetached{Epoch: c.Epoch, Reason: clip(c.Reason, MaxNameBytes), Whole: whole})
 	}

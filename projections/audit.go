@@ -44,6 +44,8 @@ type AuditEntry struct {
 	Approvers Actors `json:"approvers,omitempty"`
 	// PolicyVersion is that of the policy whose rule decided.
 	PolicyVersion uint64 `json:"policyVersion,omitempty"`
+	// Delivered says whether the agent was told this outcome. An allow that was not delivered ran nothing.
+	Delivered Delivery `json:"delivered,omitzero"`
 }
 
 // Name returns the projection's name.
@@ -93,6 +95,9 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 	case fsm.PermissionRequested:
 		*e = AuditEntry{ID: data.ID, Kind: data.Kind, Outcome: fsm.Pending, InForce: data.InForce, Requested: event.Time}
 		e.describe(data.Title, data.CommandLine())
+		if data.Epoch != 0 {
+			e.Delivered = Undelivered
+		}
 	case fsm.CallRecorded:
 		*e = AuditEntry{Kind: data.Kind, Outcome: Unasked, InForce: data.InForce, Requested: event.Time}
 		e.describe(data.Title, data.Command)
@@ -106,6 +111,9 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 		}
 	case fsm.PermissionReleased:
 		e.Told = cmp.Or(data.Option, string(fsm.Cancelled))
+		if e.Outcome != fsm.Allowed || data.Option == e.Option {
+			e.Delivered = Delivered
+		}
 	}
 	intern(&e.ID, &e.Option, &e.Actor, &e.Reason, &e.Mode, &e.Model, &e.Told,
 		(*string)(&e.Kind), (*string)(&e.Outcome), (*string)(&e.Via), (*string)(&e.Level), (*string)(&e.Approvers))

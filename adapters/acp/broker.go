@@ -16,8 +16,9 @@ type broker struct {
 	links   linker
 	logger  *slog.Logger
 	// terms holds the policy and labels of every attachment.
-	terms  fsm.Attach
-	editor fsm.Actor
+	terms      fsm.Attach
+	editor     fsm.Actor
+	remoteOnly bool
 
 	sessions map[string]*session
 	dialogs  dialogs
@@ -149,7 +150,7 @@ func (b *broker) sessionOf(f fact) *session {
 	if b.sessions[f.tracked.id] == nil && (len(f.commands) > 0 || prompt) {
 		s := &session{
 			tracked: f.tracked, tracker: b.tracker, courier: b.courier, dialogs: b.dialogs, logger: b.logger,
-			terms: b.terms, editor: b.editor, mute: b.mute, shownAhead: map[string]bool{},
+			terms: b.terms, editor: b.editor, remoteOnly: b.remoteOnly, mute: b.mute, shownAhead: map[string]bool{},
 		}
 		s.link, b.sessions[f.tracked.id] = b.links.start(s), s
 	}
@@ -205,12 +206,15 @@ func (b *broker) hangUp() {
 }
 
 // end answers all that is open, and detaches every session.
-func (b *broker) end() {
+func (b *broker) end(ending proxy.Ending) {
 	b.pass(b.courier.waiting[agentSide])
 	b.hangUp()
 	for id, s := range b.sessions {
-		s.refusePrompts(proxy.ErrEnded)
-		s.link.Record(fsm.Detach{Reason: proxy.ErrEnded.Error()}, s.as(agentSide))
+		s.refusePrompts(ending.Cause)
+		if ending.ByHost() {
+			s.endTurnForAgent(ending.Cause)
+		}
+		ending.Detach(s.link, s.actor(agentSide))
 		delete(b.sessions, id)
 		b.links.detach(s)
 	}

@@ -46,7 +46,7 @@ func (p *Proxy) connect(ctx context.Context, editor, agent Peer) *connection {
 	c.announcement.Store(new(""))
 	c.broker = &broker{
 		tracker: NewTracker(p.Profiles...), courier: &courier{peers: c.peers, prefix: "turnstile-" + codec.NewID() + "-"},
-		links: c, logger: c.logger, terms: fsm.Attach{Policy: p.Policy, Labels: p.Labels}, editor: p.Editor,
+		links: c, logger: c.logger, terms: fsm.Attach{Policy: p.Policy, Labels: p.Labels}, editor: p.Editor, remoteOnly: p.RemoteOnly,
 		sessions: map[string]*session{}, dialogs: dialogs{},
 	}
 	return c
@@ -127,9 +127,9 @@ func (c *connection) detach(s *session) {
 	delete(c.detaching, s)
 }
 
-func (c *connection) close() error {
+func (c *connection) close(ending proxy.Ending) error {
 	c.locked(func() {
-		c.broker.end()
+		c.broker.end(ending)
 		c.closed = true
 	})
 	return c.links.Close(c.peers)

@@ -106,6 +106,18 @@ func (s *session) refusePrompts(cause error) {
 	}
 }
 
+// endTurnForAgent tells the editor that the prompts which the agent has will get no further.
+func (s *session) endTurnForAgent(cause error) {
+	for _, c := range s.tracker.calls[editorSide] {
+		if c.tracked == s.tracked && prompts(c.method) {
+			s.courier.send(editorSide, errorLine(c.id, codeInternal, cause))
+		}
+	}
+	if s.tracker.version >= 2 && s.tracked.inTurn() {
+		s.courier.send(editorSide, updateLine(s.tracked.id, update{Kind: updateState, State: "idle", StopReason: "cancelled"}))
+	}
+}
+
 // endPrompt answers a prompt in the agent's place.
 func (s *session) endPrompt(p *prompt, reply string) {
 	p.fact.Withdraw()

@@ -30,6 +30,9 @@ type Proxy struct {
 	// Editor is the author of what the editor does. The default is a user named
 	// after the editor.
 	Editor fsm.Actor
+	// RemoteOnly puts no request to the editor, for a headless one that would deny before
+	// a person can answer.
+	RemoteOnly bool
 	// Logger is told what could not be recorded. By default that is dropped.
 	Logger *slog.Logger
 }
@@ -39,7 +42,8 @@ type Proxy struct {
 type Peer stdio.Peer
 
 // Run carries one connection until either peer or ctx ends. It then answers what
-// is open and detaches the sessions. An orderly end returns nil.
+// is open and detaches the sessions. An orderly end returns nil. To let running turns
+// finish first, call [turnstile.Host.Drain] before ending ctx.
 //
 // It closes the agent's writer when the editor ends, and all four streams before
 // it returns, if they can be closed. A read that closing cannot interrupt is
@@ -50,7 +54,7 @@ func (p *Proxy) Run(ctx context.Context, editor, agent Peer) error {
 	}
 	c := p.connect(ctx, editor, agent)
 	failure := c.peers.Run(ctx, c)
-	return errors.Join(failure, c.close())
+	return errors.Join(failure, c.close(proxy.EndingOf(ctx, p.Host)))
 }
 
 // Exec starts an agent and runs the proxy on its standard input and output, which

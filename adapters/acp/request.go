@@ -78,6 +78,10 @@ func (r *request) announce() {
 		s.courier.send(editorSide, noticeLine(s.tracked.id, s.courier.newID(), s.tracker.version, waitNotice(state.Pending[i])))
 		return
 	}
+	if s.remoteOnly {
+		r.forOthers = true
+		return
+	}
 	r.waiting = true
 	if r.withheld != "" {
 		r.session.courier.send(editorSide, asLine(r.show(r.withheld)))

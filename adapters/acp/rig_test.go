@@ -89,14 +89,17 @@ type rig struct {
 	cable         *testkit.Cable
 	editor, agent *peer
 	done          chan error
+	own           *turnstile.Host
+	shutDown      context.CancelFunc
 }
 
 type setup struct {
-	name     string
-	version  int
-	policy   fsm.SetPolicy
-	options  []turnstile.Option
-	profiles []acp.Profile
+	name       string
+	version    int
+	policy     fsm.SetPolicy
+	options    []turnstile.Option
+	profiles   []acp.Profile
+	remoteOnly bool
 }
 
 func (w *world) proxy(s setup) *rig {
@@ -104,8 +107,11 @@ func (w *world) proxy(s setup) *rig {
 	var editor, agent acp.Peer
 	r.editor, editor = newPeer(w.T)
 	r.agent, agent = newPeer(w.T)
-	proxy := acp.Proxy{Host: w.host(r.cable, s.options...), Policy: s.policy, Profiles: s.profiles}
-	go func() { r.done <- proxy.Run(context.Background(), editor, agent); close(r.done) }()
+	proxy := acp.Proxy{Host: w.host(r.cable, s.options...), Policy: s.policy, Profiles: s.profiles, RemoteOnly: s.remoteOnly}
+	var ctx context.Context
+	ctx, r.shutDown = context.WithCancel(context.Background())
+	r.own = proxy.Host
+	go func() { r.done <- proxy.Run(ctx, editor, agent); close(r.done) }()
 	w.Cleanup(r.crash)
 	r.call("initialize", `{}`, fmt.Sprintf(`{"protocolVersion":%d,"agentInfo":{"name":%q}}`, max(1, s.version), s.name))
 	return r

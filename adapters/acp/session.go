@@ -12,14 +12,15 @@ import (
 
 // session translates between one session's messages and its link.
 type session struct {
-	link    *turnstile.Link
-	tracked *trackedSession
-	tracker *Tracker
-	courier *courier
-	dialogs dialogs
-	logger  *slog.Logger
-	terms   fsm.Attach
-	editor  fsm.Actor
+	link       *turnstile.Link
+	tracked    *trackedSession
+	tracker    *Tracker
+	courier    *courier
+	dialogs    dialogs
+	logger     *slog.Logger
+	terms      fsm.Attach
+	editor     fsm.Actor
+	remoteOnly bool
 
 	// attachment is the id of the newest one, and attaching its fact until that is done.
 	attachment string

@@ -79,10 +79,11 @@ type trackedSession struct {
 
 // call is a request that has had no reply yet.
 type call struct {
-	method  string
-	arrival int
-	tracked *trackedSession
-	cwd     string
+	// id is the request's, as JSON.
+	id, method string
+	arrival    int
+	tracked    *trackedSession
+	cwd        string
 	// parent is the session that a fork copies.
 	parent string
 	set    *setCall
@@ -155,7 +156,7 @@ func (t *Tracker) observe(from side, m message) fact {
 	var f fact
 	if m.isRequest() {
 		t.arrivals++
-		f.call = &call{method: strings.Clone(m.method), arrival: t.arrivals}
+		f.call = &call{id: strings.Clone(m.id.Raw), method: strings.Clone(m.method), arrival: t.arrivals}
 	}
 	switch {
 	case m.method == methodCancelRequest:

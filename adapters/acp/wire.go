@@ -83,11 +83,13 @@ type sessionParams struct {
 }
 
 type update struct {
-	Kind    string          `json:"sessionUpdate"`
-	Mode    string          `json:"currentModeId,omitempty"`
-	Options json.RawMessage `json:"configOptions,omitempty"`
-	Message string          `json:"messageId,omitempty"`
-	Content *textContent    `json:"content,omitempty"`
+	Kind       string          `json:"sessionUpdate"`
+	Mode       string          `json:"currentModeId,omitempty"`
+	Options    json.RawMessage `json:"configOptions,omitempty"`
+	Message    string          `json:"messageId,omitempty"`
+	Content    *textContent    `json:"content,omitempty"`
+	State      string          `json:"state,omitempty"`
+	StopReason string          `json:"stopReason,omitempty"`
 }
 
 type textContent struct {

@@ -167,6 +167,18 @@ func (c *connection) Drained() bool {
 	return !c.session.busy() || len(c.passed) > 0
 }
 
+// Stopped implements [proxy.Protocol].
+func (c *connection) Stopped(cause error) {
+	switch {
+	case c.opening != nil:
+		for _, m := range c.opening.early {
+			c.refuseEarly(m, cause)
+		}
+	case c.session.inTurn:
+		c.conn.Send(clientSide, failedTurnLine(c.session.id, cause))
+	}
+}
+
 // controls holds the controls that await the agent's response, the client's and the proxy's own.
 type controls struct {
 	conn *proxy.Conn

@@ -10,6 +10,8 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
+const promptToolFlag = "--permission-prompt-tool"
+
 // launch is what the agent's command line says of its session.
 type launch struct {
 	// session is the id if it is named, and parent that of the session which is forked.
@@ -34,7 +36,7 @@ func readLaunch(cmd *exec.Cmd) (launch, error) {
 	if err != nil {
 		return launch{}, fmt.Errorf("find the agent's directory: %w", err)
 	}
-	l := launch{session: args.value("--session-id"), cwd: cwd, dialogs: args.value("--permission-prompt-tool") == "stdio"}
+	l := launch{session: args.value("--session-id"), cwd: cwd, dialogs: args.value(promptToolFlag) == "stdio"}
 	switch resumed := args.value("--resume", "-r"); {
 	case args.has("--fork-session"):
 		l.parent = resumed

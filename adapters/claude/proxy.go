@@ -38,6 +38,8 @@ type Proxy struct {
 	// Client is the author of what the client does, and whom the agent works for. The
 	// default is user:client.
 	Client fsm.Actor
+	// RemoteOnly puts no request to the client, for one that would deny before a person can answer.
+	RemoteOnly bool
 	// Logger is told what could not be recorded. By default that is dropped.
 	Logger *slog.Logger
 }
@@ -74,9 +76,12 @@ func (p *Proxy) Exec(ctx context.Context, client Peer, cmd *exec.Cmd) (status in
 	if err := p.terms().Check(); err != nil {
 		return -1, err
 	}
+	if p.RemoteOnly && !flags(cmd.Args).has(promptToolFlag) {
+		cmd.Args = append(cmd.Args, promptToolFlag+"=stdio") // Without it, the agent refuses what it would ask.
+	}
 	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.Run(ctx, client, Peer(agent), cmd) })
 }
 
 func (p *Proxy) terms() proxy.Terms {
-	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Client, Agent: agentActor, Logger: p.Logger}
+	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Client, Agent: agentActor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 }

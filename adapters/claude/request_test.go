@@ -1,6 +1,7 @@
 package claude_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -234,4 +235,35 @@ func TestTheAgentsEndAbandonsItsRequests(t *testing.T) {
 		w.audits("abandoned/detach")
 		testkit.Same(t, w.state().Phase, fsm.Detached)
 	})
+}
+
+func TestAHeadlessClientIsNeverAsked(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{remoteOnly: true}).inTurn()
+		r.agent.say(asks("1", "Bash", command("make")))
+		w.must(w.remote.Allow(w.Context(), "p1"))
+		r.agent.hears(allow)
+		r.client.hears()
+	})
+}
+
+func TestAfterADrainTheClientHasAResultForEachPrompt(t *testing.T) {
+	for last, finishes := range map[string]bool{turnEnds: true, "was shut down": false} {
+		inWorld(t, func(w *world) {
+			r := w.proxy(setup{}).inTurn()
+			go func() {
+				ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+				defer cancel()
+				_ = r.own.Drain(ctx)
+				r.shutDown()
+			}()
+			w.wait(time.Second)
+			r.client.say(prompt("more"))
+			if finishes {
+				r.agent.say(turnEnds)
+			}
+			<-r.done
+			r.client.hears("shutting down", last)
+		})
+	}
 }

@@ -181,6 +181,8 @@ type rig struct {
 	client, agent *peer
 	program       *program
 	done          chan error
+	own           *turnstile.Host
+	shutDown      context.CancelFunc
 }
 
 type setup struct {
@@ -188,8 +190,8 @@ type setup struct {
 	ceiling       fsm.Level
 	args          []string
 	// silent leaves out the client's initialize, and nameless the session's id in the status.
-	silent, nameless, stuck bool
-	dir                     string
+	silent, nameless, stuck, remoteOnly bool
+	dir                                 string
 }
 
 func (w *world) proxy(s setup) *rig {
@@ -201,12 +203,15 @@ func (w *world) proxy(s setup) *rig {
 	var client, agent claude.Peer
 	r.client, client = newPeer(w.T, func(gjson.Result) string { return "" })
 	r.agent, agent = newPeer(w.T, r.program.answer)
-	proxy := claude.Proxy{Host: testkit.NewHost(w.T, r.cable)}
+	proxy := claude.Proxy{Host: testkit.NewHost(w.T, r.cable), RemoteOnly: s.remoteOnly}
+	var ctx context.Context
+	ctx, r.shutDown = context.WithCancel(context.Background())
+	r.own = proxy.Host
 	if s.ceiling != "" {
 		proxy.Policy.Ceiling = &s.ceiling
 	}
 	launch := &exec.Cmd{Args: append([]string{"claude", "--permission-prompt-tool=stdio"}, s.args...), Dir: cmp.Or(s.dir, "/work"), Env: []string{}}
-	go func() { r.done <- proxy.Run(context.Background(), client, agent, launch); close(r.done) }()
+	go func() { r.done <- proxy.Run(ctx, client, agent, launch); close(r.done) }()
 	w.Cleanup(r.crash)
 	if !s.silent {
 		r.client.say(control("i", `"subtype":"initialize"`))

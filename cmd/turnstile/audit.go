@@ -146,8 +146,12 @@ func auditCells(e projections.AuditEntry) []span {
 	if others := slices.DeleteFunc(e.Approvers.List(), func(actor string) bool { return actor == e.Actor }); len(others) > 0 {
 		actors = strings.TrimSpace(fmt.Sprintf("%s (approved by %s)", e.Actor, strings.Join(others, ", ")))
 	}
+	outcome := outcomeSpan(e.Outcome)
+	if e.Outcome == fsm.Allowed && e.Delivered == projections.Undelivered {
+		outcome = yellow.of("allowed, undelivered")
+	}
 	return []span{
-		bold.of(e.ID), outcomeSpan(e.Outcome), plain.of(e.Option), plain.of(via), plain.of(actors),
+		bold.of(e.ID), outcome, plain.of(e.Option), plain.of(via), plain.of(actors),
 		plain.of(e.Mode), plain.of(e.Model), plain.of(e.Title), plain.of(e.Command),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/view"
+	"github.com/turnstile/turnstile/projections"
 )
 
 const defaultWait = 10 * time.Second
@@ -33,7 +34,11 @@ func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Comma
 	c.Flags().StringVar(&answer.Reason, "reason", "", "record `TEXT` with the answer")
 	c.Flags().BoolVar(&answer.Remember, "remember", false, "answer identical requests of this session the same way")
 	c.Flags().DurationVar(&answer.RememberFor, "remember-for", 0, "like --remember, but only for a `DURATION` such as 1h")
+	wait := c.Flags().Duration("wait", 0, "wait this `DURATION` until the agent has been told, and exit 5 if it has not")
 	c.PreRunE = func(c *cobra.Command, _ []string) error {
+		if *wait < 0 {
+			return usagef("--wait cannot be negative")
+		}
 		if c.Flags().Changed("option") && answer.Option == "" {
 			// An unset shell variable must not answer with the default option.
 			return usagef("--option is empty")
@@ -50,11 +55,26 @@ func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Comma
 			return err
 		}
 		if *asJSON {
-			return a.out.json(standing(result.State, args[1]))
+			err = a.out.json(standing(result.State, args[1]))
+		} else {
+			err = a.out.line(describeAnswer(result, args[1])...)
 		}
-		return a.out.line(describeAnswer(result, args[1])...)
+		if err != nil || *wait == 0 {
+			return err
+		}
+		return a.awaitDelivery(ctx, host.Session(args[0]), args[1], *wait)
 	})
 	return c
+}
+
+func (a *app) awaitDelivery(ctx context.Context, session *turnstile.Session, permission string, wait time.Duration) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, wait, fmt.Errorf("the wait of %s is over", wait))
+	defer cancel()
+	delivery, err := session.AwaitDelivery(ctx, permission)
+	if err == nil && delivery == projections.DeliveryUnknown {
+		a.note(permission + " came through no proxy or link, so nothing records whether its asker was told")
+	}
+	return err
 }
 
 // standing returns where a request stands that was just raised or answered.

@@ -72,7 +72,7 @@ func exitCode(err error) int {
 	switch {
 	case errors.Is(err, eventlog.ErrCorrupt):
 		return exitFailed
-	case errors.Is(err, turnstile.ErrUnconfirmed):
+	case errors.Is(err, turnstile.ErrUnconfirmed), errors.Is(err, turnstile.ErrUndelivered):
 		return exitUnconfirmed
 	case errors.Is(err, fsm.ErrNotFound):
 		return exitNotFound

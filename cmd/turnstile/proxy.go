@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"slices"
@@ -26,8 +27,8 @@ const (
 
 type proxyFlags struct {
 	protocol, maxLevel, profiles string
-	auto                         bool
-	expire, lease                time.Duration
+	auto, remoteOnly             bool
+	expire, lease, drain         time.Duration
 	labels                       map[string]string
 }
 
@@ -56,6 +57,8 @@ The proxy exits with the agent's status.`,
 	c.Flags().BoolVar(&f.auto, "auto", false, "answer requests by the level of the mode")
 	c.Flags().DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this long (0 for never)")
 	c.Flags().DurationVar(&f.lease, "lease", turnstile.DefaultLease, "how long this proxy may be silent before others detach its sessions")
+	c.Flags().DurationVar(&f.drain, "drain", 0, "on a signal to stop, refuse new prompts and give running turns this `DURATION` to finish")
+	c.Flags().BoolVar(&f.remoteOnly, "remote-only", false, "put no request to the client; it waits for an answer from elsewhere")
 	c.Flags().StringVar(&f.profiles, "profiles", "", "read more agent profiles from `FILE`")
 	c.Flags().StringToStringVar(&f.labels, "label", nil, "label each session with `KEY=VALUE`")
 	c.RunE = func(c *cobra.Command, args []string) error {
@@ -72,7 +75,9 @@ The proxy exits with the agent's status.`,
 			proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
 			// The streams are the process's own, and not the proxy's to close.
 			editor := acp.Peer{Reader: struct{ io.Reader }{a.stdin}, Writer: struct{ io.Writer }{a.stdout}}
-			status, err = execProxy(ctx, f.protocol, proxy, editor, a.agentCommand(args))
+			running, stop := drainFirst(ctx, s.Host, f.drain, proxy.Logger)
+			defer stop()
+			status, err = execProxy(running, f.protocol, proxy, editor, a.agentCommand(args))
 			switch {
 			case errors.Is(c.Context().Err(), context.Canceled):
 				return withoutCancel(err) // A signal asked for this end, but not for facts to be lost.
@@ -90,11 +95,32 @@ The proxy exits with the agent's status.`,
 	return c
 }
 
+// drainFirst returns a context that ends after ctx, once the host's turns have finished or
+// have had their time.
+func drainFirst(ctx context.Context, host *turnstile.Host, limit time.Duration, logger *slog.Logger) (context.Context, context.CancelFunc) {
+	if limit == 0 {
+		return context.WithCancel(ctx)
+	}
+	running, end := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		defer end()
+		draining, cancel := context.WithTimeout(running, limit)
+		defer cancel()
+		if err := host.Drain(draining); errors.Is(err, context.DeadlineExceeded) {
+			logger.Warn("a turn is ended, since it did not finish in time", "drain", limit)
+		}
+	})
+	return running, func() {
+		stop()
+		end()
+	}
+}
+
 // execProxy runs the proxy of a protocol, on the terms of the one for ACP.
 func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Peer, agent *exec.Cmd) (status int, err error) {
 	switch protocol {
 	case protocolClaude:
-		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
+		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 		return proxy.Exec(ctx, claude.Peer(client), agent)
 	case protocolCodex:
 		return -1, errors.ErrUnsupported
@@ -115,10 +141,12 @@ func (f proxyFlags) proxy(given func(flag string) bool) (*acp.Proxy, error) {
 	switch {
 	case !slices.Contains([]string{protocolACP, protocolClaude, protocolCodex}, f.protocol):
 		return nil, usagef("--protocol: %.40q is not one of acp, claude and codex", f.protocol)
+	case f.drain < 0:
+		return nil, usagef("--drain cannot be negative")
 	case f.protocol != protocolACP && f.profiles != "":
 		return nil, usagef("--profiles describes ACP agents, so it does not go with --protocol %s", f.protocol)
 	}
-	proxy := &acp.Proxy{Labels: f.labels}
+	proxy := &acp.Proxy{Labels: f.labels, RemoteOnly: f.remoteOnly}
 	if given("max-level") {
 		level, err := fsm.ParseLevel(f.maxLevel)
 		if err != nil && f.maxLevel != "none" {

@@ -13,7 +13,7 @@ import (
 )
 
 // columns are named as the fields of a row's JSON. New ones go at the end.
-const columns = "time session id outcome command title kind option via actor approvers reason policyVersion mode level model told resolved"
+const columns = "time session id outcome command title kind option via actor approvers reason policyVersion mode level model told resolved delivered"
 
 // formulaStarts are what a spreadsheet takes for the start of a formula, in both widths.
 const formulaStarts = "=+-@＝＋－＠"
@@ -36,7 +36,8 @@ func (c *CSV) Add(r projections.AuditRow) error {
 	}
 	return c.write(
 		timeCell(r.Time), r.Session, r.ID, string(r.Outcome), r.Command, r.Title, string(r.Kind), r.Option, string(r.Via), r.Actor,
-		strings.Join(r.Approvers.List(), ", "), r.Reason, version, r.Mode, string(r.Level), r.Model, r.Told, timeCell(r.Resolved))
+		strings.Join(r.Approvers.List(), ", "), r.Reason, version, r.Mode, string(r.Level), r.Model, r.Told, timeCell(r.Resolved),
+		r.Delivered.String())
 }
 
 // End writes what is buffered.

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -52,6 +53,8 @@ type Owner struct {
 	// Forbidden is the error of the host's authorizer.
 	Forbidden error
 	Life      *lifetime.Lifetime
+
+	draining atomic.Bool
 
 	mu sync.Mutex
 	// links holds the links of each session, oldest first, for its forks and sub-agents to find.

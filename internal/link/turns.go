@@ -99,6 +99,8 @@ func (l *Link) prompt(f *Fact) {
 // promptsFare returns what a prompt would meet, without asking the log.
 func (l *Link) promptsFare() error {
 	switch {
+	case l.owner.draining.Load():
+		return ErrDraining
 	case l.paused && l.detach == nil:
 		return fsm.ErrHeld
 	case l.lost != nil:
@@ -131,6 +133,8 @@ func (l *Link) admitPrompts() {
 // knows, unless that is a policy which may have changed.
 func (l *Link) judge(prompt *Fact) error {
 	switch check := prompt.check; {
+	case l.owner.draining.Load() && check == nil:
+		return ErrDraining
 	case l.paused && l.detach == nil:
 		prompt.since = time.Now()
 	case l.lost != nil:

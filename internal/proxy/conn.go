@@ -28,12 +28,8 @@ import (
 // flushPatience is for the log or the client to take what is left at the end.
 const flushPatience = 5 * time.Second
 
-var (
-	// ErrEnded is the refusal of what is still held when a session ends.
-	ErrEnded = errors.New("the agent has ended")
-	// ErrTooLong is for whoever waits on a line that was dropped for its length.
-	ErrTooLong = fmt.Errorf("the message is over the limit of %d MiB", stdio.MaxLineBytes>>20)
-)
+// ErrTooLong is for whoever waits on a line that was dropped for its length.
+var ErrTooLong = fmt.Errorf("the message is over the limit of %d MiB", stdio.MaxLineBytes>>20)
 
 // Protocol reads the lines of one connection.
 type Protocol interface {
@@ -48,6 +44,8 @@ type Protocol interface {
 	// Drained is asked, once the client's input has ended, until it says that the agent's
 	// may end too.
 	Drained() bool
+	// Stopped says that the host is ending the agent, and is the time to answer its open prompts.
+	Stopped(cause error)
 }
 
 // Terms is what every session of a proxy is opened with.
@@ -57,7 +55,9 @@ type Terms struct {
 	Labels map[string]string
 	// Client and Agent are the authors of what each side does.
 	Client, Agent fsm.Actor
-	Logger        *slog.Logger
+	// RemoteOnly keeps every request from the client.
+	RemoteOnly bool
+	Logger     *slog.Logger
 }
 
 // Check finds at the start what would otherwise fail each session.
@@ -95,7 +95,9 @@ type Conn struct {
 	changed  sync.Cond
 	sessions []*Session
 	// awaited holds the facts of the line that the protocol is reading.
-	awaited             []turnstile.Fact
+	awaited []turnstile.Fact
+	// waiting holds each side's line until its facts are on record.
+	waiting             [2]string
 	clientEnded, closed bool
 }
 
@@ -113,8 +115,7 @@ func Run(ctx context.Context, terms Terms, client, agent stdio.Peer, speak func(
 	c.Do(func() { c.protocol = speak(c) })
 	failure := c.peers.Run(ctx, lines{c})
 	c.Do(func() {
-		c.endSessions()
-		c.closed = true
+		c.end(EndingOf(ctx, terms.Host))
 	})
 	return errors.Join(failure, c.links.Close(c.peers))
 }
@@ -159,8 +160,13 @@ func (c *Conn) NewID() string {
 // Owns reports whether an id came from [Conn.NewID].
 func (c *Conn) Owns(id string) bool { return strings.HasPrefix(id, c.prefix) }
 
-func (c *Conn) endSessions() {
+func (c *Conn) end(ending Ending) {
+	c.pass(stdio.Agent)
 	for len(c.sessions) > 0 {
-		c.sessions[0].End()
+		c.sessions[0].end(ending)
 	}
+	if ending.ByHost() {
+		c.protocol.Stopped(ending.Cause)
+	}
+	c.closed = true
 }

@@ -24,21 +24,28 @@ func (l lines) Line(from stdio.Side, data []byte) {
 		c.peers.Pass(from, data)
 		return
 	}
-	var out string
 	var facts []turnstile.Fact
 	c.Do(func() {
-		out = c.protocol.Line(from, content)
+		c.waiting[from] = c.protocol.Line(from, content)
+		if c.waiting[from] == content {
+			c.waiting[from] = string(data)
+		}
 		facts = c.awaited
+		if len(facts) == 0 {
+			c.pass(from)
+		}
 	})
-	if len(facts) > 0 {
-		await(facts)
-		c.Do(c.wakeAll) // What was held for these facts goes before the next line.
+	if len(facts) == 0 {
+		return
 	}
-	if out == content {
-		c.peers.Pass(from, data)
-	} else {
-		c.Send(from.Other(), out)
-	}
+	await(facts)
+	c.Do(c.wakeAll) // What was held for these facts goes before the next line.
+	c.Do(func() { c.pass(from) })
+}
+
+func (c *Conn) pass(from stdio.Side) {
+	c.Send(from.Other(), c.waiting[from])
+	c.waiting[from] = ""
 }
 
 func await(facts []turnstile.Fact) {
@@ -84,7 +91,7 @@ func (l lines) Linger() {
 func (l lines) EditorEnded() {
 	l.conn.Do(func() {
 		for _, s := range slices.Clone(l.conn.sessions) {
-			s.hangUp()
+			s.hangUp(ErrEnded)
 		}
 	})
 }

@@ -157,7 +157,7 @@ func (s *Session) announce(key string) {
 		if notifier, ok := r.wire.(Notifier); ok {
 			notifier.WaitsForOthers(pending)
 		}
-	default:
+	case !s.conn.terms.RemoteOnly:
 		r.shown = r.wire.Show()
 		if s.conn.clientEnded {
 			s.cancelShown()

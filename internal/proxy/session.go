@@ -96,25 +96,27 @@ func (s *Session) serve() {
 }
 
 // hangUp refuses all that is open, and leaves the requests for the detachment to abandon.
-func (s *Session) hangUp() {
+func (s *Session) hangUp(cause error) {
 	s.serve()
 	s.mute = true
-	s.DropHeld(ErrEnded, func(Held) bool { return true })
+	s.DropHeld(cause, func(Held) bool { return true })
 	for _, r := range slices.Clone(s.requests) {
 		if r.answer != nil {
 			r.answer.Withdraw()
 		}
-		s.reply(fsm.Resolution{Key: r.ask.Key, Outcome: fsm.Abandoned, Reason: ErrEnded.Error()})
+		s.reply(fsm.Resolution{Key: r.ask.Key, Outcome: fsm.Abandoned, Reason: cause.Error()})
 	}
 }
 
 // End answers all that is open, and detaches the session.
-func (s *Session) End() {
+func (s *Session) End() { s.end(Ending{Cause: ErrEnded}) }
+
+func (s *Session) end(ending Ending) {
 	if !slices.Contains(s.conn.sessions, s) {
 		return
 	}
 	s.conn.sessions = slices.DeleteFunc(s.conn.sessions, func(other *Session) bool { return other == s })
-	s.hangUp()
-	s.Note(fsm.Detach{Reason: ErrEnded.Error()})
+	s.hangUp(ending.Cause)
+	ending.Detach(s.link, s.conn.terms.Agent)
 	close(s.ended)
 }
