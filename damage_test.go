@@ -144,3 +144,38 @@ func TestListsAreWholeDuringARebuild(t *testing.T) {
 		}
 	})
 }
+
+func TestTheNamespacesEventsAreKeptAndCountedAsNoSession(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		host := w.host()
+		w.do(w.session(host, "s"), fsm.Close{})
+		w.apply(host, denyLs)
+		var export bytes.Buffer
+		testkit.Same(w, []int{
+			testkit.Must(host.Export(w.ctx, &export)).Sessions, testkit.Must(host.Restore(w.ctx, &export)).Sessions,
+			testkit.Must(host.Verify(w.ctx)).Sessions, testkit.Must(host.Rebuild(w.ctx)).Sessions,
+		}, []int{1, 1, 1, 1})
+		testkit.Same(w, testkit.Must(host.Prune(w.ctx, 0)), []string{"s"})
+		expect(w, "the policy", testkit.Must(w.host().Namespace(w.ctx)).Policy.Text, denyLs)
+	})
+}
+
+func TestADamagedPolicyHasARemedyThatWorks(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		says := func(text any, want string) {
+			w.Helper()
+			expect(w, fmt.Sprintf("%q has %q", text, want), strings.Contains(fmt.Sprint(text), want), true)
+		}
+		w.forge(fsm.NamespaceID, w.apply(w.host(), denyLs), eventlog.Format, "policy_applied", `{"text":1}`)
+		host := w.host()
+		says(errorOf(host.Sessions(w.ctx, projections.Query{})), "left out the namespace's policy")
+		says(testkit.Must(host.Verify(w.ctx)).Problems[0].Remedy, "check its policy")
+		w.is(host.Session(fsm.NamespaceID).Erase(w.ctx), fsm.ErrInvalid)
+
+		var export bytes.Buffer
+		w.is(errorOf(host.Export(w.ctx, &export)), eventlog.ErrCorrupt)
+		restored := w.hostOn(testkit.NewLog(w.T))
+		says(errorOf(restored.Restore(w.ctx, &export)), "check the policy")
+		expect(w, "the policy", testkit.Must(restored.Namespace(w.ctx)).Policy.Text, denyLs)
+	})
+}

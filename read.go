@@ -94,6 +94,9 @@ func (s *Session) Events(ctx context.Context, after uint64) iter.Seq2[fsm.Event,
 
 // Audit returns the session's requests in order, with how each one ended.
 func (s *Session) Audit(ctx context.Context) ([]projections.AuditEntry, error) {
+	if s.id == fsm.NamespaceID {
+		return nil, s.failed("read", fsm.ErrNoSession)
+	}
 	var audit projections.Audit
 	for event, err := range s.Events(ctx, 0) {
 		if _, erased := event.Data.(fsm.SessionErased); erased {
@@ -115,6 +118,9 @@ func (s *Session) Audit(ctx context.Context) ([]projections.AuditEntry, error) {
 func (s *Session) AuditPage(ctx context.Context, after uint64, limit int) (page projections.Page[projections.AuditEntry], err error) {
 	if limit < 1 {
 		return page, fmt.Errorf("%w: the limit is %d; it must be at least 1", eventlog.ErrInvalid, limit)
+	}
+	if s.id == fsm.NamespaceID {
+		return page, s.failed("read", fsm.ErrNoSession)
 	}
 	now, err := s.current(ctx)
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -109,12 +108,12 @@ func (a *app) grantsCommand() *cobra.Command {
 	}
 	asJSON := jsonFlag(c)
 	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
-		state, err := host.Session(args[0]).State(ctx)
+		session, err := view.NewReader(host).Session(ctx, args[0], nil)
 		if err != nil {
 			return err
 		}
 		const empty = "No answer is remembered. Give --remember to allow or deny to add one."
-		return printList(a.out, view.Of(state, time.Now()).Grants, *asJSON, empty, grantTable)
+		return printList(a.out, session.Grants, *asJSON, empty, grantTable)
 	})
 	return c
 }

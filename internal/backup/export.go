@@ -118,7 +118,7 @@ func (e *exporter) write(commit eventlog.Commit) error {
 	if _, err := e.out.Write(append(line, '\n')); err != nil {
 		return err
 	}
-	e.tally.Commit(len(commit.Records), len(e.seen))
+	e.tally.Commit(len(commit.Records), pass.Sessions(e.seen))
 	return nil
 }
 

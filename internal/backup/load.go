@@ -214,7 +214,7 @@ func (l *loader) merge(ctx context.Context, stored *storedSession, commit eventl
 	if err == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.tally.Commit(len(commit.Records), len(l.seen))
+		l.tally.Commit(len(commit.Records), pass.Sessions(l.seen))
 	}
 	return err
 }
@@ -286,8 +286,12 @@ func (l *loader) incompleteness() error {
 	if len(l.incomplete) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: it was taken from a damaged store, and lacks the end of %s; all that it holds is restored, so erase those or accept their earlier state",
-		ErrBadExport, corruption.Name(l.incomplete))
+	remedy := "erase those or accept their earlier state"
+	if slices.ContainsFunc(l.incomplete, func(d projections.Damage) bool { return d.Session == fsm.NamespaceID }) {
+		remedy = "check the policy and the freezes before agents run, and erase a session or accept its earlier state"
+	}
+	return fmt.Errorf("%w: it was taken from a damaged store, and lacks the end of %s; all that it holds is restored, so %s",
+		ErrBadExport, corruption.Name(l.incomplete), remedy)
 }
 
 // finish leaves snapshots and checkpoints, so that the first reader is quick too.

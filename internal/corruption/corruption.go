@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -25,9 +26,12 @@ func LeftOut(doing string, damaged []projections.Damage) error {
 func Name(damaged []projections.Damage) string {
 	var names []string
 	for _, damage := range damaged {
-		if damage.Session == "" {
+		switch damage.Session {
+		case "":
 			names = append(names, fmt.Sprintf("the commit at position %d", damage.Position))
-		} else {
+		case fsm.NamespaceID:
+			names = append(names, "the namespace's policy and freezes")
+		default:
 			names = append(names, fmt.Sprintf("session %q", damage.Session))
 		}
 	}

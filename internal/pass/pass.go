@@ -10,6 +10,7 @@ import (
 	"iter"
 
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/lifetime"
 )
 
@@ -63,6 +64,14 @@ type Tally struct {
 	Count Count
 	// Report, if there is one, is called after each commit.
 	Report func(Count)
+}
+
+// Sessions counts the ids of a map. That of the namespace's own events is no session's.
+func Sessions[T any](byID map[string]T) int {
+	if _, ok := byID[fsm.NamespaceID]; ok {
+		return len(byID) - 1
+	}
+	return len(byID)
 }
 
 // Commit counts a commit's events, and takes the number of sessions so far.

@@ -56,7 +56,7 @@ func (c *census) Apply(_ context.Context, event fsm.Event) error {
 	c.uncounted++
 	if event.Last {
 		c.needsSnapshot[strings.Clone(event.Session)] = event.Version >= states.SnapshotEvery
-		c.tally.Commit(c.uncounted, len(c.needsSnapshot))
+		c.tally.Commit(c.uncounted, pass.Sessions(c.needsSnapshot))
 		c.uncounted = 0
 	}
 	return nil

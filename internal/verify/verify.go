@@ -40,6 +40,7 @@ type Problem struct {
 const (
 	remedyHistory = "erase the session, or restore an export into an empty namespace"
 	remedyLog     = "restore an export into an empty namespace"
+	remedyPolicy  = "restore an export into an empty namespace, and check its policy and freezes"
 	remedyLoss    = "restore an export into an empty namespace, or accept the loss with a rebuild"
 	remedyRebuild = "rebuild, and restart the hosts that are running"
 	remedyErase   = "erase the session again, or prune"
@@ -111,6 +112,9 @@ func (v *verifier) checkParts(ctx context.Context) error {
 }
 
 func (v *verifier) problem(session string, position eventlog.Position, remedy, format string, args ...any) {
+	if session == fsm.NamespaceID && remedy == remedyHistory {
+		remedy = remedyPolicy
+	}
 	v.found.Problems = append(v.found.Problems, Problem{session, position, fmt.Sprintf(format, args...), remedy})
 }
 
@@ -129,7 +133,7 @@ func (v *verifier) readLog(ctx context.Context) error {
 			return err
 		} else {
 			v.checkCommit(ctx, commit)
-			v.tally.Commit(len(commit.Records), len(v.histories))
+			v.tally.Commit(len(commit.Records), pass.Sessions(v.histories))
 		}
 		v.position = max(v.position, commit.Position)
 	}
