@@ -3,6 +3,7 @@ package audit
 import (
 	"encoding/csv"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +17,11 @@ import (
 const columns = "time session id outcome command title kind option via actor approvers reason policyVersion mode level model told resolved"
 
 // formulaStarts are what a spreadsheet takes for the start of a formula, in both widths.
-const formulaStarts = "=+-@＝＋－＠"
+const formulaStarts = "-=+@－＝＋＠"
+
+// laterFormula finds one after a semicolon, at which many spreadsheets start a new cell,
+// whatever the quotes. It spares the "; -" of ordinary commands, which none evaluates.
+var laterFormula = regexp.MustCompile(`;("*[` + regexp.QuoteMeta(formulaStarts) + `]|[\pZ"]*[=＝])`)
 
 // CSV writes rows under a line of headings. Each row is one line, and each cell only
 // text, to a spreadsheet and to a terminal.
@@ -73,6 +78,9 @@ func (c *CSV) write(cells ...string) error {
 // textCell looks past spaces, which some spreadsheets drop first.
 func textCell(text string) string {
 	text = escape.Text(text)
+	if strings.Contains(text, ";") {
+		text = laterFormula.ReplaceAllString(text, ";'$1")
+	}
 	if strings.IndexAny(strings.TrimLeftFunc(text, unicode.IsSpace), formulaStarts) == 0 {
 		return "'" + text
 	}

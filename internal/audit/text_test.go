@@ -16,6 +16,7 @@ func TestACellIsOnlyText(t *testing.T) {
 	for text, want := range map[string]string{
 		"=1+1": "'=1+1", "+1": "'+1", "-rf": "'-rf", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "＝1": "'＝1",
 		"\t=1": `\t=1`, "a\r\n=1": `a\r\n=1`, "\x1b[2J": `\x1b[2J`, `a",=1`: `a",=1`, "ls -l": "ls -l", "": "",
+		"ls;=1;@A": "ls;'=1;'@A", "ls; =1": "ls;' =1", `ls;"-1"`: `ls;'"-1"`, `find -exec a \; -print; ls`: `find -exec a \; -print; ls`,
 	} {
 		var out bytes.Buffer
 		w := audit.NewCSV(&out)
