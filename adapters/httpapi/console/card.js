@@ -45,6 +45,7 @@ export class Card {
           request.deadline && h("span", { class: "deadline" }, " · expires ", relative(request.deadline)))),
       h("h3", {}, request.title || "Untitled request"),
       h("div", { class: "evidence" }, request.description && h("p", {}, request.description), ...evidence(request)),
+      ...(request.demands ?? []).map(({ rule, reason }) => h("p", { class: "muted rule" }, `Rule ${rule} asks`, reason ? `: ${reason}` : ".")),
       this.#approvals,
       h("footer", {}, this.#actions, this.#outcome),
       this.#errors);
@@ -62,16 +63,19 @@ export class Card {
    */
   count({ approvals = [], needs, waitsFor }) {
     this.#approvals.hidden = !waitsFor;
-    const text = waitsFor ? `${approvals.length} of ${needs} approvals. It waits for ${waitsFor}.` : "";
+    const by = approvals.length ? `, by ${approvals.map(({ actor }) => actorName(actor)).join(", ")}` : "";
+    const text = waitsFor ? `${approvals.length} of ${needs} approvals${by}. It waits for ${waitsFor}.` : "";
     if (this.#approvals.textContent !== text) fill(this.#approvals, text);
   }
 
   #offer() {
-    const { options, kind } = this.request;
+    // What has approvers can be allowed only once, and no answer to it is remembered.
+    const { kind, needs } = this.request;
+    const options = this.request.options.filter((option) => !needs || option.kind !== "allow_always");
     const deniable = options.some((option) => kinds.get(option.kind)?.effect === "deny");
     fill(this.#actions,
       ...(deniable ? options : [...options, bareDeny]).map((option) => this.#button(option)),
-      kind !== "switch_mode" && h("label", { class: "remember" }, this.#remember, "Remember for this session"));
+      kind !== "switch_mode" && !needs && h("label", { class: "remember" }, this.#remember, "Remember for this session"));
     this.element.addEventListener("keydown", (event) => {
       if (event.target !== this.element || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
       if (event.key === "a") this.#answer("allow", "");

@@ -16,7 +16,8 @@ export function evidence(request) {
   const input = fields(request.input);
   const content = request.content === undefined ? [] : [request.content].flat();
   const blocks = content.map((item) => contentBlock(item, request.kind));
-  const command = commandOf(input.command);
+  // An earlier release stored no command beside the input.
+  const command = request.command ?? commandOf(input.command);
   if (command) blocks.unshift(block("Command", command, "command"));
   if (!content.length && typeof input.plan === "string") blocks.push(block("Plan", input.plan, "prose"));
 
@@ -25,7 +26,7 @@ export function evidence(request) {
   if (paths.length) blocks.push(block(paths.length === 1 ? "Path" : "Paths", paths.join("\n")));
   if (isPreview(request.input)) {
     blocks.push(previewBlock("Input", request.input));
-  } else if (request.input !== undefined && !(command && Object.keys(input).length === 1)) {
+  } else if (request.input !== undefined && !(commandOf(input.command) && Object.keys(input).length === 1)) {
     blocks.push(h("details", { open: unexplained }, h("summary", {}, "Tool input"), block("JSON", pretty(request.input))));
   }
   return blocks;

@@ -103,6 +103,8 @@ export class Timeline {
       case "permission_released":
       case "tool_call_failed":
         return this.#titles.get(data.permission) ?? data.permission;
+      case "mandate_changed":
+        return `ceiling ${data.ceiling ?? "none"}; ${data.frozen ?? "not frozen"}`;
       case "policy_set":
         return [data.ceiling && `ceiling ${data.ceiling}`, data.auto && "automatic answers", data.expireNs && "requests expire"].filter(Boolean).join(", ");
     }

@@ -25,6 +25,8 @@
  * @property {unknown} [input]
  * @property {unknown} [content]
  * @property {string[]} [paths]
+ * @property {string} [command]
+ * @property {{rule: string, reason?: string}[]} [demands]
  * @property {{actor: Actor}[]} [approvals]
  * @property {number} [needs]
  * @property {string} [waitsFor]
