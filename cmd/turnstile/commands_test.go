@@ -255,7 +255,8 @@ func TestVersionNamesTheStoredFormat(t *testing.T) {
 
 func TestTheDemoTellsTheWholeStory(t *testing.T) {
 	sh := newShell(t)
-	o := sh.ok("demo").prints("sees request p1", "loses: already allowed by user:", "full_access_entered", "lists mode code, model large, thought high", "7. The audit")
+	o := sh.ok("demo").prints("sees request p1", "loses: already allowed by user:", "full_access_entered", "lists mode code, model large, thought high", "7. The audit",
+		"allowed by policy:tests", "1 of 2 approvals", "p3 allowed", "denied by policy:freeze")
 	o.prints("allowed by policy:tests", "denied by policy:no-piped-scripts", "1 of 2", "p3 allowed", "denied by policy:freeze")
 	if _, err := os.Stat(sh.env["TURNSTILE_DIR"]); err == nil || strings.Count(o.stdout, `" and wins`) != 1 {
 		t.Errorf("the user's store: %v; the story:\n%s", err, o.stdout)
