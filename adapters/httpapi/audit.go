@@ -55,7 +55,7 @@ func (h *Handler) auditAll(_ context.Context, x *exchange) error {
 func (x *exchange) auditQuery() (projections.AuditQuery, error) {
 	since, badSince := x.time("since")
 	until, badUntil := x.time("until")
-	labels, badLabel := x.labels()
+	labels, badLabel := x.selector()
 	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(x.query("outcome"))}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }

@@ -32,7 +32,7 @@ func TestTheAuditOfAllSessionsAndAReplay(t *testing.T) {
 	if body := string(in.call("GET /v1/audit?format=csv", "").is(http.StatusOK).body); !strings.Contains(body, ",s,p2,allowed,make,'=1+1,") {
 		t.Errorf("got %s", body)
 	}
-	for _, query := range []string{"since=soon", "until=soon", "outcome=allow", "outcome=allow&format=csv", "label=team", "format=xml"} {
+	for _, query := range []string{"since=soon", "until=soon", "outcome=allow", "outcome=allow&format=csv", "label=team", "label=a=1&label=a=2", "format=xml"} {
 		in.call("GET /v1/audit?"+query, "").is(http.StatusBadRequest, "code=invalid")
 	}
 

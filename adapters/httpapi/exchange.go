@@ -88,6 +88,15 @@ func (x *exchange) labels() (map[string]string, error) {
 	return labels, nil
 }
 
+// selector refuses two values of one label, of which only the last would count.
+func (x *exchange) selector() (map[string]string, error) {
+	labels, err := x.labels()
+	if err == nil && len(labels) < len(x.values["label"]) {
+		return nil, invalid("label names a key twice; a session has one value for it, so give each value its own request")
+	}
+	return labels, err
+}
+
 // moment returns the moment that a read is for, or nil for now.
 func (x *exchange) moment() (at *fsm.Moment, err error) {
 	if text := x.query("at"); text != "" {

@@ -36,7 +36,7 @@ func (h *Handler) freeze(ctx context.Context, x *exchange) error {
 }
 
 func (h *Handler) unfreeze(ctx context.Context, x *exchange) error {
-	labels, err := x.labels()
+	labels, err := x.selector()
 	if err != nil {
 		return err
 	}

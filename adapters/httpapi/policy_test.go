@@ -145,6 +145,7 @@ func TestAnAgentCannotActItsWayOutOfAFreeze(t *testing.T) {
 
 	in.call("DELETE /v1/freezes?labels=team=a", "").refused(http.StatusBadRequest, "invalid", "label=")
 	in.call("DELETE /v1/freezes", `{"labels": {"team": "a"}}`).refused(http.StatusBadRequest, "invalid", "label=")
+	in.call("DELETE /v1/freezes?label=team=b&label=team=a", "").refused(http.StatusBadRequest, "invalid", "twice")
 	in.call("DELETE /v1/freezes?label=team=a", "").is(http.StatusOK, "items=[]")
 	in.call("POST "+s+"/permissions", toRun("go test"), asWorker, epoch).is(http.StatusCreated, "outcome=allowed")
 }
@@ -164,5 +165,6 @@ func TestNoSessionRouteChangesTheNamespace(t *testing.T) {
 	}
 	in.call("POST /v1/sessions", `{"id": "`+fsm.NamespaceID+`"}`, asWorker).refused(http.StatusBadRequest, "invalid", "no session")
 	in.call("GET /v1/sessions/"+fsm.NamespaceID, "", asWorker).refused(http.StatusNotFound, "not_found", "policy")
+	in.call("GET /v1/sessions/"+fsm.NamespaceID+"/audit", "").is(http.StatusNotFound)
 	in.call("GET /v1/sessions/"+fsm.NamespaceID+"/history", "").is(http.StatusOK, "items.0.type=policy_applied", "items.1=")
 }

@@ -80,7 +80,7 @@ func (o auditOptions) query() (projections.AuditQuery, error) {
 	now := time.Now()
 	since, badSince := parseTimeFlag("--since", o.since, now)
 	until, badUntil := parseTimeFlag("--until", o.until, now)
-	labels, badLabel := parseLabels(o.labels)
+	labels, badLabel := parseSelector(o.labels)
 	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(o.outcome)}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }

@@ -57,6 +57,7 @@ func TestMistakesInAskingForAnAudit(t *testing.T) {
 		"audit --all --since soon":                 "an age such as",
 		"audit --all --since 1h --until 2h":        "is before",
 		"audit --all --label team":                 "KEY=VALUE",
+		"audit --all --label a=1 --label a=2":      "twice",
 		"audit --all --outcome allow --format csv": "unasked",
 		"audit --all --format xml":                 "text, json or csv",
 		"audit --all --json --format csv":          "contradicts",

@@ -27,7 +27,7 @@ func (a *app) policyExplainCommand() *cobra.Command {
 		Long: `Say what the rules make of a call, and why, part by part. The verdict is allow, ask,
 deny, or none if no rule matches. Nothing is run. Quote the command as one argument.`,
 		Example: "  turnstile policy explain 'go test ./... && git push'\n  turnstile policy explain --kind read --path .env",
-		Args:    argsBetween(0, 1), ValidArgsFunction: cobra.NoFileCompletions,
+		Args:    oneQuotedCommand, ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var f explainFlags
 	file := c.Flags().String("file", "", "try the policy in `FILE`, and open no store; - is stdin")
@@ -49,6 +49,9 @@ deny, or none if no rule matches. Nothing is run. Quote the command as one argum
 				if err != nil {
 					return err
 				}
+				if namespace, err := host.Namespace(ctx); err == nil && namespace.Policy.Version == 0 {
+					a.note("no policy has been applied; to try a file, give --file")
+				}
 				return printExplanation(a.out, view.Explain(applied, call), *asJSON)
 			})(c, args)
 		case *file == "":
@@ -64,6 +67,13 @@ deny, or none if no rule matches. Nothing is run. Quote the command as one argum
 	return c
 }
 
+func oneQuotedCommand(_ *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return usagef("quote the command as one argument, as in 'git push'")
+	}
+	return nil
+}
+
 func (f explainFlags) call(args []string) (call policy.Call, err error) {
 	call = policy.Call{Kind: fsm.ToolKind(f.kind), Tool: f.tool, Paths: f.paths, Cwd: f.cwd, FollowSymlinks: symlinks.Follow}
 	if len(args) > 0 {
@@ -71,7 +81,7 @@ func (f explainFlags) call(args []string) (call policy.Call, err error) {
 	} else if f.kind == "" && f.tool == "" && len(f.paths) == 0 {
 		return call, usagef("give a command, or describe another call with --kind, --path or --tool")
 	}
-	call.Labels, err = parseLabels(f.labels)
+	call.Labels, err = parseSelector(f.labels)
 	if err == nil && !path.IsAbs(f.cwd) {
 		call.Cwd, err = filepath.Abs(f.cwd)
 	}

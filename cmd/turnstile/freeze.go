@@ -77,11 +77,11 @@ func (a *app) unfreezeCommand() *cobra.Command {
 	return c
 }
 
-// parseSelector refuses two values of one label, of which a freeze would cover only the last.
+// parseSelector refuses two values of one label, of which only the last would count.
 func parseSelector(pairs []string) (map[string]string, error) {
 	labels, err := parseLabels(pairs)
 	if err == nil && len(labels) < len(pairs) {
-		err = usagef("--label names a key twice; a freeze is of one value, so give each its own command")
+		err = usagef("--label names a key twice; a session has one value for it, so give each value its own command")
 	}
 	return labels, err
 }

@@ -28,7 +28,10 @@ func TestReadingThePolicyCreatesNoStore(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)
 	sh.ok("policy", "explain", "--file", sh.file("starter.yaml", sh.ok("policy", "init").stdout), "ls")
-	sh.ok("policy", "explain", "ls").prints("none")
+	if o := sh.ok("policy", "explain", "ls").prints("none"); !strings.Contains(o.stderr, "no policy has been applied") {
+		t.Errorf("stderr is %q", o.stderr)
+	}
+	sh.fails(exitUsage, "quote the command", "policy", "explain", "git", "push")
 	sh.ok("policy", "log", "--json").prints("[]")
 	sh.ok("freezes", "--json").prints("[]")
 	sh.ok("unfreeze")
@@ -58,6 +61,8 @@ func TestEachVersionOfThePolicyIsKeptExactly(t *testing.T) {
 	sh.ok("policy", "log").prints("user:operator", "user:lead")
 
 	sh.fails(exitNotFound, "holds the namespace's policy", "show", fsm.NamespaceID)
+	sh.fails(exitNotFound, "no such session", "grants", fsm.NamespaceID)
+	sh.fails(exitNotFound, "no such session", "audit", fsm.NamespaceID)
 	sh.fails(exitUsage, "is no session", "erase", fsm.NamespaceID)
 	sh.ok("sessions").prints("No sessions")
 }

@@ -33,7 +33,7 @@ func Explain(p *policy.Policy, call policy.Call) Explanation {
 
 	e := p.Explain(call)
 	if e.Verdict != ruling.Verdict {
-		e.Parts = []policy.Part{{Text: call.Command, Why: "a call of this kind does not run its command, so no rule allows it by that"}}
+		e.Parts = []policy.Part{{Text: call.Command, Why: "only a call of the kind execute is allowed by its command"}}
 	}
 	request := fsm.Request{Kind: ask.Kind, Options: []fsm.Option{{Kind: fsm.AllowOnce}}, Demands: ruling.Demands}
 	if ruling.Verdict == fsm.VerdictAllow && !request.RuleMayAllow() {
