@@ -1,6 +1,7 @@
 package link
 
 import (
+	"slices"
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -18,7 +19,8 @@ func (f *Fact) isCheck() bool {
 
 // judgeLateActs gives a verdict to the checks of acts that the log has kept waiting.
 func (l *Link) judgeLateActs() {
-	if !l.queue.late() {
+	// A fact that has jumped the queue is younger than those behind it.
+	if !slices.ContainsFunc(l.queue.facts, (*Fact).late) {
 		return
 	}
 	for _, f := range l.queue.facts {
