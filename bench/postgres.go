@@ -95,7 +95,7 @@ func (t *trial) startPostgres(ctx context.Context) (*pgxpool.Pool, error) {
 	if err := command(ctx, "initdb", "-U", "bench", "--auth-local=trust", "--auth-host=reject", "--no-locale", "--no-sync"); err != nil {
 		return nil, err
 	}
-	ports, err := freePorts(1)
+	ports, err := t.reservePorts(1)
 	if err != nil {
 		return nil, err
 	}

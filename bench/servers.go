@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/turnstile/turnstile/eventlog/embedded"
+	"github.com/turnstile/turnstile/internal/ports"
 )
 
 const (
@@ -60,17 +60,17 @@ func (t *trial) startServer(options server.Options) (s *server.Server, err error
 
 // startCluster runs three servers that sync every write, and waits for their leader.
 func (t *trial) startCluster(ctx context.Context) ([]*server.Server, error) {
-	ports, err := freePorts(replicas)
+	routes, err := t.reservePorts(replicas)
 	if err != nil {
 		return nil, err
 	}
 	var nodes []*server.Server
-	for i, port := range ports {
+	for i, port := range routes {
 		options := server.Options{
 			ServerName: fmt.Sprint("n", i), SyncAlways: true,
 			Cluster: server.ClusterOpts{Name: "bench", Host: loopback, Port: port},
 		}
-		for _, other := range ports {
+		for _, other := range routes {
 			options.Routes = append(options.Routes, &url.URL{Scheme: "nats", Host: fmt.Sprintf("%s:%d", loopback, other)})
 		}
 		node, err := t.startServer(options)
@@ -131,15 +131,16 @@ func (t *trial) connect(s *server.Server, options ...nats.Option) (*nats.Conn, e
 	return nc, err
 }
 
-func freePorts(n int) ([]int, error) {
-	var ports []int
+// reservePorts returns ports that no other socket is handed before their servers start.
+func (t *trial) reservePorts(n int) ([]int, error) {
+	var numbers []int
 	for range n {
-		listener, err := net.Listen("tcp", loopback+":0")
+		port, err := ports.Reserve()
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+		t.onClose(port.Release)
+		numbers = append(numbers, port.Number)
 	}
-	return ports, nil
+	return numbers, nil
 }
