@@ -2,7 +2,10 @@ package turnstile_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"sync"
 	"testing"
@@ -142,5 +145,43 @@ func TestListsAreWholeDuringARebuild(t *testing.T) {
 		for range 20 {
 			s.rebuild()
 		}
+	})
+}
+
+// nameless is a log whose followers cannot read a commit, or tell its session, while it is stored.
+type nameless struct {
+	eventlog.Log
+	position eventlog.Position
+}
+
+func (l nameless) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
+	return func(yield func(eventlog.Commit, error) bool) {
+		for commit, err := range testkit.Rotten(l.Log, l.position).Follow(ctx, after, want) {
+			if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok {
+				damage.Session = ""
+			}
+			if !yield(commit, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestDamageThatNamesNoSessionIsReplayedOnlyOnceItIsGone(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		writer := w.host(turnstile.WithoutSweep())
+		bad := w.session(writer, "bad")
+		meter := &testkit.Meter{Log: nameless{w.log, w.do(bad, fsm.Close{}).Position}}
+		w.churn(w.session(writer, "sound"), 5)
+		host := w.hostOn(meter, turnstile.WithoutSweep())
+		w.is(errorOf(host.Sessions(w.ctx, projections.Query{})), eventlog.ErrCorrupt)
+		meter.Followed.Store(0)
+		w.is(errorOf(host.Sessions(w.ctx, projections.Query{})), eventlog.ErrCorrupt)
+		expect(w, "commits followed by the second list", meter.Followed.Load(), 0)
+
+		w.ok(bad.Erase(w.ctx))
+		page, err := host.Sessions(w.ctx, projections.Query{})
+		w.ok(err)
+		expect(w, "sessions", sessionIDs(page), "sound")
 	})
 }

@@ -16,15 +16,32 @@ import (
 // own, so a rebuild never empties one under a reader.
 func synced[V projections.Projection](ctx context.Context, s *Set, empty V) (V, []projections.Damage, error) {
 	running, err := s.run(empty)
+	if err == nil && s.outlived(ctx, running.runner.Damaged()) {
+		_ = running.runner.Close() // It writes no checkpoint beside damage.
+		running, err = s.run(empty)
+	}
 	if err != nil {
 		return empty, nil, err
 	}
 	damaged, err := syncPastErasures(ctx, running.runner)
-	if slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == "" }) {
-		// No tombstone can clear this, so the next list has to look again.
-		_ = running.runner.Close() // It writes no checkpoint beside damage.
-	}
 	return running.model.(V), damaged, err
+}
+
+// outlived reports whether some damage that names no session is gone from the log. No
+// tombstone can clear that from a runner.
+func (s *Set) outlived(ctx context.Context, damaged []projections.Damage) bool {
+	i := slices.IndexFunc(damaged, func(d projections.Damage) bool { return d.Session == "" })
+	if i < 0 {
+		return false
+	}
+	// A follower would wait out an outage, which a list reports.
+	if _, err := s.log.Head(ctx); err != nil {
+		return false
+	}
+	for _, err := range s.log.Follow(ctx, damaged[i].Position-1, nil) {
+		return err == nil
+	}
+	return false
 }
 
 // retryStopped lists again if the list's runner was stopped under it, as a rebuild
