@@ -15,8 +15,13 @@ import (
 	"github.com/turnstile/turnstile/projections"
 )
 
-// pendingPage is how many requests are read at a time. A page of large ones ends sooner.
-const pendingPage = 10_000
+const (
+	// pendingPage is how many requests are read at a time. A page of large ones ends sooner.
+	pendingPage = 10_000
+	// maxTableBytes is the text after which a table is printed and another begun. Rows are
+	// held to be aligned, and each has its command whole.
+	maxTableBytes = 8 << 20
+)
 
 func (a *app) pendingCommand() *cobra.Command {
 	c := &cobra.Command{
@@ -34,17 +39,32 @@ func (a *app) pendingCommand() *cobra.Command {
 		if *asJSON {
 			return printRequestsAsJSON(ctx, a.out, host, query)
 		}
-		var rows projections.Page[[]span]
-		rows.Damaged, err = eachPending(ctx, host, query, func(r fsm.Request) error {
-			rows.Items = append(rows.Items, requestRow(r))
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		return printPage(a.out, rows, leftOut(rows.Damaged), false, filter.orNoMatch("No request is waiting for an answer."), requestTable)
+		return printRequestsAsTables(ctx, a.out, host, query, filter.orNoMatch("No request is waiting for an answer."))
 	})
 	return c
+}
+
+func printRequestsAsTables(ctx context.Context, out *printer, host *turnstile.Host, query projections.Query, empty string) (err error) {
+	var rows projections.Page[[]span]
+	size := 0
+	rows.Damaged, err = eachPending(ctx, host, query, func(r fsm.Request) error {
+		if size >= maxTableBytes {
+			if err := out.table(requestTable(rows.Items)); err != nil {
+				return err
+			}
+			rows.Items, size = nil, 0
+		}
+		row := requestRow(r)
+		rows.Items = append(rows.Items, row)
+		for _, cell := range row {
+			size += len(cell.text)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return printPage(out, rows, leftOut(rows.Damaged), false, empty, requestTable)
 }
 
 func printRequestsAsJSON(ctx context.Context, out *printer, host *turnstile.Host, query projections.Query) error {

@@ -59,6 +59,21 @@ func TestPendingListsMoreThanAPage(t *testing.T) {
 	testkit.Same(t, strings.Count(sh.ok("pending").stdout, "large\n"), requests)
 }
 
+func TestPendingPrintsLongCommandsInSeveralTables(t *testing.T) {
+	t.Parallel()
+	command := strings.Repeat("x", 60_000)
+	requests := maxTableBytes/len(command) + 5
+	sh := newShell(t)
+	session := sh.host().Session("s")
+	testkit.OK(t, session.Init(t.Context(), fsm.Init{}))
+	for range requests {
+		testkit.Must(session.Do(t.Context(), fsm.Ask{Title: "run", Kind: fsm.KindExecute, Input: []byte(`{"command":"` + command + `"}`)}))
+	}
+	listed := sh.ok("pending").stdout
+	testkit.Same(t, strings.Count(listed, command+"\n"), requests)
+	testkit.Same(t, strings.Count(listed, "SESSION"), 2)
+}
+
 func FuzzEscapedJSONKeepsTheValue(f *testing.F) {
 	for _, seed := range []string{hostile, "会话 👩\u200d💻", `\u202e"`, "\xff"} {
 		f.Add(seed)
