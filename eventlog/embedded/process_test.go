@@ -45,11 +45,11 @@ var roles = map[string]func(log eventlog.Log, session string) error{
 		}
 	},
 	// Enough sessions that their appends go in batches.
-	"write": func(log eventlog.Log, session string) error { return crowd(log, session, 40, 50) },
+	"write": func(log eventlog.Log, session string) error { return crowd(log, session, 40, 50, os.Stdout) },
 }
 
 // crowd appends to many sessions at once, and prints each acknowledgement.
-func crowd(log eventlog.Log, name string, sessions, commits int) error {
+func crowd(log eventlog.Log, name string, sessions, commits int, out io.Writer) error {
 	errs := make([]error, sessions)
 	var writing sync.WaitGroup
 	for i := range errs {
@@ -59,7 +59,7 @@ func crowd(log eventlog.Log, name string, sessions, commits int) error {
 				commit := logtest.Commit(fmt.Sprint(name, "/", i), uint64(version), 1)
 				after, errs[i] = log.Append(context.Background(), commit, after)
 				if errs[i] == nil {
-					fmt.Println(commit.ID, after)
+					fmt.Fprintln(out, commit.ID, after)
 				}
 			}
 		})

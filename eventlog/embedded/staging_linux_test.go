@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -13,17 +14,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sys/unix"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/embedded"
+	"github.com/turnstile/turnstile/eventlog/natslog"
+	"github.com/turnstile/turnstile/internal/natstest"
 )
 
 const memory = "/dev/shm"
 
 func init() {
 	roles["write until killed"] = writeUntilKilled
-	roles["write batches"] = func(log eventlog.Log, session string) error { return writeBatches(log, os.Args[1], session) }
+	roles["write batches"] = func(log eventlog.Log, session string) error { return writeBatches(log, os.Args[1], session, os.Stdout) }
 	roles["fill the memory"] = fillTheMemory
 	if options := os.Getenv(mountVariable); options != "" {
 		mountMemory(options)
@@ -67,14 +72,18 @@ func exists(path string) bool {
 }
 
 // writeBatches writes until the store has taken some commits as a batch.
-func writeBatches(log eventlog.Log, dir, name string) error {
-	count := func() int {
-		data, _ := os.ReadFile(filepath.Join(dir, logDir, block))
-		return bytes.Count(data, []byte("Nats-Batch-Commit"))
+func writeBatches(log eventlog.Log, dir, name string, out io.Writer) error {
+	count := func() (batches int) {
+		blocks, _ := filepath.Glob(filepath.Join(dir, logDir, "msgs", "*.blk"))
+		for _, path := range blocks {
+			data, _ := os.ReadFile(path)
+			batches += bytes.Count(data, []byte("Nats-Batch-Commit"))
+		}
+		return batches
 	}
 	before := count()
 	for round := range 60 {
-		if err := crowd(log, fmt.Sprint(name, round), 64, 4); err != nil || count() > before {
+		if err := crowd(log, fmt.Sprint(name, round), 64, 4, out); err != nil || count() > before {
 			return err
 		}
 	}
@@ -82,7 +91,7 @@ func writeBatches(log eventlog.Log, dir, name string) error {
 }
 
 func writeUntilKilled(log eventlog.Log, name string) error {
-	return crowd(log, name, 256, 1000)
+	return crowd(log, name, 256, 1000, os.Stdout)
 }
 
 func TestBatchesAreStagedInAPrivateFolderThatGoesWithTheHolder(t *testing.T) {
@@ -145,6 +154,11 @@ func TestAHolderThatIsKilledInMidBatchLosesNothing(t *testing.T) {
 			ok(t, os.CopyFS(copied, os.DirFS(dir)))
 			return copied
 		},
+		"then opened by the first release": func(t *testing.T, dir, folder string) string {
+			ok(t, os.RemoveAll(folder))
+			writeAsTheFirstRelease(t, dir)
+			return dir
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -165,6 +179,21 @@ func TestAHolderThatIsKilledInMidBatchLosesNothing(t *testing.T) {
 			eventually(t, "the dead holder's folder is gone", func() bool { return !exists(folder) })
 		})
 	}
+}
+
+// writeAsTheFirstRelease stores batches through a server that meets the link as it was left.
+func writeAsTheFirstRelease(t *testing.T, dir string) {
+	t.Helper()
+	s, err := server.NewServer(&server.Options{DontListen: true, JetStream: true, StoreDir: dir, SyncAlways: true, NoLog: true, NoSigs: true})
+	ok(t, err)
+	s.Start()
+	defer s.WaitForShutdown()
+	defer s.Shutdown()
+	nc := natstest.Connect(t, "", nats.InProcessServer(s))
+	defer nc.Close()
+	log, err := natslog.Open(t.Context(), nc, natslog.WithTimeout(3*time.Minute))
+	ok(t, err)
+	ok(t, errors.Join(writeBatches(log, dir, "earlier", io.Discard), log.Close()))
 }
 
 // killInMidBatch stops a holder again and again as its log grows, until that ends in
@@ -234,7 +263,7 @@ func fillTheMemory(log eventlog.Log, name string) error {
 	if err := os.WriteFile(filepath.Join(memory, "ballast"), make([]byte, 20<<20-12<<10), 0o600); err != nil {
 		return err
 	}
-	if err := writeBatches(log, dir, name); err != nil {
+	if err := writeBatches(log, dir, name, os.Stdout); err != nil {
 		return err
 	}
 	if now, _ := os.ReadFile(filepath.Join(dir, "address.json")); !bytes.Equal(now, address) {
