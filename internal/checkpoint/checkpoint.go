@@ -184,7 +184,7 @@ func (s Store) fetch(ctx context.Context, name string, c stored) ([][]byte, erro
 	return blocks, nil
 }
 
-// Save stores a checkpoint, unless a good one or a fence from a later place is there.
+// Save stores a checkpoint, unless a later fence is there, or a later one that is not bad.
 // If it fails, it may outlast ctx to delete the parts that it has written.
 func (s Store) Save(ctx context.Context, name string, cursor eventlog.Cursor, data []byte) error {
 	if s.HasRows(name) {
@@ -250,10 +250,8 @@ func (s Store) swap(ctx context.Context, name string, h header, first []byte) (h
 		if err != nil || s.fences(old, h.Cursor) {
 			return h, err
 		}
-		if h.Cursor.Before(old.Cursor) {
-			if good, err := s.fetch(ctx, name, old); good != nil || err != nil {
-				return h, err
-			}
+		if stays, err := s.outdates(ctx, name, old, h.Cursor); stays || err != nil {
+			return h, err
 		}
 		err = s.put(ctx, name, h, first, old.revision)
 		switch {
@@ -265,6 +263,20 @@ func (s Store) swap(ctx context.Context, name string, h header, first []byte) (h
 			return h, err
 		}
 	}
+}
+
+// outdates reports whether a checkpoint is from a later place than cursor, and not known
+// to be bad. One of another version may be what another release's erasure has left.
+func (s Store) outdates(ctx context.Context, name string, c stored, cursor eventlog.Cursor) (bool, error) {
+	later := c.Cursor.Check(s.Log) == nil && cursor.Before(c.Cursor)
+	if !later {
+		return false, nil
+	}
+	if c.Version != s.Version {
+		return true, nil
+	}
+	good, err := s.fetch(ctx, name, c)
+	return good != nil, err
 }
 
 // loser returns the header that is not in place after a put with an unknown outcome,

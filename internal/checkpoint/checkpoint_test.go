@@ -63,6 +63,18 @@ func TestACheckpointThatLacksAPartIsMissingAndCanBeReplaced(t *testing.T) {
 	f.holds(4, []byte("older"), 0)
 }
 
+// The later one may be the snapshot of a tombstone, which another release has written.
+func TestALaterCheckpointOfAnotherVersionStays(t *testing.T) {
+	f := newFixture(t)
+	other := f
+	other.Version = "0"
+	other.save(5, []byte("erased"))
+	f.save(4, large())
+	other.holds(5, []byte("erased"), 0)
+	f.save(5, []byte("as late"))
+	f.holds(5, []byte("as late"), 0)
+}
+
 func TestAnErasureDeletesOnlyDataFromBeforeAPosition(t *testing.T) {
 	f := newFixture(t)
 	drop := func(before eventlog.Position) {
