@@ -36,3 +36,14 @@ func Codex(tool string, input json.RawMessage, cwd string) fsm.Ask {
 	}
 	return ask
 }
+
+// CodexChanges returns a patch as Codex's app-server tells of it: its files, and a text
+// of their changes.
+func CodexChanges(paths []string, changes string) fsm.Ask {
+	ask := newAsk("apply_patch", nil)
+	ask.Kind, ask.Title, ask.Paths = fsm.KindEdit, "Edit "+cmp.Or(strings.Join(paths, ", "), "files"), paths
+	if changes != "" {
+		ask.Content = textContent(changes)
+	}
+	return ask
+}
