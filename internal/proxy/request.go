@@ -26,6 +26,12 @@ type Request interface {
 	Reply(fsm.Resolution)
 }
 
+// Notifier is a [Request] whose protocol can tell the client's user something.
+type Notifier interface {
+	// WaitsForOthers says that the request is not shown, since that user could not settle it.
+	WaitsForOthers(fsm.Request)
+}
+
 // Call is a call at the gate. Either it just passes, or it is a [Request].
 type Call interface {
 	Request
@@ -148,6 +154,9 @@ func (s *Session) announce(key string) {
 	case i >= 0 && !state.SettlesAlone(state.Pending[i], s.conn.terms.actor(stdio.Editor)):
 		pending := state.Pending[i]
 		s.conn.Logger.Warn("a request waits for others", "session", pending.Session, "request", pending.ID, "needs", pending.WaitsFor())
+		if notifier, ok := r.wire.(Notifier); ok {
+			notifier.WaitsForOthers(pending)
+		}
 	default:
 		r.shown = r.wire.Show()
 		if s.conn.clientEnded {
