@@ -230,6 +230,12 @@ func (s State) widensAfterLoad(name string, pick Mode) bool {
 	return !s.memory.FirstSeen && intended.ID != "" && !pick.within(intended) && (held.ID == "" || !pick.within(held))
 }
 
+// sidesteps reports whether a pick is another value than the intended one, and no narrower.
+func (s State) sidesteps(name string, pick Mode) bool {
+	intended := s.intended(name)
+	return !s.memory.FirstSeen && intended.ID != "" && pick.ID != intended.ID && intended.within(pick)
+}
+
 func (p PromptsBlocked) apply(s *State, _ Event) {
 	name, bound := SettingMode, p.Mode
 	if p.Option != "" {

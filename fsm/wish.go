@@ -47,6 +47,9 @@ type RelaySet struct {
 	// Saved says that this may be a pick that the editor has saved and sends after
 	// each load. It is declined if it is wider than what the log held.
 	Saved bool
+	// Repeated goes with Saved, for an option that a client sends whether or not anybody has
+	// picked it anew. Another value of the same level is then declined too.
+	Repeated bool `json:",omitzero"`
 }
 
 // SetResult is the agent's answer to the set that was sent for a wish.
@@ -193,7 +196,7 @@ func (c RelaySet) decide(d *decision) error {
 		if err := d.permits(setting.Name, wish.mode()); err != nil {
 			return err
 		}
-		if c.Saved && d.widensAfterLoad(setting.Name, wish.mode()) {
+		if c.Saved && (d.widensAfterLoad(setting.Name, wish.mode()) || c.Repeated && d.sidesteps(setting.Name, wish.mode())) {
 			reason := fmt.Sprintf("the editor sent it straight after a load, and it is not known to be within %.300q; pick it again to have it", d.intended(setting.Name).ID)
 			d.emitAs(byRestore(), ChangeDeclined{Setting: setting.Name, Value: c.Value, Reason: reason})
 			return nil

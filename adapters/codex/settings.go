@@ -64,6 +64,15 @@ func (s settings) only(name string) settings {
 	return settings{collaboration: s.collaboration}
 }
 
+func (s settings) without(name string) (rest settings) {
+	for _, other := range settingNames {
+		if other != name {
+			rest = s.only(other).over(rest)
+		}
+	}
+	return rest
+}
+
 func (s settings) names(name string) bool { return s.only(name) != settings{} }
 
 // agrees reports whether all that s names of a setting is the same in other.

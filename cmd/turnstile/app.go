@@ -76,7 +76,7 @@ grant, 5 recorded but not confirmed in time.`,
 	)
 	addGroup(root, "Operate", creatingNothing(
 		a.exportCommand(), a.verifyCommand(), a.rebuildCommand(), a.eraseCommand(), a.pruneCommand())...)
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.versionCommand(), a.gateCommand())
 	addHelp(root)
 	return root
 }

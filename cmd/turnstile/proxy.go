@@ -15,6 +15,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
 	"github.com/turnstile/turnstile/adapters/claude"
+	"github.com/turnstile/turnstile/adapters/codex"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -97,7 +98,11 @@ func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Pe
 		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
 		return proxy.Exec(ctx, claude.Peer(client), agent)
 	case protocolCodex:
-		return -1, errors.ErrUnsupported
+		proxy := codex.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
+		if self, err := os.Executable(); err == nil {
+			proxy.GateCommand = []string{self, "gate"}
+		}
+		return proxy.Exec(ctx, codex.Peer(client), agent)
 	}
 	return p.Exec(ctx, client, agent)
 }

@@ -1,0 +1,70 @@
+package codex
+
+import "github.com/turnstile/turnstile/fsm"
+
+// habits tells a client's new picks from what it sends again with each turn. A repeat is
+// nobody's decision, and must not undo a change from elsewhere.
+type habits struct {
+	// carried is what the client last sent with a turn or an opening, and updated what it
+	// last sent in an update.
+	carried, updated settings
+	// loaded holds from a resume or a fork until the first prompt or pick of a mode.
+	loaded bool
+	// overruled says that the session may have another mode than the client knows, and
+	// shown that a turn has carried one, so that another is a pick.
+	overruled, shown bool
+}
+
+// newHabits takes what a thread was opened with. After a load, the model and the effort
+// may be restored to others than the client's user now wants, so those are not repeats.
+func newHabits(asked mode, reported settings, loaded bool) habits {
+	h := habits{carried: reported, loaded: loaded, overruled: loaded}
+	if loaded {
+		h.carried = settings{}
+	}
+	h.carried.mode = asked.over(reported.mode)
+	return h
+}
+
+// picked takes an update, and reports whether its mode may be a saved one.
+func (h *habits) picked(asked, inForce settings) (doubted bool) {
+	for _, name := range settingNames {
+		if asked.names(name) {
+			h.updated = asked.over(inForce).only(name).over(h.updated)
+		}
+	}
+	if !asked.names(fsm.SettingMode) {
+		return false
+	}
+	// A turn that takes the client's own widening back is always meant.
+	if h.carried.mode.level().Compare(h.updated.mode.level()) < 0 || !h.updated.mode.level().Known() {
+		h.carried.mode = h.updated.mode
+	}
+	doubted, h.loaded = h.loaded, false
+	return doubted
+}
+
+// carry takes a turn's settings. It returns the names of those that are new picks, and
+// whether the mode may be a saved one.
+func (h *habits) carry(asked, inForce settings) (picks []string, doubted bool) {
+	for _, name := range settingNames {
+		if !asked.agrees(name, inForce) && !asked.agrees(name, h.carried) && !asked.agrees(name, h.updated) {
+			picks = append(picks, name)
+		}
+		if !asked.agrees(name, h.carried) {
+			h.updated = h.updated.without(name)
+		}
+	}
+	doubted = h.overruled && !h.shown
+	h.carried, h.loaded, h.shown = asked.over(h.carried), false, h.shown || asked.names(fsm.SettingMode)
+	return picks, doubted
+}
+
+// forget takes back a turn that was refused, whose picks are still picks if they come again.
+func (h *habits) forget(asked settings) {
+	for _, name := range settingNames {
+		if asked.names(name) {
+			h.carried = h.carried.without(name)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package codex
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// needed lists the notifications that the proxy reads.
+var needed = []string{
+	methodUpdated, methodStatus, methodClosed, methodArchived, methodDeleted,
+	methodTurnStarted, methodTurnCompleted, methodItemStarted, methodItemCompleted, methodResolved,
+}
+
+// experimental lists the notifications that only a client of the experimental API gets.
+var experimental = []string{methodUpdated}
+
+// initialize asks for the experimental API, without which no setting can be changed between
+// turns, and for the notifications that the proxy needs. The client gets what it asked for.
+func (c *connection) initialize(m message) string {
+	const optOut = "capabilities.optOutNotificationMethods"
+	params, unwanted := m.params.Raw, texts(m.params.Get(optOut))
+	if !m.params.IsObject() || c.surveyed {
+		return m.raw
+	}
+	asked := slices.Clone(unwanted)
+	if !m.params.Get("capabilities").IsObject() {
+		params = with(params, "capabilities", "{}")
+	}
+	if m.params.Get("capabilities.experimentalApi").Type != gjson.True {
+		params, unwanted = with(params, "capabilities.experimentalApi", "true"), append(unwanted, experimental...)
+	}
+	clear(c.hidden)
+	kept := []string{}
+	for _, method := range unwanted {
+		c.hidden[method] = true
+		if !slices.Contains(needed, method) {
+			kept = append(kept, method)
+		}
+	}
+	if !slices.Equal(kept, asked) {
+		params = with(params, optOut, encode(kept))
+	}
+	return m.withParams(params)
+}
+
+// survey asks, before the first thread, what Codex was launched with and what it offers.
+func (c *connection) survey() {
+	c.surveyed = true
+	c.stalls += 2
+	c.call(methodReadConfig, `{"includeLayers":true}`, probePatience, func(reply message) {
+		if reply.isError() {
+			c.conn.Logger.Warn("hooks on Codex's command line, if it has any, are not kept", "error", reply.refusal())
+		}
+		c.hooks.launched = readLaunchedHooks(reply.result)
+		c.unstall()
+	})
+	c.call(methodRequirements, "", probePatience, func(reply message) {
+		if reply.result.Get("requirements.allowManagedHooksOnly").Bool() {
+			c.ungated = "Codex's requirements allow only managed hooks"
+		}
+		c.unstall()
+	})
+	c.call(methodListModels, `{"includeHidden":true}`, updatePatience, func(reply message) {
+		c.models = readModels(reply.result)
+		for _, t := range c.threads {
+			t.offerModels()
+		}
+	})
+}
+
+// open takes a request that starts, resumes or forks a thread.
+func (c *connection) open(m message) string {
+	if !c.surveyed {
+		c.backlog = slices.Insert(c.backlog, 0, m)
+		c.survey()
+		return ""
+	}
+	o := opening{connection: c, method: m.method, source: m.thread(), asked: readMode(m.params)}
+	if o.asked == (mode{}) {
+		o.asked = readConfiguredMode(m.params.Get("config"))
+	}
+	if m.method == methodResume && m.isRequest() && o.source != "" {
+		o.loading = c.thread(o.source)
+		o.loading.beginLoad()
+	}
+	c.await(m, o.answered)
+	if c.socket == nil {
+		return m.raw
+	}
+	return m.withParams(c.hooks.addTo(m.params.Raw))
+}
+
+// opening is such a request while Codex has it.
+type opening struct {
+	connection *connection
+	method     string
+	// source is the thread to resume or fork, and loading the one to resume.
+	source  string
+	loading *thread
+	// asked is what the request says of the mode.
+	asked mode
+}
+
+func (o opening) answered(reply message) string {
+	if id := text(reply.result.Get("thread.id")); id != "" {
+		o.opened(o.connection.thread(id), reply.result)
+	}
+	if o.loading != nil {
+		o.loading.endLoad(errors.New(reply.refusal()))
+	}
+	return reply.raw
+}
+
+func (o opening) opened(t *thread, result gjson.Result) {
+	t.inForce, t.subscribed = readReported(result).over(t.inForce), true
+	attach := readOpening(o.method, o.source, result)
+	attach.Report = t.inForce.opening()
+	t.habits = newHabits(o.asked, t.inForce, o.method != methodStart)
+	t.checkHooks()
+	t.attach(attach)
+	if o.method != methodStart && o.asked != (mode{}) {
+		t.keepIfNarrower(o.asked.over(t.inForce.mode))
+	}
+	o.connection.latest = t
+	t.runWaiting(nil)
+}
+
+// readOpening reads the result that has a thread, all but its settings.
+func readOpening(method, source string, result gjson.Result) fsm.Attach {
+	attach := fsm.Attach{Agent: agentName, Cwd: text(first(result, "cwd", "thread.cwd")), ModeFromNextTurn: true}
+	switch parent := text(first(result, "thread.parentThreadId", "thread.source.subAgent.thread_spawn.parent_thread_id")); {
+	case method == methodResume:
+		attach.How = fsm.OpenedAgain
+	case method == methodFork:
+		attach.How, attach.Parent = fsm.OpenedNew, cmp.Or(text(result.Get("thread.forkedFromId")), source)
+	case method == methodStart:
+		attach.How = fsm.OpenedNew
+	case parent != "":
+		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, parent, true
+	}
+	return attach
+}
+
+// readConfiguredMode reads what a thread's configuration says of its mode.
+func readConfiguredMode(config gjson.Result) mode {
+	return mode{readApprovalPolicy(config.Get("approval_policy")), text(config.Get("sandbox_mode")), readReviewer(config.Get("approvals_reviewer"))}
+}

@@ -1,0 +1,82 @@
+package codex
+
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// turn is a thread's turn under way, or the zero turn.
+type turn struct {
+	// running is set once its start is on record, and id once Codex has started it.
+	running bool
+	id      string
+	// mode is the one that it began in, and keeps.
+	mode mode
+	// interrupted says that Codex has been told to stop, or is to be once the id is known.
+	interrupted bool
+}
+
+func (t *thread) turnStarted(id string) {
+	if t.turn.id != "" && t.turn.id != id {
+		t.turnEnded(fsm.EndTurn{})
+	}
+	t.turn.id, t.turn.mode = id, t.inForce.mode
+	if t.turn.interrupted {
+		t.sendInterrupt()
+	}
+	if !t.turn.running && t.session != nil {
+		t.observeTurn()
+	}
+}
+
+// observeTurn records a turn that no turn/start began.
+func (t *thread) observeTurn() {
+	t.turn.running = true
+	t.record(fsm.StartTurn{Observed: true})
+	t.stopIfUngated()
+}
+
+func (t *thread) turnEnded(end fsm.EndTurn) {
+	t.turn = turn{}
+	t.record(end)
+}
+
+func readEnd(params gjson.Result) fsm.EndTurn {
+	switch status := text(params.Get("turn.status")); status {
+	case "completed":
+		return fsm.EndTurn{}
+	case "interrupted":
+		return fsm.EndTurn{Reason: "cancelled"}
+	default:
+		return fsm.EndTurn{Reason: status}
+	}
+}
+
+// Cancel implements [proxy.Agent].
+func (t *thread) Cancel() {
+	if t.turn.running && !t.turn.interrupted {
+		t.turn.interrupted = true
+		t.sendInterrupt()
+	}
+}
+
+func (t *thread) sendInterrupt() {
+	if t.turn.id != "" {
+		t.connection.call(methodInterrupt, encode(threadParams{Thread: t.id, Turn: t.turn.id}), probePatience, func(message) {})
+	}
+}
+
+// interruptRequested sends the client's interrupt ahead of the replies that it calls for.
+func (t *thread) interruptRequested(m message) string {
+	if id := m.params.Get("turnId").Str; id != "" && t.turn.id != "" && id != t.turn.id {
+		return m.raw
+	}
+	t.connection.conn.Send(agentSide, m.raw)
+	t.turn.interrupted = t.turn.running
+	t.dropPrompts(errInterrupted)
+	if t.session != nil {
+		t.session.Record(clientSide, fsm.CancelTurn{})
+	}
+	return ""
+}
