@@ -262,7 +262,7 @@ func (c Catalog) fit(room *int) Catalog {
 
 func (c Catalog) equal(other Catalog) bool {
 	return c.Setting == other.Setting && c.OptionID == other.OptionID && c.Title == other.Title &&
-		c.Boolean == other.Boolean && c.Permissions == other.Permissions && slices.Equal(c.Choices, other.Choices)
+		c.Boolean == other.Boolean && c.Permissions == other.Permissions && c.ByLevel == other.ByLevel && slices.Equal(c.Choices, other.Choices)
 }
 
 func (p CatalogChanged) apply(s *State, _ Event) {

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -38,6 +39,8 @@ type Catalog struct {
 	// Permissions marks an option that holds permissions, such as one that approves
 	// everything. The ceiling and a restore guard it as they do the mode.
 	Permissions bool `json:"permissions,omitempty"`
+	// ByLevel lets a [Set] name a level, which stands for the first choice at that level.
+	ByLevel bool `json:"byLevel,omitempty"`
 	// Choices is empty if any value may be tried.
 	Choices []Choice `json:"choices,omitempty"`
 }
@@ -156,6 +159,16 @@ func (s State) inOrder() []Setting {
 
 func (c Catalog) choice(id string) (Choice, bool) {
 	return find(c.Choices, func(x Choice) bool { return x.ID == id })
+}
+
+// meant returns the id of the choice that a value stands for.
+func (c Catalog) meant(value string) string {
+	level, notALevel := ParseLevel(value)
+	if _, offered := c.choice(value); offered || !c.ByLevel || notALevel != nil {
+		return value
+	}
+	choice, _ := find(c.Choices, func(x Choice) bool { return x.Level == level })
+	return cmp.Or(choice.ID, value)
 }
 
 // offers returns nil if a value may be asked of the agent.

@@ -113,6 +113,7 @@ func (c Set) decide(d *decision) error {
 	if !isStandard(setting.Name) && !d.hasSetting(setting.Name) {
 		return d.unknownSetting(c.Setting)
 	}
+	c.Value = setting.Catalog.meant(c.Value)
 	if err := setting.offers(c.Value); err != nil {
 		return err
 	}

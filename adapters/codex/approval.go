@@ -204,7 +204,9 @@ func (a *approval) chosen(result gjson.Result) string {
 	}
 	rule := optionHost + ".network_policy_amendment."
 	for id, offered := range a.results {
-		same := func(field string) bool { return gjson.Get(offered, "decision."+rule+field).Str == decision.Get(rule+field).Str }
+		same := func(field string) bool {
+			return gjson.Get(offered, "decision."+rule+field).Str == decision.Get(rule+field).Str
+		}
 		if strings.HasPrefix(id, optionHost) && same("host") && same("action") {
 			return id
 		}

@@ -27,7 +27,7 @@ const (
 	methodReadConfig   = "config/read"
 	methodRequirements = "configRequirements/read"
 	methodReadThread   = "thread/read"
-	methodServerTool = "mcpServer/tool/call"
+	methodServerTool   = "mcpServer/tool/call"
 )
 
 // Codex's requests and notifications.

@@ -161,7 +161,7 @@ var offeredModes = []struct{ id, description string }{
 }
 
 func modeCatalog() fsm.Catalog {
-	catalog := fsm.Catalog{Setting: fsm.SettingMode}
+	catalog := fsm.Catalog{Setting: fsm.SettingMode, ByLevel: true}
 	for _, offered := range offeredModes {
 		catalog.Choices = append(catalog.Choices, fsm.Choice{ID: offered.id, Description: offered.description, Level: parseMode(offered.id).level()})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -127,7 +128,7 @@ func (r *Recording) fromAgent(m message) error {
 	case isApproval:
 		r.meet(m.thread())
 		r.asked++
-		a.ask.Key = fmt.Sprintf("%s/%d", m.params.Get("turnId").Str, r.asked)
+		a.ask.Key = strconv.Itoa(r.asked)
 		r.approvals[m.key()] = recordedApproval{a, m.thread()}
 		r.add(m.thread(), agentActor, a.ask)
 	case m.thread() != "":

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -82,6 +83,30 @@ func isClaude(object []byte) bool {
 		return message.Get("session_id").Exists() && message.Get("subtype").Exists()
 	case "user":
 		return message.Get("message.role").Exists()
+	}
+	return false
+}
+
+// isCodex tells Codex's app-server from the other protocols that use JSON-RPC, by the first
+// message that only one of them has.
+func isCodex(file io.Reader) bool {
+	const enough = 64
+	objects := newSplitter(file)
+	for range enough {
+		object, _, err := objects.next()
+		if err != nil {
+			return false
+		}
+		message := gjson.ParseBytes(object)
+		if message.Get("from").Exists() {
+			message = message.Get("message")
+		}
+		switch area, _, _ := strings.Cut(message.Get("method").Str, "/"); {
+		case area == "session", message.Get("params.protocolVersion").Exists(), message.Get("result.protocolVersion").Exists():
+			return false
+		case area == "thread", area == "turn", area == "item", message.Get("result.codexHome").Exists():
+			return true
+		}
 	}
 	return false
 }

@@ -60,7 +60,7 @@ func (im *importer) send(ctx context.Context, s step, calls []turnstile.Call) er
 	command := fsm.Import{Mark: s.mark(t.source)}
 	var options []turnstile.CallOption
 	for _, call := range calls {
-		if im.stats.Format == ACP {
+		if im.stats.Format == ACP || im.stats.Format == Codex {
 			call.Command = withSource(call.Command, t.source)
 		}
 		command.Commands = append(command.Commands, call.Command)

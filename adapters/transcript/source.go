@@ -14,6 +14,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
 	"github.com/turnstile/turnstile/adapters/claude"
+	"github.com/turnstile/turnstile/adapters/codex"
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
 )
@@ -71,14 +72,10 @@ func (im *importer) translator() func(object []byte, line int) ([]acp.RecordedMe
 		return im.recording.Read
 	}
 	if im.stats.Format == Claude {
-		var recording claude.Recording
-		return func(object []byte, _ int) ([]acp.RecordedMessage, error) {
-			message, calls, err := recording.Read(object)
-			if err != nil {
-				return nil, err
-			}
-			return []acp.RecordedMessage{{JSON: message, Calls: calls}}, nil
-		}
+		return oneEach(new(claude.Recording).Read)
+	}
+	if im.stats.Format == Codex {
+		return oneEach(codex.NewRecording().Read)
 	}
 	reader := taskstream.NewReader(im.config.Platform)
 	return func(object []byte, _ int) ([]acp.RecordedMessage, error) {
@@ -87,6 +84,17 @@ func (im *importer) translator() func(object []byte, line int) ([]acp.RecordedMe
 			return nil, err
 		}
 		return []acp.RecordedMessage{{JSON: object, Calls: calls}}, nil
+	}
+}
+
+// oneEach is the translator of a format in which each object holds one message.
+func oneEach(read func(object []byte) ([]byte, []turnstile.Call, error)) func([]byte, int) ([]acp.RecordedMessage, error) {
+	return func(object []byte, _ int) ([]acp.RecordedMessage, error) {
+		message, calls, err := read(object)
+		if err != nil {
+			return nil, err
+		}
+		return []acp.RecordedMessage{{JSON: message, Calls: calls}}, nil
 	}
 }
 

@@ -62,6 +62,7 @@ type Format string
 const (
 	ACP        Format = "acp"
 	Claude     Format = "claude"
+	Codex      Format = "codex"
 	TaskStream Format = "taskstream"
 	Export     Format = "export"
 )
@@ -127,6 +128,9 @@ func Import(ctx context.Context, host *turnstile.Host, r io.Reader, config Confi
 
 func (im *importer) run(ctx context.Context) (err error) {
 	im.stats.Format, err = detect(im.input.fromStart())
+	if (im.stats.Format == ACP || errors.Is(err, ErrFormat)) && isCodex(im.input.fromStart()) {
+		im.stats.Format, err = Codex, nil
+	}
 	if err != nil {
 		return err
 	}

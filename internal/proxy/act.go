@@ -36,7 +36,9 @@ func (t Terms) CheckActs(ctx context.Context, acts []fsm.Act) error {
 			return fmt.Errorf("the namespace's policy cannot be read: %w", err)
 		}
 		imposed.Ceiling = rules.Ceiling
-		imposed.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return mandate.Judge(rules, state, ask, symlinks.Follower()) }
+		imposed.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling {
+			return mandate.Judge(rules, state, ask, symlinks.Follower())
+		}
 	}
 	env := fsm.Env{Time: time.Now(), Actor: t.actor(stdio.Editor), Mandate: &imposed}
 	trial, err := fsm.Decide(fsm.State{}, t.trial(), env)

@@ -65,9 +65,13 @@ func (t Terms) Check() error {
 	if t.Host == nil {
 		return fmt.Errorf("%w: the proxy needs a host", fsm.ErrInvalid)
 	}
-	trial := fsm.Attach{ID: "trial", Owner: "trial", Lease: time.Second, Policy: t.Policy, Labels: t.Labels}
-	_, err := fsm.Decide(fsm.State{}, trial, fsm.Env{Actor: t.actor(stdio.Editor)})
+	_, err := fsm.Decide(fsm.State{}, t.trial(), fsm.Env{Actor: t.actor(stdio.Editor)})
 	return err
+}
+
+// trial is an attachment on these terms, for a decision that is not recorded.
+func (t Terms) trial() fsm.Attach {
+	return fsm.Attach{ID: "trial", Owner: "trial", Lease: time.Second, Policy: t.Policy, Labels: t.Labels}
 }
 
 func (t Terms) actor(from stdio.Side) fsm.Actor {
