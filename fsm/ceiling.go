@@ -46,6 +46,9 @@ func (s State) whyAbove(name string, value Mode) error {
 // Ceiling returns the stricter of the session's own ceiling and its namespace's.
 func (s State) Ceiling() Level { return narrowest(s.Policy.Ceiling, s.Imposed.Ceiling) }
 
+// CheckMode returns why the ceiling forbids a mode.
+func (s State) CheckMode(mode Mode) error { return s.permits(SettingMode, mode) }
+
 func (s State) covers(level Level) bool {
 	ceiling := s.Ceiling()
 	return ceiling == LevelUnknown || level.Known() && level.Compare(ceiling) <= 0

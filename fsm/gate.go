@@ -6,8 +6,8 @@ import "strings"
 // those that the agent would not ask about.
 
 // CheckCall records nothing. It fails with [ErrMustAsk] if a call at the gate cannot just
-// go on: a deny or ask rule, a remembered deny or a freeze covers it. Raised as a request,
-// the call is then denied with the reason, or waits.
+// go on: a deny or ask rule, a remembered deny or a freeze covers it, or its turn was cancelled.
+// Raised as a request, the call is then refused with the reason, or waits.
 type CheckCall struct {
 	Call Ask
 }
@@ -24,6 +24,8 @@ func (c CheckCall) decide(d *decision) error {
 	switch ruling := d.ruling(c.Call); {
 	case d.Imposed.Frozen != "":
 		return failf(ErrMustAsk, "%s", d.Imposed.Frozen)
+	case d.Turn.Cancelled:
+		return failf(ErrMustAsk, "the turn was cancelled")
 	case remembered:
 		return failf(ErrMustAsk, "a remembered deny covers it")
 	case ruling.Verdict == VerdictDeny || ruling.Verdict == VerdictAsk:

@@ -222,3 +222,31 @@ func TestAnOverlongNameVoidsNothingElse(t *testing.T) {
 	equal(t, "a long mode is above the ceiling", s.and(ceiling(fsm.LevelYolo), fsm.Report{Mode: long}).state.AboveCeiling(), true)
 	s.when(fsm.RelaySet{Setting: "mode", Value: long, Wish: "e1"}).fails(fsm.ErrAboveCeiling)
 }
+
+func TestARepeatedOptionPassesOnlyIfItIsNarrower(t *testing.T) {
+	repeated := func(mode string, level fsm.Level) fsm.RelaySet {
+		pick := savedPick("mode", mode)
+		pick.Level, pick.Repeated = level, true
+		return pick
+	}
+	given(t, attached("ask"), attached("ask")).
+		when(repeated("other", fsm.LevelAsk)).then("change_declined mode other").
+		when(repeated("ask", fsm.LevelAsk)).thenNothing().
+		when(repeated("plan", fsm.LevelPlan)).due()
+}
+
+func TestASetNamesALevelOnlyIfTheCatalogSaysSo(t *testing.T) {
+	byLevel := fsm.Report{Catalogs: []fsm.Catalog{{Setting: fsm.SettingMode, Choices: modes, ByLevel: true}}}
+	given(t, attached("ask")).
+		when(setMode("auto-edit")).fails(fsm.ErrNotOffered).
+		and(byLevel).
+		when(setMode("auto")).fails(fsm.ErrNotOffered).
+		when(setMode("auto-edit")).due("mode=edit")
+}
+
+func TestNoCallPassesTheGateInACancelledTurn(t *testing.T) {
+	given(t, attached("code"), fsm.StartTurn{}).
+		when(fsm.CheckCall{Call: shell()}).thenNothing().
+		and(fsm.CancelTurn{}).
+		when(fsm.CheckCall{Call: shell()}).fails(fsm.ErrMustAsk)
+}

@@ -87,6 +87,10 @@ func (a *approval) readCommand(params gjson.Result) {
 	switch kind := params.Get("kind").Str; {
 	case input.Host != "":
 		a.ask.Kind, a.ask.Tool, a.ask.Title = fsm.KindFetch, "network", "Connect to "+input.Host
+	case kind == "humanCommand":
+		a.ask.ForPerson = true
+		a.offerDecisions(acceptOnce, decline, cancelTurn)
+		return
 	case kind != "" && kind != "command":
 		a.ask.Kind, a.ask.Tool = fsm.KindOther, strings.Clone(kind) // A rule that allows the command does not allow input to it.
 	}

@@ -128,6 +128,8 @@ func (c *connection) fromClient(m message) string {
 	case c.threads[m.thread()] == nil:
 	case m.method == methodInterrupt:
 		return c.threads[m.thread()].interruptRequested(m)
+	case m.method == methodUpdateTurn:
+		return c.threads[m.thread()].turnUpdateRequested(m)
 	case m.method == methodUnsubscribe:
 		c.await(m, c.threads[m.thread()].unsubscribed)
 	}

@@ -20,6 +20,7 @@ const (
 	methodUnsubscribe  = "thread/unsubscribe"
 	methodUpdate       = "thread/settings/update"
 	methodTurn         = "turn/start"
+	methodUpdateTurn   = "turn/settings/update"
 	methodSteer        = "turn/steer"
 	methodInterrupt    = "turn/interrupt"
 	methodListModels   = "model/list"

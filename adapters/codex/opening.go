@@ -118,7 +118,18 @@ func (o opening) answered(reply message) string {
 
 func (o opening) opened(t *thread, result gjson.Result) {
 	t.inForce, t.subscribed = readReported(result).over(t.inForce), true
+	if o.method == methodStart {
+		t.inForce.collaboration = cmp.Or(t.inForce.collaboration, collaborationDefault)
+	}
 	attach := readOpening(o.method, o.source, result)
+	if t.parent != nil {
+		t.reported(t.inForce) // A client resumes a sub-agent's thread only to follow it.
+		return
+	}
+	t.adoptedBy(o.connection.threads[readParent(result)])
+	if t.parent != nil {
+		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, t.parent.id, true
+	}
 	attach.Report = t.inForce.opening()
 	t.habits = newHabits(o.asked, t.inForce, o.method != methodStart)
 	t.checkHooks()
@@ -133,7 +144,7 @@ func (o opening) opened(t *thread, result gjson.Result) {
 // readOpening reads the result that has a thread, all but its settings.
 func readOpening(method, source string, result gjson.Result) fsm.Attach {
 	attach := fsm.Attach{Agent: agentName, Cwd: text(first(result, "cwd", "thread.cwd")), ModeFromNextTurn: true}
-	switch parent := text(first(result, "thread.parentThreadId", "thread.source.subAgent.thread_spawn.parent_thread_id")); {
+	switch parent := readParent(result); {
 	case method == methodResume:
 		attach.How = fsm.OpenedAgain
 	case method == methodFork:
@@ -145,6 +156,8 @@ func readOpening(method, source string, result gjson.Result) fsm.Attach {
 	}
 	return attach
 }
+
+func readParent(result gjson.Result) string { return text(result.Get("thread.parentThreadId")) }
 
 // readConfiguredMode reads what a thread's configuration says of its mode.
 func readConfiguredMode(config gjson.Result) mode {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
@@ -21,13 +20,14 @@ var (
 // prompts reports whether a request may set the model to work.
 func prompts(m message) bool {
 	switch m.method {
-	case methodTurn, methodSteer, "review/start", "thread/compact/start", "thread/queue/add", "thread/queue/start":
+	case methodTurn, methodSteer, "review/start", "thread/compact/start", "thread/queue/add", "thread/queue/start",
+		"thread/realtime/start", "thread/realtime/appendText", "thread/approveGuardianDeniedAction":
 		return true
 	case "thread/goal/set":
 		status := m.params.Get("status").Str
 		return status == "" || status == "active"
 	}
-	return m.method == "thread/realtime/start" || strings.HasPrefix(m.method, "thread/realtime/appendT")
+	return false
 }
 
 // The stages of a prompt.

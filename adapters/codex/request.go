@@ -71,7 +71,7 @@ func (r *request) allowedAtGate() bool {
 	ask := r.approval.ask
 	call, allowed := r.thread.session.TakeAllowed(ask.ToolCall)
 	switch {
-	case !allowed || r.thread.turn.interrupted || call.Kind != ask.Kind:
+	case !allowed || r.thread.turn.interrupted || call.Kind != ask.Kind || ask.ForPerson:
 		return false
 	case ask.Kind == fsm.KindEdit:
 		return samePaths(call.Paths, ask.Paths)

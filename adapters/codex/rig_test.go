@@ -232,7 +232,7 @@ func (p *program) answer(line gjson.Result) string {
 		p.thread(thread).take(params)
 		return result(id, fmt.Sprintf(`{"thread":{"id":%q},"cwd":"/work",%s}`, thread, p.thread(thread).fields("sandbox", "reasoningEffort")))
 	case "thread/settings/update":
-		if p.stuck || params.Get("approvalPolicy").Str == "sometimes" {
+		if p.stuck || strings.HasSuffix(thread, "-child") || params.Get("approvalPolicy").Str == "sometimes" {
 			return failure(id, "not that")
 		}
 		before := *p.thread(thread)

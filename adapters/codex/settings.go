@@ -13,6 +13,7 @@ const (
 	// settingCollaboration is Codex's plan mode. That only instructs the model, so it is
 	// an ordinary option, and no part of the mode.
 	settingCollaboration = "collaboration_mode"
+	collaborationDefault = "default"
 	// effortOfModel is the thought level of a thread that leaves it to its model.
 	effortOfModel = "default"
 )
@@ -100,7 +101,7 @@ func (s settings) report() fsm.Report {
 // opening returns the report of a thread that was just opened.
 func (s settings) opening() fsm.Report {
 	report := s.report()
-	report.Catalogs = []fsm.Catalog{modeCatalog(), {Setting: settingCollaboration, Choices: []fsm.Choice{{ID: "default"}, {ID: "plan"}}}}
+	report.Catalogs = []fsm.Catalog{modeCatalog(), {Setting: settingCollaboration, Choices: []fsm.Choice{{ID: collaborationDefault}, {ID: "plan"}}}}
 	return report
 }
 
@@ -120,7 +121,7 @@ func (s settings) change(name, value string) (params settingsParams, ok bool) {
 	default:
 		return params, false
 	}
-	params.Collaboration.Mode, params.Collaboration.Settings.Model = cmp.Or(s.collaboration, "default"), s.model
+	params.Collaboration.Mode, params.Collaboration.Settings.Model = cmp.Or(s.collaboration, collaborationDefault), s.model
 	if s.effort != effortOfModel {
 		params.Collaboration.Settings.Effort = s.effort
 	}

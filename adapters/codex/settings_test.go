@@ -243,3 +243,12 @@ func TestSettingsChangeDuringAnOutage(t *testing.T) {
 		w.until("t1", func(s fsm.State) bool { return s.Mode == strict && s.InTurn })
 	})
 }
+
+func TestTheReviewerOfOneTurnIsHeldToTheCeiling(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{ceiling: fsm.LevelAsk}).started(asking).inTurn()
+		r.client.say(request("1", "turn/settings/update", "t1", `"approvalsReviewer":"auto_review"`), request("2", "turn/settings/update", "t1", `"model":"small"`))
+		r.client.hears(`"id":1`, "above the ceiling")
+		r.agent.hears(`"id":2`)
+	})
+}

@@ -1,7 +1,6 @@
 package codex
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -69,9 +68,7 @@ func (t *thread) described(reply message) {
 		t.forget(errNotLoaded)
 	default:
 		attach := readOpening(methodReadThread, "", reply.result)
-		if t.parent = c.threads[attach.Parent]; t.parent != nil {
-			t.inForce.mode, t.gate.absent = t.inForce.mode.over(t.parent.modeOfTurn()), t.parent.gate.absent
-		}
+		t.adoptedBy(c.threads[attach.Parent])
 		t.inForce, t.subscribed = t.inForce.over(readReported(reply.result.Get("thread"))), true
 		attach.Report = t.inForce.opening()
 		t.attach(attach)
@@ -190,12 +187,13 @@ func (t *thread) unsubscribed(reply message) string {
 }
 
 func (t *thread) reported(now settings) {
-	before := t.inForce
-	t.inForce = now.over(before)
+	t.inForce = now.over(t.inForce)
 	if t.session != nil {
 		t.session.Record(agentSide, t.report())
 		t.moveUpdates()
-		t.narrowSubagents(before.mode)
+		for _, other := range t.connection.threads {
+			other.followAncestors()
+		}
 	}
 }
 
@@ -216,19 +214,6 @@ func (t *thread) newOffer() []fsm.Catalog {
 func (t *thread) offerModels() {
 	if t.session != nil {
 		t.record(fsm.Report{Catalogs: t.newOffer()})
-	}
-}
-
-// modeOfTurn is the mode that a sub-agent starts in.
-func (t *thread) modeOfTurn() mode { return cmp.Or(t.turn.mode, t.inForce.mode) }
-
-// narrowSubagents passes a narrowing on, since each sub-agent keeps the mode that it started in.
-func (t *thread) narrowSubagents(before mode) {
-	now := t.inForce.mode
-	for _, child := range t.connection.threads {
-		if child.parent == t && now != before && now.level().Compare(child.inForce.mode.level()) < 0 {
-			child.session.Note(fsm.Set{Setting: fsm.SettingMode, Value: now.String()})
-		}
 	}
 }
 

@@ -84,7 +84,12 @@ func TestASubagentIsASessionThatFollowsItsParent(t *testing.T) {
 		w.set("mode", strict)
 		r.agent.hears("turn/interrupt", "turn1")
 		r.agent.hears("turn/interrupt", "turn2")
-		testkit.Same(w, w.state("t1-child").Mode, strict)
+		r.agent.hears(decide("0", "decline"))
+
+		// Codex takes no settings for it, so it stays as it started, and is stopped each time.
+		r.relay(notice("turn/completed", "t1-child", `"turn":{"id":"turn2","status":"interrupted"}`))
+		r.relay(notice("turn/started", "t1-child", `"turn":{"id":"turn3"}`))
+		r.agent.hears("turn/interrupt", "turn3")
 	})
 }
 
@@ -136,7 +141,14 @@ func TestCallsThatNobodyWasAskedAboutAreRecorded(t *testing.T) {
 		for _, id := range []string{"call0", "other"} {
 			r.relay(notice("item/completed", "t1", `"item":{"type":"commandExecution","id":"`+id+`","command":"ls","status":"completed"}`))
 		}
-		w.audits("allowed/answer", "unasked/")
+		var recorded []string
+		for event, err := range w.host.Session("t1").Events(w.Context(), 0) {
+			testkit.OK(w, err)
+			if call, ok := event.Data.(fsm.CallRecorded); ok {
+				recorded = append(recorded, call.ToolCall+" "+call.Command)
+			}
+		}
+		testkit.Same(w, recorded, []string{"other ls"})
 	})
 }
 

@@ -1,6 +1,8 @@
 package codex
 
 import (
+	"cmp"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
@@ -34,6 +36,7 @@ func (t *thread) turnStarted(id string) {
 func (t *thread) observeTurn() {
 	t.turn.running = true
 	t.record(fsm.StartTurn{Observed: true})
+	t.followAncestors()
 	t.stopIfUngated()
 }
 
@@ -79,4 +82,18 @@ func (t *thread) interruptRequested(m message) string {
 		t.session.Record(clientSide, fsm.CancelTurn{})
 	}
 	return ""
+}
+
+// turnUpdateRequested holds a change of the reviewer for one turn to the ceiling. It is no
+// setting of the thread's, so nothing is recorded.
+func (t *thread) turnUpdateRequested(m message) string {
+	asked := mode{reviewer: readReviewer(m.params.Get("approvalsReviewer"))}.over(cmp.Or(t.turn.mode, t.inForce.mode))
+	if t.session == nil || asked.reviewer == reviewerUser {
+		return m.raw
+	}
+	if err := t.session.State().CheckMode(fsm.Mode{ID: asked.String(), Level: asked.level()}); err != nil {
+		t.connection.refuse(m, err)
+		return ""
+	}
+	return m.raw
 }
