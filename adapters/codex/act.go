@@ -19,7 +19,8 @@ func readActs(m message) []fsm.Act {
 		return []fsm.Act{{Command: []string{field("command")}}}
 	case "command/exec", "process/spawn":
 		if words := texts(m.params.Get("command")); len(words) > 0 {
-			return []fsm.Act{{Command: []string{shellCommand(words)}, Dir: field("cwd")}}
+			words[0] = quoteWord(words[0]) // An act's program is text for a shell.
+			return []fsm.Act{{Command: words, Dir: field("cwd")}}
 		}
 	case "fs/readFile", "fs/readDirectory":
 		return []fsm.Act{{Path: field("path"), Read: true}}

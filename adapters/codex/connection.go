@@ -110,6 +110,9 @@ func (c *connection) Line(from stdio.Side, line string) string {
 
 // fromClient returns what goes to Codex at once for a request or a notification.
 func (c *connection) fromClient(m message) string {
+	if !m.isRequest() {
+		return m.raw // Codex acts on no notification.
+	}
 	if acts := readActs(m); len(acts) > 0 {
 		return c.acted(m, acts)
 	}
@@ -192,9 +195,7 @@ func (c *connection) notified(m message) bool {
 
 // await has the reply to a request of the client's read on its way back.
 func (c *connection) await(m message, read func(reply message) string) {
-	if m.isRequest() {
-		c.awaited[m.key()] = read
-	}
+	c.awaited[m.key()] = read
 }
 
 // call sends a request of the proxy's own. If Codex takes longer than patience, read gets an error.

@@ -24,8 +24,8 @@ type gateState struct {
 	// absent says why the thread has none, and checks counts the questions to Codex about that.
 	absent string
 	checks int
-	// due says that Codex has a prompt, for which its hook has yet to call.
-	due bool
+	// due is the turn of the last prompt, and heard the last one whose hook has called.
+	due, heard string
 }
 
 func (c *connection) openGate(command []string) {
@@ -62,12 +62,11 @@ func (t *thread) checkHooks() {
 
 // expectGate takes the echo of a prompt, which follows its hooks. Codex says nothing when
 // it skips a hook, so this is what shows that the gate is not in place.
-func (t *thread) expectGate() {
-	if t.gate.due && t.whyUngated() == "" {
+func (t *thread) expectGate(turn string) {
+	if turn == t.gate.due && turn != t.gate.heard && t.whyUngated() == "" {
 		t.gate.absent = reasonSkipped
 		t.stopIfUngated()
 	}
-	t.gate.due = false
 }
 
 func (t *thread) stopIfUngated() {
@@ -112,7 +111,7 @@ func (c *connection) screen(call *gateCall, event gjson.Result) {
 	switch name := event.Get("hook_event_name").Str; {
 	case name == eventPrompt:
 		if t := c.threads[id]; t != nil {
-			t.gate.due, t.gate.absent = false, ""
+			t.gate.heard, t.gate.absent = text(event.Get("turn_id")), ""
 		}
 		call.Pass()
 	case name != eventCall || id == "" || tool == "":

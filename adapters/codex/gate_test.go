@@ -171,15 +171,20 @@ func TestPromptsAreRefusedWithoutAGateCommand(t *testing.T) {
 }
 
 func TestATurnIsStoppedIfCodexSkipsTheGate(t *testing.T) {
-	r := gated(t, setup{}).started(open).inTurn()
-	echo := notice("item/started", "t1", `"item":{"type":"userMessage"}`)
-	<-hook(t.Context(), r.socket(), `{"hook_event_name":"UserPromptSubmit","session_id":"t1"}`)
-	r.relay(echo)
-	r.endTurn()
-	r.inTurn().agent.say(echo)
-	r.agent.hears("turn/interrupt")
-	r.client.say(prompt())
-	for !strings.Contains(r.client.hears().Get("error.message").Str, "has not run the proxy's hook") {
-		t.Log("the echo, or a warning")
+	r := gated(t, setup{}).started(open)
+	begin := func(turn string) {
+		r.client.say(prompt())
+		r.agent.hears("turn/start")
+		r.relay(result(`"go"`, `{"turn":{"id":"`+turn+`"}}`))
+		r.relay(notice("turn/started", "t1", `"turn":{"id":"`+turn+`"}`))
 	}
+	begin("turn1")
+	<-hook(t.Context(), r.socket(), `{"hook_event_name":"UserPromptSubmit","session_id":"t1","turn_id":"turn1"}`)
+	r.relay(notice("item/started", "t1", `"turnId":"turn1","item":{"type":"userMessage"}`))
+	r.endTurn()
+	begin("turn2")
+	r.agent.say(notice("item/started", "t1", `"turnId":"turn2","item":{"type":"userMessage"}`))
+	r.agent.hears("turn/interrupt", "turn2")
+	r.client.say(prompt())
+	r.client.skipTo(refused, "has not run the proxy's hook")
 }

@@ -15,15 +15,14 @@ type habits struct {
 	overruled, shown bool
 }
 
-// newHabits takes what a thread was opened with. After a load, the model and the effort
-// may be restored to others than the client's user now wants, so those are not repeats.
-func newHabits(asked mode, reported settings, loaded bool) habits {
-	h := habits{carried: reported, loaded: loaded, overruled: loaded}
-	if loaded {
-		h.carried = settings{}
+// opened takes what a thread was opened with. After a load, the model and the effort may be
+// restored to others than the client's user now wants, so only a turn makes those repeats.
+func (h *habits) opened(asked mode, reported settings, loaded bool) {
+	if !loaded {
+		h.carried = reported
 	}
-	h.carried.mode = asked.over(reported.mode)
-	return h
+	h.carried.mode = asked.over(h.carried.mode).over(reported.mode)
+	h.loaded, h.overruled, h.shown = loaded, loaded, false
 }
 
 // picked takes an update, and reports whether its mode may be a saved one.
@@ -58,13 +57,4 @@ func (h *habits) carry(asked, inForce settings) (picks []string, doubted bool) {
 	doubted = h.overruled && !h.shown
 	h.carried, h.loaded, h.shown = asked.over(h.carried), false, h.shown || asked.names(fsm.SettingMode)
 	return picks, doubted
-}
-
-// forget takes back a turn that was refused, whose picks are still picks if they come again.
-func (h *habits) forget(asked settings) {
-	for _, name := range settingNames {
-		if asked.names(name) {
-			h.carried = h.carried.without(name)
-		}
-	}
 }

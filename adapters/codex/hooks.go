@@ -47,7 +47,7 @@ func shellCommand(words []string) string {
 	for i, word := range words {
 		switch {
 		case runtime.GOOS != "windows":
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			quoted[i] = quoteWord(word)
 		case strings.ContainsAny(word, " &()^;,'"):
 			quoted[i] = `"` + word + `"`
 		default:
@@ -56,6 +56,8 @@ func shellCommand(words []string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+func quoteWord(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 func (h hooks) handler(event string) hookHandler {
 	handler := hookHandler{Command: h.command, Status: hookStatus, Timeout: int(hookTimeout.Seconds()), Type: "command"}

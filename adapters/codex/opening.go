@@ -84,7 +84,7 @@ func (c *connection) open(m message) string {
 	if o.asked == (mode{}) {
 		o.asked = readConfiguredMode(m.params.Get("config"))
 	}
-	if m.method == methodResume && m.isRequest() && o.source != "" {
+	if m.method == methodResume && o.source != "" {
 		o.loading = c.thread(o.source)
 		o.loading.beginLoad()
 	}
@@ -131,7 +131,7 @@ func (o opening) opened(t *thread, result gjson.Result) {
 		attach.How, attach.Parent, attach.Subagent = fsm.OpenedNew, t.parent.id, true
 	}
 	attach.Report = t.inForce.opening()
-	t.habits = newHabits(o.asked, t.inForce, o.method != methodStart)
+	t.habits.opened(o.asked, t.inForce, o.method != methodStart)
 	t.checkHooks()
 	t.attach(attach)
 	if o.method != methodStart && o.asked != (mode{}) {

@@ -46,6 +46,8 @@ type prompt struct {
 	thread  *thread
 	request message
 	stage   stage
+	// habits are those from before it.
+	habits habits
 }
 
 func (c *connection) prompted(m message) string {
@@ -88,6 +90,7 @@ func (p *prompt) change() {
 	if p.request.method == methodTurn {
 		asked = readRequested(p.request.params)
 	}
+	p.habits = t.habits
 	picks, doubted := t.habits.carry(asked, t.inForce)
 	if len(picks) == 0 {
 		p.judge()
@@ -119,7 +122,7 @@ func (t *thread) aboveCeiling(cause error) bool {
 func (p *prompt) changed(failure error) {
 	p.stage = changed
 	if failure != nil {
-		p.thread.habits.forget(readRequested(p.request.params))
+		p.thread.habits = p.habits // Its picks are still picks if they come again.
 		p.Refuse(failure)
 	}
 }
@@ -172,7 +175,6 @@ func (p *prompt) send() {
 			t.warn(fmt.Sprintf("the session's mode is %s, and turns run in that.", t.inForce.mode))
 		}
 		line = p.request.withParams(t.inForce.keeping(p.request.params.Raw, settingCollaboration, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought))
-		t.gate.due = t.gate.due || t.turn.id == "" && p.request.params.Get("input.0").Exists()
 		t.connection.await(p.request, t.turnAnswered)
 	}
 	t.connection.conn.Send(agentSide, line)
@@ -182,6 +184,9 @@ func (p *prompt) send() {
 func (t *thread) turnAnswered(reply message) string {
 	if reply.isError() {
 		t.turnRefused()
+	}
+	if id := text(reply.result.Get("turn.id")); t.turn.id == "" || t.turn.id == id {
+		t.gate.due = id
 	}
 	return reply.raw
 }

@@ -146,6 +146,18 @@ func (p *peer) hears(parts ...string) gjson.Result {
 	}
 }
 
+// skipTo passes over the lines before the first that has mark, which must contain words.
+func (p *peer) skipTo(mark, words string) {
+	p.world.Helper()
+	line := ""
+	for !strings.Contains(line, mark) {
+		line = p.hears().Raw
+	}
+	if !strings.Contains(line, words) {
+		p.world.Fatalf("heard %s\nwant  %s", line, words)
+	}
+}
+
 func (p *peer) hearsNothing() {
 	p.world.Helper()
 	p.world.settle()
@@ -232,7 +244,7 @@ func (p *program) answer(line gjson.Result) string {
 		p.thread(thread).take(params)
 		return result(id, fmt.Sprintf(`{"thread":{"id":%q},"cwd":"/work",%s}`, thread, p.thread(thread).fields("sandbox", "reasoningEffort")))
 	case "thread/settings/update":
-		if p.stuck || strings.HasSuffix(thread, "-child") || params.Get("approvalPolicy").Str == "sometimes" {
+		if p.stuck || strings.HasSuffix(thread, "-child") || params.Get("approvalPolicy").Str == "sometimes" || params.Get("model").Str == "withdrawn" {
 			return failure(id, "not that")
 		}
 		before := *p.thread(thread)

@@ -156,6 +156,27 @@ func TestATurnWhosePolicyCodexRefusesDoesNotRun(t *testing.T) {
 	})
 }
 
+func TestARefusedTurnLeavesARepeatARepeat(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).started(open)
+		w.set("mode", strict)
+		r.client.say(prompt(carried(open), `"model":"withdrawn"`))
+		r.client.hears(refused)
+		r.client.say(prompt(carried(open)))
+		r.runsIn(strict)
+	})
+}
+
+func TestResumingALoadedThreadLeavesARepeatARepeat(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).started(open)
+		w.set("mode", strict)
+		w.set("model", "small")
+		r.opens("thread/resume", `"threadId":"t1"`).client.say(prompt(carried(open), `"model":"big"`))
+		r.runsIn(strict, `"model":"small"`)
+	})
+}
+
 func TestOptionsThatComeAgainOnAResumeUndoNoChange(t *testing.T) {
 	for _, launch := range []string{open, asking} {
 		inWorld(t, func(w *world) {
@@ -213,9 +234,7 @@ func TestEveryWayToWidenIsHeldToTheCeiling(t *testing.T) {
 				r.client.say(prompt(wider))
 				r.runsIn(asking, `"approvalsReviewer":"user"`)
 				r.client.say(update(wider))
-				for !r.client.hears().Get("error").Exists() {
-					w.Log("the client was warned")
-				}
+				r.client.skipTo(refused, "above the ceiling")
 				testkit.Same(w, w.state("t1").Mode, asking)
 			}
 		})

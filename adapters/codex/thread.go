@@ -153,7 +153,7 @@ func (t *thread) notified(m message) {
 	case methodItemStarted:
 		t.connection.calls.started(t.id, m.params.Get("item"))
 		if m.params.Get("item.type").Str == "userMessage" {
-			t.expectGate()
+			t.expectGate(m.params.Get("turnId").Str)
 		}
 	case methodItemCompleted:
 		if record, unasked := t.connection.calls.completed(t.id, m.params.Get("item")); unasked && t.session != nil {

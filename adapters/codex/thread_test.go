@@ -120,6 +120,15 @@ func TestACancelBeforeTheTurnHasAnIDIsSentOnceItHas(t *testing.T) {
 	})
 }
 
+func TestATurnThatCodexKnowsByAnotherIDIsStillStopped(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).started(open).inTurn()
+		w.do("t1", fsm.CancelTurn{})
+		r.agent.say(failure(r.agent.hears("turn/interrupt", "turn1").Get("id").Raw, "another turn is active"))
+		r.agent.hears("turn/interrupt", `"turnId":""`)
+	})
+}
+
 func TestAReplacedProxyRefusesPromptsUntilItResumes(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).started(asking).inTurn()

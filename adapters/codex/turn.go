@@ -65,9 +65,16 @@ func (t *thread) Cancel() {
 }
 
 func (t *thread) sendInterrupt() {
-	if t.turn.id != "" {
-		t.connection.call(methodInterrupt, encode(threadParams{Thread: t.id, Turn: t.turn.id}), probePatience, func(message) {})
+	c, id := t.connection, t.turn.id
+	if id == "" {
+		return
 	}
+	c.call(methodInterrupt, with(t.params(), "turnId", encode(id)), probePatience, func(reply message) {
+		// A review starts under another id than it runs under. Without one, any turn is meant.
+		if reply.isError() && t.turn.id == id {
+			c.call(methodInterrupt, with(t.params(), "turnId", `""`), probePatience, func(message) {})
+		}
+	})
 }
 
 // interruptRequested sends the client's interrupt ahead of the replies that it calls for.

@@ -207,7 +207,7 @@ func (t *thread) intended() settings {
 func (c *connection) updateRequested(m message) string {
 	asked := readRequested(m.params)
 	names := slices.DeleteFunc(slices.Clone(settingNames), func(name string) bool { return !asked.names(name) })
-	if len(names) == 0 || !m.isRequest() {
+	if len(names) == 0 {
 		return m.raw
 	}
 	t := c.meet(m.thread())

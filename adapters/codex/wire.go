@@ -38,12 +38,10 @@ func errorLine(id string, cause error) string {
 // threadParams are those of the proxy's requests and notifications about a thread.
 type threadParams struct {
 	Thread       string      `json:"threadId"`
-	Turn         string      `json:"turnId,omitempty"`
 	ExpectedTurn string      `json:"expectedTurnId,omitempty"`
 	Request      string      `json:"requestId,omitempty"`
 	Message      string      `json:"message,omitempty"`
 	Input        []textInput `json:"input,omitempty"`
-	Limit        int         `json:"limit,omitempty"`
 }
 
 type textInput struct {
@@ -68,9 +66,8 @@ type settingsParams struct {
 type collaboration struct {
 	Mode     string `json:"mode"`
 	Settings struct {
-		Model        string `json:"model"`
-		Effort       string `json:"reasoning_effort,omitempty"`
-		Instructions string `json:"developer_instructions,omitempty"`
+		Model  string `json:"model"`
+		Effort string `json:"reasoning_effort,omitempty"`
 	} `json:"settings"`
 }
 
