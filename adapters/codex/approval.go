@@ -72,8 +72,9 @@ var (
 	cancelTurn = fsm.Option{ID: optionCancel, Name: "Deny, and stop the turn", Kind: fsm.RejectOnce}
 )
 
+// acceptForSession counts as saved: no revoke and no narrowing would take it back.
 func acceptForSession(leadsTo fsm.Level) fsm.Option {
-	return fsm.Option{ID: optionSession, Name: "Allow until Codex unloads the thread", Kind: fsm.AllowAlways, LeadsTo: leadsTo}
+	return fsm.Option{ID: optionSession, Name: "Allow until Codex unloads the thread", Kind: fsm.AllowAlways, LeadsTo: leadsTo, Saved: true}
 }
 
 // readCommand offers "decline" and "acceptForSession" even if Codex does not list them,
@@ -159,12 +160,9 @@ func levelOfWriting(paths []string, cwd string) (level fsm.Level) {
 
 // readServerCall reads the approval of an MCP server's tool, which does not name its call.
 func (a *approval) readServerCall(params gjson.Result, known calls) {
-	server, input := params.Get("serverName").Str, first(params, "_meta.tool_params")
-	var found bool
-	if a.ask, found = known.ofServer(params.Get("threadId").Str, server, input); !found {
-		a.ask = toolcall.Codex(mcpTool(server, ""), json.RawMessage(input.Raw), "")
-		a.ask.Title = cmp.Or(text(params.Get("message")), a.ask.Title)
-	}
+	tool := mcpTool(params.Get("serverName").Str, params.Get("_meta.tool_name").Str)
+	a.ask = toolcall.Codex(tool, json.RawMessage(cmp.Or(first(params, "_meta.tool_params").Raw, "{}")), "")
+	a.ask.ToolCall = known.idOf(params.Get("threadId").Str, a.ask)
 	a.offer(acceptOnce, `{"action":"accept","content":null}`)
 	for _, term := range params.Get("_meta.persist").Array() {
 		switch result := `{"action":"accept","content":null,"_meta":{"persist":` + term.Raw + `}}`; {

@@ -68,20 +68,14 @@ func (c calls) completed(thread string, item gjson.Result) (fsm.RecordCall, bool
 	return fsm.RecordCall{Call: ask, Failed: status == "failed" || status == "declined"}, isCall && !known.asked
 }
 
-// ofServer finds the one call under way that an MCP server's approval can be about.
-func (c calls) ofServer(thread, server string, input gjson.Result) (found fsm.Ask, ok bool) {
-	for _, key := range c.open.Keys() {
-		known, _ := c.open.Peek(key)
-		same := fsm.Ask{Input: known.ask.Input}.Same(fsm.Ask{Input: json.RawMessage(cmp.Or(input.Raw, "{}"))})
-		if key.thread != thread || !strings.HasPrefix(known.ask.Tool, mcpTool(server, "")) || !same {
-			continue
+// idOf finds the newest call under way that does the same.
+func (c calls) idOf(thread string, ask fsm.Ask) string {
+	for _, key := range slices.Backward(c.open.Keys()) {
+		if known, _ := c.open.Peek(key); key.thread == thread && known.ask.Same(ask) {
+			return key.item
 		}
-		if ok {
-			return fsm.Ask{}, false
-		}
-		found, ok = known.ask, true
 	}
-	return found, ok
+	return ""
 }
 
 func mcpTool(server, tool string) string { return "mcp__" + server + "__" + tool }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
@@ -110,7 +112,8 @@ func (r *request) Reply(resolution fsm.Resolution) {
 	switch {
 	case r.settled:
 	case resolution.Allowed() && r.approval.method == methodPermissionsApproval && proxy.Won(r.answer):
-		r.send(r.result) // It may grant a part, and Codex gives no more than it asked for.
+		// The client may grant a part, and Codex takes no more than it asked for.
+		r.send(with(r.result, "scope", gjson.Get(result, "scope").Raw))
 	case resolution.Allowed():
 		r.send(result)
 	case stops(resolution) && !t.turn.interrupted && results[optionCancel] != "":

@@ -79,7 +79,7 @@ func TestTheClientCannotAnswerWhatItWasNotShown(t *testing.T) {
 	})
 }
 
-func TestARuleThatCodexWouldSaveBecomesAGrant(t *testing.T) {
+func TestAnAlwaysThatCodexWouldKeepBecomesAGrant(t *testing.T) {
 	const proposal, always = `"proposedExecpolicyAmendment":["make"]`, `{"decision":{"acceptWithExecpolicyAmendment":{"execpolicy_amendment":["make"]}}}`
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{ceiling: fsm.LevelAsk}).started(asking).inTurn()
@@ -88,7 +88,11 @@ func TestARuleThatCodexWouldSaveBecomesAGrant(t *testing.T) {
 		r.agent.hears(decide("0", "accept"))
 		r.agent.say(asks("1", "make test", proposal, `"reason":"another"`))
 		r.agent.hears(decide("1", "accept"))
-		w.audits("allowed/answer", "allowed/grant")
+		r.relay(asks("2", "make clean"))
+		r.client.say(decide("2", "acceptForSession"))
+		r.agent.hears(decide("2", "accept"))
+		w.audits("allowed/answer", "allowed/grant", "allowed/answer")
+		testkit.Same(w, len(w.state("t1").Grants), 2)
 	})
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{}).started(asking).inTurn()
@@ -116,9 +120,8 @@ func TestAWiderSandboxIsHeldToTheCeiling(t *testing.T) {
 		_, err := w.host.Session("t1").Do(w.Context(), fsm.Answer{Permission: "p1", Effect: fsm.Allow})
 		testkit.Same(w, errors.Is(err, fsm.ErrAboveCeiling), true)
 		r.relay(request("1", "item/permissions/requestApproval", "t1", `"cwd":"/work","permissions":{"fileSystem":{"write":["/work/a","/work/b"]}}`))
-		part := result("1", `{"permissions":{"fileSystem":{"write":["/work/a"]}}}`)
-		r.client.say(part)
-		r.agent.hears(part)
+		r.client.say(result("1", `{"permissions":{"fileSystem":{"write":["/work/a"]}},"scope":"session"}`))
+		r.agent.hears(result("1", `{"permissions":{"fileSystem":{"write":["/work/a"]}},"scope":"turn"}`))
 	})
 }
 
@@ -126,7 +129,7 @@ func TestTheApprovalOfAServersToolIsARequest(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := w.proxy(setup{ceiling: fsm.LevelAsk}).started(asking).inTurn()
 		r.relay(notice("item/started", "t1", `"item":{"type":"mcpToolCall","id":"m","server":"db","tool":"drop","arguments":{"table":"a"}}`))
-		r.relay(request("0", "mcpServer/elicitation/request", "t1", `"serverName":"db","_meta":{"codex_approval_kind":"mcp_tool_call","persist":["session","always"],"tool_params":{"table":"a"}}`))
+		r.relay(request("0", "mcpServer/elicitation/request", "t1", `"serverName":"db","_meta":{"codex_approval_kind":"mcp_tool_call","persist":["session","always"],"tool_name":"drop","tool_params":{"table":"a"}}`))
 		testkit.Same(w, w.state("t1").Pending[0].Tool, "mcp__db__drop")
 		r.client.say(result("0", `{"action":"accept","_meta":{"persist":"always"}}`))
 		r.agent.hears(result("0", `{"action":"accept","content":null}`))
