@@ -16,7 +16,7 @@ type CeilingExceeded struct {
 
 // AboveCeiling reports whether the agent's confirmed or inferred mode, or an option
 // that holds permissions, is above the ceiling. A value of unknown level always is.
-// No allow wins while one is.
+// No allow wins while one is, unless the agent has [Hooks].
 func (s State) AboveCeiling() bool { return s.checkCeiling() != nil }
 
 func (s State) checkCeiling() error {
@@ -66,6 +66,10 @@ const giveALevel = "give it a level in the agent's profile (--profiles) or its c
 // enforceCeiling ends every commit, so no order of commands can get round it.
 func (d *decision) enforceCeiling() {
 	if d.Ceiling() == LevelUnknown {
+		return
+	}
+	if d.Hooks.Attached {
+		d.noteCeiling()
 		return
 	}
 	for _, name := range d.guardedNames() {
@@ -120,7 +124,7 @@ func (d *decision) checkAllow(option Option) error {
 	if d.observing {
 		return nil
 	}
-	switch err := cmp.Or(d.checkFrozen(), d.checkCeiling()); {
+	switch err := cmp.Or(d.checkFrozen(), d.checkAllowsUnderCeiling()); {
 	case err != nil:
 		return err
 	case option.LeadsTo == LevelUnrated && !d.covers(option.LeadsTo):

@@ -51,6 +51,8 @@ type Decision struct {
 	Permission string
 	// Repeated reports that the idempotency key was already recorded.
 	Repeated bool
+	// Reply is that to a [Hook].
+	Reply HookReply
 }
 
 // Decide returns the events that a command causes, or why it is refused.
@@ -102,6 +104,9 @@ type decision struct {
 	refused []string
 	// settled counts the requests that this commit has ended.
 	settled int
+	// hooked marks the request that a hook raises, and reply is what the hook is told.
+	hooked Hooked
+	reply  HookReply
 }
 
 func (d *decision) run(command Command) error {
@@ -130,7 +135,7 @@ func (d *decision) run(command Command) error {
 
 func (d *decision) admit(command Command) error {
 	switch command.(type) {
-	case Init, Open, Attach, Import:
+	case Init, Open, Attach, Import, Hook:
 		if d.Erased {
 			return ErrErased
 		}
@@ -173,7 +178,7 @@ func (d *decision) result() Decision {
 		last.Last, last.Note = true, d.note
 		d.remember(d.note)
 	}
-	return Decision{Events: d.events, State: d.State, Permission: d.permission}
+	return Decision{Events: d.events, State: d.State, Permission: d.permission, Reply: d.reply}
 }
 
 func (d *decision) repeat(receipt Note) (Decision, error) {

@@ -65,6 +65,10 @@ var decoders = map[string]decoder{
 	PolicyApplied{}.EventType():        decodeAs[PolicyApplied](),
 	Frozen{}.EventType():               decodeAs[Frozen](),
 	Unfrozen{}.EventType():             decodeAs[Unfrozen](),
+	HooksAttached{}.EventType():        decodeAs[HooksAttached](),
+	AllowReused{}.EventType():          decodeAs[AllowReused](),
+	CallEnded{}.EventType():            decodeAs[CallEnded](),
+	AnswerUnused{}.EventType():         decodeAs[AnswerUnused](),
 }
 
 // EventType returns "session_initialized".
@@ -183,3 +187,15 @@ func (Frozen) EventType() string { return "frozen" }
 
 // EventType returns "unfrozen".
 func (Unfrozen) EventType() string { return "unfrozen" }
+
+// EventType returns "hooks_attached".
+func (HooksAttached) EventType() string { return "hooks_attached" }
+
+// EventType returns "allow_reused".
+func (AllowReused) EventType() string { return "allow_reused" }
+
+// EventType returns "call_ended".
+func (CallEnded) EventType() string { return "call_ended" }
+
+// EventType returns "answer_unused".
+func (AnswerUnused) EventType() string { return "answer_unused" }

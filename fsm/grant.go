@@ -121,6 +121,9 @@ func (c Ask) fingerprint() string {
 		string(c.Kind), c.Tool, c.Title, c.Description,
 		string(canonical(c.Input, volatile)), string(canonical(c.Content, nil)),
 	}
+	if c.Dir != "" {
+		parts = append(parts, "\x00"+c.Dir) // No path starts so.
+	}
 	hash := sha256.New()
 	for _, part := range append(parts, c.Paths...) {
 		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part) // A hash never fails.

@@ -50,6 +50,10 @@ const (
 // names no timeout, so that a caller that dies leaves no orphan.
 const DefaultTimeout = time.Hour
 
+// MaxHookWait is the latest deadline of a hook's request. An agent runs the call if it
+// gives up on its hook first, so it must be told to wait longer than this.
+const MaxHookWait = 24 * time.Hour
+
 // checkNames takes pairs of a description and a value.
 func checkNames(pairs ...string) error {
 	for i := 0; i < len(pairs); i += 2 {

@@ -148,6 +148,9 @@ func (c Attach) decide(d *decision) error {
 
 // wholeFor reports whether the log has every fact from before an attachment.
 func (s State) wholeFor(c Attach) bool {
+	if s.Hooks.Attached {
+		return false // No hook runs when a person changes the mode.
+	}
 	return s.Link.Epoch == 0 || s.Link.Epoch == cmp.Or(c.Follows, c.Resume) || !s.Link.Live && s.memory.Whole
 }
 
@@ -188,7 +191,16 @@ func (d *decision) checkEpoch(command Command) error {
 // checkHolder keeps a confined actor off the sessions of other agents, detached and
 // closed ones too: a mode reported there would be restored at the next load.
 func (d *decision) checkHolder(command Command) error {
-	if _, creating := command.(Init); creating || !d.env.Confined || d.Link.Epoch == 0 || d.Link.Holder == d.env.Actor {
+	_, creating := command.(Init)
+	hook, _ := command.(Hook)
+	switch {
+	case creating || !d.env.Confined:
+		return nil
+	case d.Hooks.Attached:
+		if d.Hooks.Holder == d.env.Actor {
+			return nil
+		}
+	case d.Link.Epoch == 0 || d.Link.Holder == d.env.Actor || d.changesNothing(hook.Step):
 		return nil
 	}
 	return failf(ErrConfined, "%s may act only on sessions that it has attached itself or that nobody has, and this one is a proxy's or another agent's", d.env.Actor)

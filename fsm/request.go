@@ -82,6 +82,8 @@ type Ask struct {
 	// as a diff or a plan, in the form of ACP's tool call content.
 	Input   json.RawMessage
 	Content json.RawMessage
+	// Dir is where the call is made, if that is not the session's directory.
+	Dir string
 	// Volatile names keys of Input that differ between equal requests.
 	Volatile []string
 	// Paths are the files concerned, and Existing says that they all exist.
@@ -136,6 +138,8 @@ type Request struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Epoch is that of the link that raised the request, if one did.
 	Epoch uint64 `json:"epoch,omitempty"`
+	// Hook is set if a hook did.
+	Hook  Hooked `json:"hook,omitzero"`
 	Trace string `json:"trace,omitempty"`
 	InForce
 }
@@ -188,7 +192,9 @@ func (c Ask) decide(d *decision) error {
 	case d.Turn.Cancelled:
 		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: byPolicy(string(ViaCancel)), reason: "the turn was cancelled"})
 	case !d.observing:
-		d.applyPolicy(c, request, ruling)
+		if shared := d.shareWithHook(c, request, ruling); !shared {
+			d.applyPolicy(c, request, ruling)
+		}
 	}
 	return nil
 }
@@ -291,7 +297,7 @@ func (d *decision) store(c Ask) Request {
 		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
 		Input: redact.json("input", c.Input), Content: redact.json("content", c.Content), Paths: redact.paths(c.Paths),
 		Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
-		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Trace: d.env.Trace, InForce: d.inForce(),
+		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Hook: d.hooked, Trace: d.env.Trace, InForce: d.inForce(),
 	}
 }
 

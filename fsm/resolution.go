@@ -23,6 +23,7 @@ const (
 	ViaDeadline Via = "deadline"
 	ViaCancel   Via = "cancel"
 	ViaDetach   Via = "detach"
+	ViaHook     Via = "hook" // a hook's call was asked about twice, and the other request counts
 )
 
 // Resolution is how a request ended.

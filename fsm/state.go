@@ -17,6 +17,7 @@ type State struct {
 	Summary
 	Cwd    string `json:"cwd,omitempty"`
 	Link   Link   `json:"link,omitzero"`
+	Hooks  Hooks  `json:"hooks,omitzero"`
 	Turn   Turn   `json:"turn,omitzero"`
 	Policy Policy `json:"policy,omitzero"`
 	// Imposed is what the namespace held the session to at its last command.
@@ -47,6 +48,8 @@ type memory struct {
 	Guards      []guard       `json:"guards,omitempty"`
 	// Unreleased holds the fingerprints of the undelivered resolutions' requests.
 	Unreleased []unreleased `json:"unreleased,omitempty"`
+	// Calls holds the calls that hooks have asked about, until they are over.
+	Calls []hookedCall `json:"calls,omitempty"`
 	// BeforeTurn is the number of requests that were raised before the turn.
 	BeforeTurn int `json:"beforeTurn,omitempty"`
 	// TrustNext is set by an allowed switch_mode request.
@@ -70,6 +73,7 @@ func Evolve(s State, e Event) State {
 func (s *State) evolve(e Event) {
 	s.apply(e)
 	e.Data.apply(s, e)
+	s.followHooks(e)
 	s.remember(e.Note)
 }
 

@@ -22,8 +22,8 @@ type Wish struct {
 }
 
 // Set requests a value. It is checked against the catalog and the ceiling. In a
-// session that never had a link it takes effect at once; otherwise it is wanted
-// until the agent confirms it.
+// session that never had a link or hooks it takes effect at once; otherwise it is
+// wanted until the agent confirms it.
 type Set struct {
 	// Setting is "mode", "model", "thought" or an option's id.
 	Setting string
@@ -124,6 +124,8 @@ func (c Set) decide(d *decision) error {
 		}
 	}
 	switch {
+	case d.Hooks.Attached:
+		d.setHooked(setting, wish)
 	case d.Link.Epoch == 0:
 		d.setAtOnce(setting, wish)
 	case setting.Wish.Value != wish.Value && !d.rests(setting, wish.Value):

@@ -33,7 +33,7 @@ type AuditEntry struct {
 	Reason string `json:"reason,omitempty"`
 	// InForce is as of the resolution, or of the request while that is pending.
 	fsm.InForce
-	// Told is what a link told its agent: an option, or "cancelled".
+	// Told is what a link or a hook told its agent: an option, or "cancelled".
 	Told      string    `json:"told,omitempty"`
 	Requested time.Time `json:"requested"`
 	Resolved  time.Time `json:"resolved,omitzero"`
@@ -63,6 +63,8 @@ func (a *Audit) Apply(_ context.Context, event fsm.Event) error {
 	case fsm.PermissionResolved:
 		a.update(data.Permission, event)
 	case fsm.PermissionReleased:
+		a.update(data.Permission, event)
+	case fsm.AnswerUnused:
 		a.update(data.Permission, event)
 	case fsm.SessionErased:
 		delete(a.rows, event.Session)
@@ -106,6 +108,9 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 		}
 	case fsm.PermissionReleased:
 		e.Told = cmp.Or(data.Option, string(fsm.Cancelled))
+	case fsm.AnswerUnused:
+		e.Outcome, e.Option, e.Via, e.Reason = fsm.Cancelled, "", fsm.ViaCancel, data.Reason
+		e.Actor, e.PolicyVersion = event.Actor.String(), 0
 	}
 	intern(&e.ID, &e.Option, &e.Actor, &e.Reason, &e.Mode, &e.Model, &e.Told,
 		(*string)(&e.Kind), (*string)(&e.Outcome), (*string)(&e.Via), (*string)(&e.Level), (*string)(&e.Approvers))

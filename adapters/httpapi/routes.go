@@ -75,6 +75,7 @@ func (h *Handler) table() []route {
 		{http.MethodPost, session + "/turn/cancel", agent, command[cancelTurnBody](h)},
 		{http.MethodPost, session + "/permissions", agent, h.ask},
 		{http.MethodPost, permission + "/cancel", agent, h.cancel},
+		{http.MethodPost, session + "/hook", agent, h.hook},
 		{http.MethodPost, session + "/link", agent, h.attach},
 		{http.MethodDelete, session + "/link", agent, h.detach},
 		{http.MethodPost, session + "/settings/{name}/result", agent, h.setResult},

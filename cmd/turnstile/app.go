@@ -72,6 +72,7 @@ grant, 5 recorded but not confirmed in time.`,
 		a.demoCommand(),
 		a.proxyCommand(),
 		a.serveCommand(),
+		a.hookCommand(),
 		a.importCommand(),
 	)
 	addGroup(root, "Operate", creatingNothing(

@@ -113,6 +113,8 @@ func describeEvent(payload fsm.Payload) string {
 		return withReason(e.Permission+" approved, and still pending", e.Reason)
 	case fsm.CallRecorded:
 		return fmt.Sprintf("%s: %s", e.Kind, cmp.Or(e.Command, e.Title))
+	case fsm.AnswerUnused:
+		return e.Permission + " " + e.Reason
 	case fsm.MandateChanged:
 		return fmt.Sprintf("ceiling %s; %s", cmp.Or(e.Ceiling, "none"), cmp.Or(e.Frozen, "not frozen"))
 	case fsm.PolicyApplied:

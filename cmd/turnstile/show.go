@@ -75,6 +75,7 @@ func printSession(out *printer, s view.Session) error {
 	for _, setting := range s.Settings {
 		f.field(setting.Name, plain.of(describeSetting(setting, s.Summary)))
 	}
+	f.field("held to", plain.of(s.Hooks.Limit.ID))
 	f.field("policy", plain.of(describePolicy(s.Policy)))
 	f.field("ceiling", describeCeiling(s))
 	f.field("labels", plain.of(describeLabels(s.Labels)))

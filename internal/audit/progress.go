@@ -12,13 +12,14 @@ type progress struct {
 	// version is that of the last event about it.
 	version uint64
 	settled bool
-	// untold says that the link which raised it may still tell its agent the outcome.
-	untold bool
+	// untold says that the link or hook which raised it may still tell its agent the outcome.
+	untold, hooked bool
 }
 
 func raised(request fsm.Request, version uint64) progress {
+	hooked := request.Hook.Step != ""
 	// The id would otherwise keep its whole commit in memory.
-	return progress{permission: strings.Clone(request.ID), version: version, untold: request.Epoch != 0}
+	return progress{permission: strings.Clone(request.ID), version: version, untold: request.Epoch != 0 || hooked, hooked: hooked}
 }
 
 // ended reports whether no later event can be about the request.
@@ -30,6 +31,8 @@ type change struct {
 	permission     string
 	version        uint64
 	settles, tells bool
+	// withdraws says that the request ends with no answer, so that a hook has none to tell.
+	withdraws bool
 }
 
 func changeBy(event fsm.Event) (c change, changes bool) {
@@ -39,6 +42,9 @@ func changeBy(event fsm.Event) (c change, changes bool) {
 		c.permission = data.Permission
 	case fsm.PermissionResolved:
 		c.permission, c.settles = data.Permission, true
+		c.withdraws = data.Outcome == fsm.Cancelled || data.Outcome == fsm.Abandoned
+	case fsm.AnswerUnused:
+		c.permission, c.tells = data.Permission, true
 	case fsm.PermissionReleased:
 		c.permission, c.tells = data.Permission, true
 	case fsm.AgentAttached:
@@ -54,6 +60,7 @@ func (p *progress) take(c change) bool {
 	if c.permission != "" && c.permission != p.permission || c.version <= p.version {
 		return false
 	}
-	p.version, p.settled, p.untold = c.version, p.settled || c.settles, p.untold && !c.tells
+	told := c.tells || c.withdraws && p.hooked
+	p.version, p.settled, p.untold = c.version, p.settled || c.settles, p.untold && !told
 	return true
 }

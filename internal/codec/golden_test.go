@@ -86,7 +86,7 @@ func store(t *testing.T, events ...fsm.Event) ([]byte, eventlog.Commit) {
 }
 
 // laterFormats has the events that, with every field set, shut out the first release.
-var laterFormats = map[string]int{"policy_applied": 2, "frozen": 2, "unfrozen": 2, "mandate_changed": 2, "permission_requested": 2}
+var laterFormats = map[string]int{"policy_applied": 2, "frozen": 2, "unfrozen": 2, "mandate_changed": 2, "permission_requested": 2, "hooks_attached": 2}
 
 func TestEveryEventKeepsItsStoredForm(t *testing.T) {
 	var lines strings.Builder

@@ -20,6 +20,8 @@ const (
 	release
 	// approval is any answer to a request that needs several. No state tells when each came.
 	approval
+	// use is the resolution of a hook's request, which is followed by what became of it.
+	use
 )
 
 // window is a page of an audit in the making. The session's current state spares it
@@ -54,6 +56,8 @@ func (w *window) apply(ctx context.Context, event fsm.Event) error {
 		w.resolve(data.Resolution)
 	case fsm.PermissionReleased:
 		w.finish(data.Permission)
+	case fsm.AnswerUnused:
+		w.finish(data.Permission)
 	case fsm.AgentAttached:
 		if !data.Continued {
 			w.endLink()
@@ -72,6 +76,8 @@ func (w *window) add(request fsm.Request) {
 	w.bytes += len(request.Title) + len(request.CommandLine())
 	w.full = w.last-w.after == uint64(w.limit) || w.bytes >= listing.PageBytes || !w.hasNext()
 	switch pending, settled := w.now.Request(request.ID); {
+	case settled != nil && request.Hook.Step != "":
+		w.awaited[strings.Clone(request.ID)] = use
 	case len(pending.Approvals) > 0, settled != nil && request.Needs() > 1:
 		w.awaited[strings.Clone(request.ID)] = approval
 	case settled != nil:
@@ -88,12 +94,14 @@ func (w *window) approve(a fsm.PermissionApproved) {
 }
 
 func (w *window) resolve(r fsm.Resolution) {
-	if lacking := w.awaited[r.Permission]; lacking != resolution && lacking != approval {
+	lacking := w.awaited[r.Permission]
+	if lacking == 0 || lacking == release {
 		return
 	}
 	w.finish(r.Permission)
 	untold := slices.ContainsFunc(w.now.Undelivered, func(u fsm.Resolution) bool { return u.Permission == r.Permission })
-	if r.Epoch != 0 && !untold {
+	answered := r.Outcome != fsm.Cancelled && r.Outcome != fsm.Abandoned
+	if r.Epoch != 0 && !untold || lacking == use && answered {
 		w.awaited[r.Permission] = release
 	}
 }

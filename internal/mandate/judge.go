@@ -20,7 +20,7 @@ var (
 func Judge(p *policy.Policy, state fsm.State, ask fsm.Ask, followSymlinks func(string) string) fsm.Ruling {
 	call := policy.Call{
 		Kind: ask.Kind, Tool: ask.Tool, Command: ask.CommandLine(), Paths: ask.Paths,
-		Cwd: state.Cwd, Labels: state.Labels, FollowSymlinks: followSymlinks,
+		Cwd: state.Cwd, Dir: ask.Dir, Labels: state.Labels, FollowSymlinks: followSymlinks,
 	}
 	if ask.Kind == fsm.KindEdit {
 		call.Command = "" // It is a patch, or the name of an operation.

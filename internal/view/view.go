@@ -19,6 +19,7 @@ type Session struct {
 	Grants   []fsm.Grant       `json:"grants"`
 	Policy   fsm.Policy        `json:"policy"`
 	Link     fsm.Link          `json:"link,omitzero"`
+	Hooks    fsm.Hooks         `json:"hooks,omitzero"`
 	// Blocked says why the session refuses prompts, if it does.
 	Blocked      string `json:"blocked,omitempty"`
 	AboveCeiling bool   `json:"aboveCeiling,omitempty"`
@@ -34,7 +35,7 @@ func Of(state fsm.State, now time.Time) Session {
 	session := Session{
 		Summary: state.Summary, Cwd: state.Cwd, Wanted: map[string]string{},
 		Pending: RequestsOf(state.Pending), Settings: append([]fsm.Setting{}, state.Settings...),
-		Grants: []fsm.Grant{}, Policy: state.Policy, Link: state.Link,
+		Grants: []fsm.Grant{}, Policy: state.Policy, Link: state.Link, Hooks: state.Hooks,
 		Blocked: state.Blocked, AboveCeiling: state.AboveCeiling(),
 		Ceiling: state.Ceiling(), Frozen: state.Imposed.Frozen, Owners: state.Owners,
 	}
