@@ -45,7 +45,7 @@ func (e Event) reply(r fsm.HookReply) []byte {
 	var out output
 	switch r.Action {
 	case fsm.HookDeny:
-		out = e.deny("Turnstile: "+escape.ForTerminal(r.Reason), r.Stop)
+		out = e.deny("Turnstile: "+escape.Text(r.Reason), r.Stop)
 	case fsm.HookAllow:
 		out = e.allow()
 	}

@@ -17,7 +17,7 @@ func TestTheManualHasEveryCommandAndFlagAndNoOthers(t *testing.T) {
 	sections := map[string]string{}
 	for _, section := range strings.Split(manual, "\n### `")[1:] {
 		section, _, _ = strings.Cut(section, "\n## ")
-		sections[regexp.MustCompile(`^(policy )?\w+`).FindString(section)] = section
+		sections[regexp.MustCompile(`^(hook (un)?install|(policy )?\w+)`).FindString(section)] = section
 	}
 	common, _, _ := strings.Cut(manual, "\n### `")
 
@@ -27,6 +27,8 @@ func TestTheManualHasEveryCommandAndFlagAndNoOthers(t *testing.T) {
 	if i := slices.IndexFunc(commands, func(c *cobra.Command) bool { return c.Name() == "policy" }); i >= 0 {
 		commands = slices.Replace(commands, i, i+1, commands[i].Commands()...)
 	}
+	hook, _, _ := root.Find([]string{"hook"})
+	commands = append(commands, hook.Commands()...)
 	for _, command := range commands {
 		name := strings.TrimPrefix(command.CommandPath(), "turnstile ")
 		section, ok := sections[name]
