@@ -45,9 +45,9 @@ type Hook struct {
 	// PassOnError leaves a call to the agent when it cannot be decided. One that is known to
 	// need an answer is still denied.
 	PassOnError bool
-	// Waiting, if set, is called before a hook starts to wait. If its process may be killed,
-	// have another call [Hook.Leave] afterwards.
-	Waiting func(Event)
+	// Waiting, if set, is called before a hook starts to wait, and Settled once its request
+	// has ended. If the process may end between the two, have another call [Hook.Leave] then.
+	Waiting, Settled func(Event)
 }
 
 // store is where the sessions are.
@@ -71,17 +71,34 @@ func (h *Hook) Handle(ctx context.Context, event Event) ([]byte, error) {
 	step := event.step
 	step.For, step.Labels, step.Policy = h.For, h.Labels, h.Policy
 	reply, err := send(ctx, h.store(event.Agent), event.Session, step)
-	mustAsk := reply.Action == fsm.HookWait && step.Step == fsm.HookGate
-	if reply.Action == fsm.HookWait {
-		reply, err = h.wait(ctx, event, reply)
-	}
-	if err == nil {
+	switch {
+	case reply.Action == fsm.HookWait:
+		return h.seeThrough(ctx, event, reply)
+	case err == nil:
 		return event.reply(reply), nil
+	case event.asks() && (ctx.Err() != nil || h.store(event.Agent).transient(err)):
+		_ = h.Leave(context.WithoutCancel(ctx), event) // It may have raised a request. That also ends with the turn.
 	}
-	if event.asks() && (reply.Action == fsm.HookWait || ctx.Err() != nil || h.store(event.Agent).transient(err)) {
-		_ = h.Leave(context.WithoutCancel(ctx), event) // If this fails too, the turn's end or the deadline ends it.
+	return h.Fail(event, err), err
+}
+
+// seeThrough waits for a request, and ends it if that fails.
+func (h *Hook) seeThrough(ctx context.Context, event Event, waiting fsm.HookReply) ([]byte, error) {
+	if h.Waiting != nil {
+		h.Waiting(event)
 	}
-	if mustAsk {
+	reply, err := h.wait(ctx, event, waiting)
+	var leftOpen error
+	if err != nil {
+		leftOpen = h.Leave(context.WithoutCancel(ctx), event)
+	}
+	if leftOpen == nil && h.Settled != nil {
+		h.Settled(event)
+	}
+	switch {
+	case err == nil:
+		return event.reply(reply), nil
+	case event.name == eventGate:
 		return event.refusal(err), err
 	}
 	return h.Fail(event, err), err
@@ -105,12 +122,8 @@ func (h *Hook) Leave(ctx context.Context, event Event) error {
 	return err
 }
 
-// wait rides out an outage, but not beyond the request's deadline. Beside an error it
-// returns the reply that it was given.
+// wait rides out an outage, but not beyond the request's deadline.
 func (h *Hook) wait(ctx context.Context, event Event, waiting fsm.HookReply) (fsm.HookReply, error) {
-	if h.Waiting != nil {
-		h.Waiting(event)
-	}
 	overdue := errors.New("the request is past its deadline, and the store does not answer")
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(waiting.WaitSeconds)*time.Second+stepTimeout, overdue)
 	defer cancel()
@@ -124,7 +137,7 @@ func (h *Hook) wait(ctx context.Context, event Event, waiting fsm.HookReply) (fs
 			return err
 		})
 		if err != nil {
-			return waiting, fmt.Errorf("wait for an answer to %s: %w", waiting.Permission, cmp.Or(context.Cause(ctx), err))
+			return fsm.HookReply{}, fmt.Errorf("wait for an answer to %s: %w", waiting.Permission, cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	return reply, nil

@@ -120,7 +120,9 @@ func (r *rig) do(command fsm.Command) fsm.State {
 	return testkit.Must(r.host.Session(session).Do(r.Context(), command)).State
 }
 
-func (r *rig) rules(rules string) { testkit.Must(r.host.ApplyPolicy(r.Context(), []byte("rules: ["+rules+"]"))) }
+func (r *rig) rules(rules string) {
+	testkit.Must(r.host.ApplyPolicy(r.Context(), []byte("rules: ["+rules+"]")))
+}
 
 // audits checks "OUTCOME TOLD" of each request, and that all readers of the audit agree.
 func (r *rig) audits(want ...string) []projections.AuditEntry {

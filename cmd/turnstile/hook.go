@@ -114,16 +114,16 @@ func (a *app) answerHook(ctx context.Context, h *hook.Hook, agent hook.Agent) er
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var watch *vigil
 	if a.ownsProcess {
-		h.Waiting = func(event hook.Event) { watch = a.keepVigil(event, cancel) }
+		var watch *vigil
+		h.Settled = func(hook.Event) { watch.dismiss() }
+		h.Waiting = func(event hook.Event) {
+			watch = a.keepVigil(event, cancel)
+			a.note("waiting for an answer; see: turnstile pending")
+		}
 	}
 	reply, err := h.Handle(ctx, event)
-	err = errors.Join(err, a.printReply(reply))
-	if err == nil {
-		watch.dismiss()
-	}
-	return errors.Join(err, closeStore())
+	return errors.Join(err, a.printReply(reply), closeStore())
 }
 
 func (a *app) printReply(reply []byte) error {

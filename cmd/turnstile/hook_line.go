@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"mvdan.cc/sh/v3/shell"
+	posix "mvdan.cc/sh/v3/shell"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/turnstile/turnstile/adapters/hook"
@@ -114,7 +114,7 @@ func ownPath() (string, error) {
 func runsHook(agent hook.Agent) func(command string) bool {
 	self, _ := ownPath()
 	return func(command string) bool {
-		words, err := shell.Fields(command, func(string) string { return "" })
+		words, err := posix.Fields(command, func(string) string { return "" })
 		if err != nil || len(words) < 3 || words[1] != "hook" || words[2] != string(agent) {
 			return false
 		}

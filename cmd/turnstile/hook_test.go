@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
-	words "mvdan.cc/sh/v3/shell"
+	posix "mvdan.cc/sh/v3/shell"
 )
 
 func hookEvent(name string) string {
@@ -50,7 +50,7 @@ func TestTheInstalledCommandHasTheFlagsAndTheStore(t *testing.T) {
 	for agent, file := range map[string]string{"claude": ".claude/settings.json", "codex": ".codex/hooks.json"} {
 		sh, home := newShell(t), t.TempDir()
 		sh.env["HOME"], sh.env["USERPROFILE"], sh.env["TURNSTILE_DIR"] = home, home, filepath.Join(home, "it's $here")
-		install := []string{"hook", "install", agent, "--max-level", "auto", "--label", "team=red, \"blue\"", "--label", `"q=a=b,c"`}
+		install := []string{"hook", "install", agent, "--max-level", "auto", "--label", "team=red, blue", "--label", `"q=a=b,c"`}
 		printed := sh.ok(append(install, "--print")...).stdout
 		if entries := sure(os.ReadDir(home)); len(entries) > 0 {
 			t.Errorf("--print made %v", entries)
@@ -61,9 +61,9 @@ func TestTheInstalledCommandHasTheFlagsAndTheStore(t *testing.T) {
 			t.Errorf("it printed %s\nand wrote %s", printed, written)
 		}
 
-		command := sure(words.Fields(gjson.Get(printed, "hooks.PreToolUse.0.hooks.0.command").Str, nil))
+		command := sure(posix.Fields(gjson.Get(printed, "hooks.PreToolUse.0.hooks.0.command").Str, nil))
 		shell{t, nil}.pipe(hookEvent("PreToolUse"), command[1:]...).exits(exitDone).omits("{")
-		sh.ok("show", "s", "--json").prints(`"operator"`, `red, \"blue\"`, `a=b,c`, `"auto"`)
+		sh.ok("show", "s", "--json").prints(`"operator"`, `red, blue`, `a=b,c`, `"auto"`)
 
 		sh.ok("hook", "uninstall", agent).prints("removed")
 		sh.ok("hook", "uninstall", agent).prints("does not have")

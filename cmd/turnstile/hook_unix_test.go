@@ -3,13 +3,13 @@
 package main
 
 import (
+	"bufio"
+	"errors"
 	"io"
 	"os"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/turnstile/turnstile/fsm"
 )
 
 func TestTheRequestOfAHookThatIsEndedIsCancelled(t *testing.T) {
@@ -22,28 +22,20 @@ func TestTheRequestOfAHookThatIsEndedIsCancelled(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sh := newShell(t)
-			session := sh.host().Session("s")
 			cmd := sh.process("hook", "codex")
 			cmd.Stdin, cmd.SysProcAttr = strings.NewReader(hookEvent("PermissionRequest")), &syscall.SysProcAttr{Setpgid: true}
-			stdout := sure(cmd.StdoutPipe())
-			if err := cmd.Start(); err != nil {
-				t.Fatal(err)
-			}
-			defer func() { _ = cmd.Wait() }()
-			for state, err := range session.States(t.Context()) {
-				if err != nil {
-					t.Fatal(err)
-				}
-				if resolution, ended := state.Resolution("p1"); ended {
-					if resolution.Outcome != fsm.Cancelled {
-						t.Errorf("the request is %s", resolution.Outcome)
-					}
-					return
-				}
-				if len(state.Pending) > 0 {
-					sure(0, end(cmd.Process, stdout))
-				}
-			}
+			cmd.Stderr = nil
+			stdout, stderr := sure(cmd.StdoutPipe()), sure(cmd.StderrPipe())
+			// The hook's vigil inherits this pipe too, so its end is that of both.
+			ended, running, err := os.Pipe()
+			cmd.ExtraFiles = []*os.File{sure(running, err)}
+			defer ended.Close()
+			sure(0, errors.Join(cmd.Start(), running.Close()))
+			sure(bufio.NewReader(stderr).ReadString('\n')) // It says that it waits.
+			sure(0, end(cmd.Process, stdout))
+			sure(io.ReadAll(ended))
+			_ = cmd.Wait()
+			sh.ok("audit", "s").prints("cancelled")
 		})
 	}
 }

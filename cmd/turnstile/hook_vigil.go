@@ -49,7 +49,7 @@ func (a *app) keepVigil(event hook.Event, stop context.CancelCauseFunc) *vigil {
 	return v
 }
 
-// dismiss ends the vigil of a hook that has given its reply.
+// dismiss ends the vigil of a hook whose request has ended.
 func (v *vigil) dismiss() {
 	if v != nil {
 		_ = v.process.Process.Kill() // It may have ended.

@@ -20,7 +20,9 @@ func install(text, command string) (string, error) {
 	return string(out), err
 }
 
-func uninstall(text string) string { return string(testkit.Must(hookconfig.Uninstall([]byte(text), ours))) }
+func uninstall(text string) string {
+	return string(testkit.Must(hookconfig.Uninstall([]byte(text), ours)))
+}
 
 var samples = []string{
 	"{}\n",
