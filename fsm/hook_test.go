@@ -100,6 +100,15 @@ func TestAnAllowAtTheGateAnswersTheAgentsRequestOnce(t *testing.T) {
 	s.hook(request(), fsm.HookWait).hook(gate("ask"), fsm.HookWait)
 }
 
+func TestOnlyAnAllowOfApproversAnswersARequestThatNeedsThem(t *testing.T) {
+	strict := ruled(fsm.VerdictAsk, fsm.Demand{Rule: "named", Approvers: []string{"user:*"}})
+	allowedUnder := func(m fsm.Mandate) *story {
+		return hooked(t, "ask").under(m).hook(gate("ask"), fsm.HookWait).and(allow("p1")).hook(collect("p1"), fsm.HookAllow).under(strict)
+	}
+	allowedUnder(strict).hook(request(), fsm.HookAllow)
+	allowedUnder(ruled(fsm.VerdictAsk)).hook(request(), fsm.HookWait)
+}
+
 func TestAnAllowAtTheGateEndsWithItsCallOrTurn(t *testing.T) {
 	for _, end := range []fsm.Hook{result(), step(fsm.HookStop, "ask"), step(fsm.HookPrompt, "ask"), step(fsm.HookStart, ""), step(fsm.HookEnd, "")} {
 		hooked(t, "ask").under(ruled(fsm.VerdictAsk)).hook(gate("ask"), fsm.HookWait).and(allow("p1")).hook(collect("p1"), fsm.HookAllow).

@@ -45,6 +45,8 @@ type hookedCall struct {
 	ToolCall   string  `json:"toolCall,omitempty"`
 	Subagent   bool    `json:"subagent,omitempty"`
 	Outcome    Outcome `json:"outcome"`
+	// Restricted says that the request had approvers.
+	Restricted bool `json:"restricted,omitempty"`
 	// Told says that the hook has had the allow, and Reused that the agent's own request has.
 	Told   bool `json:"told,omitempty"`
 	Reused bool `json:"reused,omitempty"`
@@ -135,8 +137,9 @@ func (d *decision) hookedRequest(c Hook) error {
 	}
 	digest := c.digest()
 	d.endRefused(digest)
-	gated, covered := find(d.memory.Calls, func(call hookedCall) bool { return call.Digest == digest && call.Told && call.covers() })
-	if !covered || d.forbids(c.Call, d.ruling(c.Call)) {
+	ruling := d.ruling(c.Call)
+	gated, covered := find(d.memory.Calls, func(call hookedCall) bool { return call.Digest == digest && call.Told && call.covers(ruling) })
+	if !covered || d.forbids(c.Call, ruling) {
 		return d.raiseHooked(c)
 	}
 	d.emit(AllowReused{Permission: gated.Permission})
@@ -144,9 +147,11 @@ func (d *decision) hookedRequest(c Hook) error {
 	return nil
 }
 
-// covers reports whether the call's allow answers the agent's own request too.
-func (call hookedCall) covers() bool {
-	return call.Step == HookGate && call.Outcome == Allowed && !call.Reused
+// covers reports whether the call's allow answers the agent's own request too. Anybody's
+// allow does not stand in for that of approvers.
+func (call hookedCall) covers(ruling Ruling) bool {
+	enough := call.Restricted || !slices.ContainsFunc(ruling.Demands, Demand.restricts)
+	return call.Step == HookGate && call.Outcome == Allowed && !call.Reused && enough
 }
 
 // forbids reports whether a call would now be denied, whoever has allowed it.
@@ -321,7 +326,7 @@ func (d *decision) shareWithHook(ask Ask, request Request, ruling Ruling) bool {
 		d.giveWay(call, "the agent's proxy asks about the call instead")
 	}
 	option, notJustOnce := request.allowOnce()
-	if !call.covers() || notJustOnce != nil || request.Kind == KindSwitchMode || d.checkAllow(option) != nil {
+	if !call.covers(ruling) || notJustOnce != nil || request.Kind == KindSwitchMode || d.checkAllow(option) != nil {
 		return false
 	}
 	d.emit(AllowReused{Permission: call.Permission})
@@ -342,7 +347,10 @@ func (s *State) followHooks(e Event) {
 		}
 	case PermissionRequested:
 		if p.Hook.Step != "" {
-			call := hookedCall{Hooked: p.Hook, Permission: p.ID, Key: p.Key, ToolCall: p.ToolCall, Subagent: p.Origin != "", Outcome: Pending}
+			call := hookedCall{
+				Hooked: p.Hook, Permission: p.ID, Key: p.Key, ToolCall: p.ToolCall,
+				Subagent: p.Origin != "", Outcome: Pending, Restricted: p.restricted(),
+			}
 			s.memory.Calls = keepLast(s.memory.Calls, call, MaxPending)
 		}
 	case PermissionResolved:
