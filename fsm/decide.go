@@ -107,6 +107,8 @@ type decision struct {
 	// hooked marks the request that a hook raises, and reply is what the hook is told.
 	hooked Hooked
 	reply  HookReply
+	// remark stands in for that request's description, and is no part of its fingerprint.
+	remark string
 }
 
 func (d *decision) run(command Command) error {

@@ -31,7 +31,8 @@ type Hook struct {
 
 	Agent string
 	Cwd   string
-	// For is whom the agent works for, who becomes one of the session's Owners.
+	// For is whom the agent works for, who becomes one of the session's Owners. A confined
+	// sender names them only in its first step.
 	For Actor `json:",omitzero"`
 	// Labels and Policy change what is stored. A confined sender chooses them only for a
 	// session that it creates, and can later only make the policy stricter.
@@ -202,7 +203,7 @@ func (d *decision) attachHooks(owner Actor) {
 	if !d.Hooks.Attached && d.env.Confined {
 		attached.Holder = d.env.Actor
 	}
-	if !d.Hooks.Attached || owner != (Actor{}) && !slices.Contains(d.Owners, owner) {
+	if !d.Hooks.Attached || !d.env.Confined && owner != (Actor{}) && !slices.Contains(d.Owners, owner) {
 		d.emit(attached)
 	}
 }

@@ -194,6 +194,15 @@ func TestAModeThatWasSetIsEnforcedByAskingAboutAllButReads(t *testing.T) {
 	s.hook(about(fsm.HookGate, "yolo", "ls"), fsm.HookPass)
 }
 
+func TestARememberedAnswerHoldsInAnyModeButOnlyInItsDirectory(t *testing.T) {
+	elsewhere := gate("yolo")
+	elsewhere.Call.Dir = "/repo/docs"
+	s := hooked(t, "ask").and(setMode("ask")).hook(request(), fsm.HookWait).and(remember(allow("p1")))
+	s.hook(gate("yolo"), fsm.HookPass).hook(elsewhere, fsm.HookWait)
+	equal(t, "description", s.state.Pending[0].Description, `The call is made in /repo/docs. The agent's mode "yolo" is wider than "ask", which the session is held to.`)
+	hooked(t, "yolo").and(setMode("ask")).hook(gate("yolo"), fsm.HookWait).and(remember(deny("p1"))).hook(gate("ask"), fsm.HookDeny, "denied before")
+}
+
 func TestAboveTheCeilingAPersonAllowsEachCall(t *testing.T) {
 	s := hooked(t, "yolo").and(auto()).when(ceiling(fsm.LevelAsk)).then("policy_set", "ceiling_exceeded")
 	s.hook(gate("yolo"), fsm.HookWait).and(allow("p1")).hook(collect("p1"), fsm.HookAllow)
@@ -212,6 +221,11 @@ func TestACrashLeavesAHookedAgentNoWider(t *testing.T) {
 func TestALinkDoesNotRestoreUpwardsFromWhatHooksSaw(t *testing.T) {
 	s := hooked(t, "yolo").and(attached("ask")).due()
 	equal(t, "hooks", s.state.Hooks, fsm.Hooks{})
+}
+
+func TestALinkTakesOverTheModeThatWasSet(t *testing.T) {
+	hooked(t, "ask").and(setMode("ask")).hook(step(fsm.HookReport, "yolo"), fsm.HookPass).then("mode_changed yolo", "change_requested mode ask").
+		and(attached("yolo")).due("mode=ask").prompts(fsm.ErrHeld)
 }
 
 func TestBesideALinkAHookAddsOnlyTheGate(t *testing.T) {

@@ -84,8 +84,7 @@ func (d *decision) gate(c Hook) error {
 	if err := (CheckCall{Call: c.Call}).decide(d); wide == "" && !errors.Is(err, ErrMustAsk) {
 		return err
 	}
-	c.Call.Description = strings.TrimSpace(c.Call.Description + "\n\n" + wide)
-	return d.raiseHooked(c)
+	return d.raiseHooked(c, wide)
 }
 
 // endRefused follows a call that is tried again, which shows that its refusal was used.
@@ -140,7 +139,7 @@ func (d *decision) hookedRequest(c Hook) error {
 	ruling := d.ruling(c.Call)
 	gated, covered := find(d.memory.Calls, func(call hookedCall) bool { return call.Digest == digest && call.Told && call.covers(ruling) })
 	if !covered || d.forbids(c.Call, ruling) {
-		return d.raiseHooked(c)
+		return d.raiseHooked(c, "")
 	}
 	d.emit(AllowReused{Permission: gated.Permission})
 	d.reply = HookReply{Action: HookAllow, Permission: gated.Permission}
@@ -160,7 +159,7 @@ func (d *decision) forbids(call Ask, ruling Ruling) bool {
 	return remembered || ruling.Verdict == VerdictDeny || d.Imposed.Frozen != ""
 }
 
-func (d *decision) raiseHooked(c Hook) error {
+func (d *decision) raiseHooked(c Hook, why string) error {
 	if d.Turn.Cancelled && !d.Link.Live {
 		// No hook can stop a turn, so the agent that goes on is in a new one.
 		d.emit(TurnEnded{Reason: "cancelled"})
@@ -172,6 +171,10 @@ func (d *decision) raiseHooked(c Hook) error {
 	call.Options, call.HeldBack = nil, true
 	call.Timeout = min(cmp.Or(d.Policy.Expire, DefaultTimeout), MaxHookWait)
 	d.hooked = Hooked{Step: c.Step, Digest: c.digest(), Raced: c.Raced && c.Step == HookRequest}
+	d.remark = why
+	if call.Dir != "" {
+		d.remark = strings.TrimSpace(fmt.Sprintf("The call is made in %s. %s", call.Dir, why))
+	}
 	if err := call.decide(d); err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// recordHooked records a report, and settles the wishes that it makes pointless.
+// recordHooked records a report, and brings the wishes up to date with it.
 func (d *decision) recordHooked(r Report) error {
 	if err := d.record(r); err != nil {
 		return err
@@ -16,8 +16,12 @@ func (d *decision) recordHooked(r Report) error {
 		case setting.Wish.Value == setting.Value:
 			d.conclude(setting.Name, "")
 		case setting.Name == SettingMode && !d.guard(SettingMode).Requested && d.confirmedMode().within(setting.Wish.mode()):
-			d.fail(byRestore(), setting, "the agent is no wider than it was")
+			d.fail(byRestore(), setting, "the agent is in a narrower mode")
 		}
+	}
+	// As a wish, the limit shows among what is wanted, and binds a link that takes over.
+	if limit := d.Hooks.Limit; limit.ID != "" && r.says(SettingMode) && !d.confirmedMode().within(limit) {
+		d.wishAgain(limit)
 	}
 	return nil
 }
@@ -26,8 +30,14 @@ func (d *decision) recordHooked(r Report) error {
 // options again, so the mode that it was last seen in is wanted until it is seen within that.
 func (d *decision) holdToEarlierMode(before State) {
 	orderly := before.Phase == Closed || before.Phase == Detached && before.memory.Whole
-	if earlier := before.intended(SettingMode); !orderly && earlier.ID != "" && !d.Setting(SettingMode).wanted() && d.covers(earlier.Level) {
-		d.wish(byRestore(), ChangeRequested{Setting: SettingMode, Wish: Wish{Value: earlier.ID, Level: earlier.Level}})
+	if earlier := before.intended(SettingMode); !orderly && earlier.ID != "" {
+		d.wishAgain(earlier)
+	}
+}
+
+func (d *decision) wishAgain(mode Mode) {
+	if !d.Setting(SettingMode).wanted() && d.covers(mode.Level) {
+		d.wish(byRestore(), ChangeRequested{Setting: SettingMode, Wish: Wish{Value: mode.ID, Level: mode.Level}})
 	}
 }
 

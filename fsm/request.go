@@ -291,7 +291,7 @@ func (d *decision) store(c Ask) Request {
 	return Request{
 		ID: "p" + strconv.Itoa(d.memory.Requests+1), Session: d.env.Session, Key: c.Key,
 		Title:       redact.text("title", c.Title, MaxTitleBytes),
-		Description: redact.text("description", c.Description, MaxTitleBytes),
+		Description: redact.text("description", cmp.Or(c.Description, d.remark), MaxTitleBytes),
 		Origin:      clip(c.Origin, MaxNameBytes),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
 		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
