@@ -176,7 +176,8 @@ func TestASessionIsRecordedWithoutItsPromptsOrOutput(t *testing.T) {
 		testkit.Same(r, r.do(fsm.Enforce{}).Phase, fsm.Idle)
 		r.send("SessionEnd")
 		testkit.Same(r, r.do(fsm.Enforce{}).Phase, fsm.Closed)
-		for event := range r.host.Session(session).Events(r.Context(), 0) {
+		for event, err := range r.host.Session(session).Events(r.Context(), 0) {
+			testkit.OK(r, err)
 			if text := string(testkit.Must(json.Marshal(event))); strings.Contains(text, "private") {
 				r.Error("stored:", text)
 			}
