@@ -31,6 +31,10 @@ type SourceRead struct {
 // Marks returns how much of each imported source the session has seen.
 func (s State) Marks() []Mark { return slices.Clone(s.memory.Marks) }
 
+// Imported reports whether the request was read from a transcript, so that no agent waits
+// for its answer. Any other has a link or a deadline to end it.
+func (r Request) Imported() bool { return r.Epoch == 0 && r.Deadline.IsZero() }
+
 func (c Import) decide(d *decision) error {
 	if err := checkNames("source", c.Mark.Source, "hash", c.Mark.Hash); err != nil {
 		return err

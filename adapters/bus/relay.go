@@ -61,6 +61,11 @@ type RelayConfig struct {
 	// Lease is how long the active relay may be silent before another takes over.
 	// The default is [turnstile.DefaultLease], and the least [turnstile.MinLease].
 	Lease time.Duration
+	// Lead, if it is set, runs each time that the relay becomes the active one, for a
+	// publisher with work of its own that only one host may do. It calls publish, which
+	// skips what lies before a cursor and returns once ctx ends or the relay fails.
+	// Close keeps the lease until Lead has returned.
+	Lead func(ctx context.Context, publish func(after eventlog.Cursor) error) error
 	// Logger is told of failures and take-overs. By default nobody is.
 	Logger *slog.Logger
 }
@@ -73,6 +78,9 @@ func (c RelayConfig) complete(log eventlog.Log) (RelayConfig, error) {
 	c.Types = slices.Clone(c.Types)
 	if c.Topic == nil {
 		c.Topic = func(fsm.Event) string { return TopicEvents }
+	}
+	if c.Lead == nil {
+		c.Lead = func(_ context.Context, publish func(eventlog.Cursor) error) error { return publish(eventlog.Cursor{}) }
 	}
 	switch {
 	case c.Name == "" || len(c.Name) > maxNameBytes:
@@ -221,7 +229,13 @@ func (r *Relay) contend(ctx context.Context) error {
 			}
 		}
 	})
-	end(r.route(ctx))
+	end(r.config.Lead(ctx, func(after eventlog.Cursor) error {
+		if err := after.Check(r.log); err != nil {
+			return err
+		}
+		r.advance(after)
+		return r.route(ctx)
+	}))
 	return context.Cause(ctx)
 }
 

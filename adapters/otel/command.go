@@ -24,6 +24,8 @@ const (
 	keyVersion    = attribute.Key("turnstile.version")
 	keyPermission = attribute.Key("turnstile.permission")
 	keyProjection = attribute.Key("turnstile.projection")
+	keyVia        = attribute.Key("turnstile.via")
+	keyRule       = attribute.Key("turnstile.rule")
 
 	traceParentHeader = "traceparent"
 )
@@ -61,6 +63,7 @@ func (t *Telemetry) Intercept(
 	t.commandTime.Record(ctx, time.Since(began).Seconds(), metric.WithAttributes(keyCommand.String(name), keyOutcome.String(outcome)))
 	span.SetAttributes(keyOutcome.String(outcome))
 	if err == nil {
+		t.agents.takeOwn(ctx, result.Decision)
 		span.SetAttributes(keyVersion.Int64(int64(result.State.Version)))
 	}
 	if result.Permission != "" {

@@ -21,8 +21,8 @@ const (
 )
 
 // Observe reports on the whole log until Close: its pending requests, the age of
-// the oldest, whether it answers, and the lag of the inbox that it runs for this.
-// Call it once for a log.
+// the oldest, how requests end and how long they waited, whether it answers, and the
+// lag of the inbox that it runs for this. Call it once for a log.
 func (t *Telemetry) Observe(log eventlog.Log) error {
 	pending, err1 := t.meter.Int64ObservableGauge("turnstile.pending.requests",
 		metric.WithUnit("{request}"), metric.WithDescription("Permission requests that wait for an answer."))
@@ -31,10 +31,12 @@ func (t *Telemetry) Observe(log eventlog.Log) error {
 	up, err3 := t.meter.Int64ObservableGauge("turnstile.log.up",
 		metric.WithDescription("1 if the log answered this collection, else 0."))
 	lag, err4 := t.lagGauge()
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	outcomes, err5 := newTally(t.meter, "turnstile", "the namespace")
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return fmt.Errorf("create instruments: %w", err)
 	}
 	queue := new(inbox.Queue)
+	queue.Before = logTally{outcomes, queue, time.Now()}.take
 	// One damaged session must not freeze the gauges of all others.
 	runner := projections.Start(log, projections.Config{CheckpointAfter: checkpointAfter, IsolateDamaged: true}, queue)
 	if err := t.own(runner.Close); err != nil {

@@ -1,5 +1,5 @@
 // Package otel reports a host's work to OpenTelemetry: a span per command, and
-// metrics of commands, appends, pending requests and projection lag.
+// metrics of commands, appends, pending requests, their outcomes and projection lag.
 //
 // A [Telemetry] is joined to a host in two places: [Telemetry.Log] wraps its log,
 // and [Telemetry.Intercept] is its interceptor. It uses only the providers that it
@@ -33,6 +33,8 @@ type Telemetry struct {
 
 	commandTime, appendTime    metric.Float64Histogram
 	commits, events, conflicts metric.Int64Counter
+	// agents counts the requests of the agents that this host holds.
+	agents *tally
 
 	mu      sync.Mutex
 	closers []func() error
@@ -51,7 +53,7 @@ func New(config Config) (*Telemetry, error) {
 
 	// The default buckets are meant for milliseconds, and would hold every append in one.
 	buckets := metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10)
-	var failures [5]error
+	var failures [6]error
 	t.commandTime, failures[0] = t.meter.Float64Histogram("turnstile.command.duration",
 		metric.WithUnit("s"), metric.WithDescription("Time to run a command."), buckets)
 	t.appendTime, failures[1] = t.meter.Float64Histogram("turnstile.append.duration",
@@ -62,6 +64,7 @@ func New(config Config) (*Telemetry, error) {
 		metric.WithUnit("{event}"), metric.WithDescription("Events in those commits."))
 	t.conflicts, failures[4] = t.meter.Int64Counter("turnstile.conflicts",
 		metric.WithUnit("{conflict}"), metric.WithDescription("Appends that lost to another writer."))
+	t.agents, failures[5] = newTally(t.meter, "turnstile.agent", "this host's agents")
 	if err := errors.Join(failures[:]...); err != nil {
 		return nil, fmt.Errorf("create instruments: %w", err)
 	}

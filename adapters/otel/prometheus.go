@@ -20,14 +20,18 @@ type Prometheus struct {
 }
 
 // NewPrometheus returns a handler whose [Prometheus.MeterProvider] goes into [Config].
-func NewPrometheus() (*Prometheus, error) {
+func NewPrometheus() (*Prometheus, error) { return NewPrometheusWith() }
+
+// NewPrometheusWith is [NewPrometheus] with options for the provider, such as a second
+// reader that pushes the same metrics elsewhere.
+func NewPrometheusWith(options ...sdkmetric.Option) (*Prometheus, error) {
 	registry := prometheus.NewRegistry()
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo(), exporter.WithoutTargetInfo())
 	if err != nil {
 		return nil, fmt.Errorf("create the Prometheus exporter: %w", err)
 	}
 	return &Prometheus{
-		provider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)),
+		provider: sdkmetric.NewMeterProvider(append([]sdkmetric.Option{sdkmetric.WithReader(reader)}, options...)...),
 		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 	}, nil
 }
@@ -39,4 +43,7 @@ func (p *Prometheus) MeterProvider() metric.MeterProvider { return p.provider }
 func (p *Prometheus) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.handler.ServeHTTP(w, r) }
 
 // Close shuts the provider down.
-func (p *Prometheus) Close() error { return p.provider.Shutdown(context.Background()) }
+func (p *Prometheus) Close() error { return p.Shutdown(context.Background()) }
+
+// Shutdown is [Prometheus.Close] with a limit on the last push of another reader.
+func (p *Prometheus) Shutdown(ctx context.Context) error { return p.provider.Shutdown(ctx) }

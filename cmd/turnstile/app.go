@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,6 +17,7 @@ type app struct {
 	ownsProcess bool
 
 	store storeFlags
+	logs  logFlags
 	// out buffers stdout. It is flushed when the command returns.
 	out *printer
 	// parsed is set once the command line has been accepted.
@@ -61,6 +61,7 @@ grant, 5 recorded but not confirmed in time.`,
 	root.SetOut(a.out)
 	root.SetErr(a.stderr)
 	a.store.register(root.PersistentFlags())
+	a.logs.register(root.PersistentFlags())
 
 	addGroup(root, "Read", creatingNothing(
 		a.sessionsCommand(), a.pendingCommand(), a.showCommand(), a.logCommand(), a.auditCommand(), a.grantsCommand())...)
@@ -133,8 +134,3 @@ func argsBetween(least, most int) cobra.PositionalArgs {
 }
 
 func exactArgs(n int) cobra.PositionalArgs { return argsBetween(n, n) }
-
-// logger reports the trouble of a long-running command on stderr.
-func (a *app) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
-}

@@ -63,7 +63,13 @@ func (a *app) report(ctx context.Context, err error) int {
 }
 
 // note prints a line on stderr.
-func (a *app) note(text string) { _, _ = fmt.Fprintln(a.stderr, "turnstile:", escapeForTerminal(text)) }
+func (a *app) note(text string) {
+	if a.logs.format == logJSON {
+		a.logger().Error(text)
+		return
+	}
+	_, _ = fmt.Fprintln(a.stderr, "turnstile:", escapeForTerminal(text))
+}
 
 func exitCode(err error) int {
 	if coded, ok := errors.AsType[codedError](err); ok {

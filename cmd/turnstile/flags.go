@@ -37,13 +37,15 @@ const (
 	natsEnvPrefix = "TURNSTILE_NATS_"
 )
 
+// fromVariable has resolve fill in one of every command's flags from the environment.
+func fromVariable(flag *pflag.Flag, variable string) {
+	flag.Usage += " [$" + variable + "]"
+	flag.Annotations = map[string][]string{envAnnotation: {variable}}
+}
+
 func (f *storeFlags) register(set *pflag.FlagSet) {
 	f.set = set
-	env := func(name, variable string) {
-		flag := set.Lookup(name)
-		flag.Usage += " [$" + variable + "]"
-		flag.Annotations = map[string][]string{envAnnotation: {variable}}
-	}
+	env := func(name, variable string) { fromVariable(set.Lookup(name), variable) }
 	text := func(value *string, name, variable, usage string) {
 		set.StringVar(value, name, *value, usage)
 		env(name, variable)

@@ -67,6 +67,8 @@ The proxy exits with the agent's status.`,
 		if err != nil {
 			return err
 		}
+		measured, flush := a.measureProxy(c.Context())
+		defer flush()
 		status := -1
 		err = flags.outlast(c.Context(), a.logger(), func(ctx context.Context, s *store) (err error) {
 			proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
@@ -80,7 +82,7 @@ The proxy exits with the agent's status.`,
 				status = -1 // The store has failed, and not the agent.
 			}
 			return err
-		}, turnstile.WithLease(f.lease))
+		}, append(measured, turnstile.WithLease(f.lease))...)
 		if status < 0 {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
-	"github.com/turnstile/turnstile/adapters/otel"
+	"github.com/turnstile/turnstile/adapters/webhook"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -30,6 +30,7 @@ type serveFlags struct {
 	listen, tokensFile string
 	certFile, keyFile  string
 	config             httpapi.Config
+	webhook            webhookFlags
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -52,6 +53,7 @@ ACCESS is read, agent or full. With neither, a token is generated and printed.`,
 	set.StringSliceVar(&f.config.Hosts, "allow-host", nil, "answer to `NAME` as well as to localhost and IP addresses")
 	set.StringSliceVar(&f.config.Origins, "allow-origin", nil, "let the pages of `ORIGIN` call the API")
 	set.BoolVar(&f.config.NoConsole, "no-console", false, "serve only the API")
+	f.webhook.register(set)
 	return c
 }
 
@@ -65,6 +67,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 		return err
 	}
 	defer site.listener.Close()
+	if err := f.webhook.configure(site, a.getenv); err != nil {
+		return err
+	}
 	stop := a.aimForMemory(ctx, serveMemory)
 	defer stop()
 	// The host that serves is the site's own, on a log that is measured.
@@ -81,6 +86,8 @@ type site struct {
 	// generated is the token that nobody knows yet, if no other was given.
 	generated string
 	warnings  []string
+	// webhook has no URL if there is none.
+	webhook webhook.Config
 }
 
 func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string) (*site, error) {
@@ -194,30 +201,27 @@ func readTokens(path string) ([]httpapi.Token, error) {
 // runSite serves a store until ctx ends. If ready is not nil, it is given the
 // console's address once that works.
 func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(address string)) error {
-	metrics, err := otel.NewPrometheus()
+	telemetry, err := a.measureSite(ctx, s.Log())
 	if err != nil {
 		return err
 	}
-	defer metrics.Close()
-	telemetry, err := otel.New(otel.Config{MeterProvider: metrics.MeterProvider()})
-	if err != nil {
-		return err
-	}
-	defer telemetry.Close()
-	if err := telemetry.Observe(s.Log()); err != nil {
-		return err
-	}
+	defer telemetry.close()
 	logger := a.logger()
 	host, err := turnstile.New(telemetry.Log(s.Log()), turnstile.WithInterceptor(telemetry.Intercept), turnstile.WithLogger(logger))
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	site.config.Metrics, site.config.Logger = metrics, logger
+	site.config.Metrics, site.config.Logger = telemetry.metrics, logger
 	handler, err := httpapi.New(host, site.config)
 	if err != nil {
 		return usagef("%w", err)
 	}
+	stopWebhook, err := startWebhook(host, site.webhook, logger)
+	if err != nil {
+		return err
+	}
+	defer stopWebhook()
 
 	for _, warning := range site.warnings {
 		logger.Warn(warning)

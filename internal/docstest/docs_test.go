@@ -129,13 +129,13 @@ func TestTheLinksInTheDocsLeadSomewhere(t *testing.T) {
 }
 
 func TestAProgramOnNatslogDoesNotLinkTheServer(t *testing.T) {
-	list := exec.Command("go", "list", "-deps", ".", "./eventlog/natslog", "./adapters/acp", "./adapters/httpapi", "./adapters/bus", "./adapters/transcript")
+	list := exec.Command("go", "list", "-deps", ".", "./eventlog/natslog", "./adapters/acp", "./adapters/httpapi", "./adapters/bus", "./adapters/transcript", "./adapters/webhook")
 	list.Dir = root
 	out, err := list.Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, heavy := range []string{"nats-io/nats-server", "go.opentelemetry.io"} {
+	for _, heavy := range []string{"nats-io/nats-server", "go.opentelemetry.io", "google.golang.org/grpc"} {
 		if strings.Contains(string(out), heavy) {
 			t.Errorf("%s is linked", heavy)
 		}

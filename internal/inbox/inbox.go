@@ -48,6 +48,9 @@ func (e *Entry) age() string {
 
 // Queue is a projection. The zero value is ready for use.
 type Queue struct {
+	// Before, if it is set, is shown each event before the queue takes it.
+	Before func(fsm.Event)
+
 	mu        sync.RWMutex
 	bySession map[string][]*Entry
 	byAge     btree.Map[string, *Entry]
@@ -64,6 +67,9 @@ func (q *Queue) Apply(_ context.Context, event fsm.Event) error {
 
 // ApplyAt takes the next event with the position of its commit. A runner prefers it.
 func (q *Queue) ApplyAt(event fsm.Event, position eventlog.Position) {
+	if q.Before != nil {
+		q.Before(event)
+	}
 	switch data := event.Data.(type) {
 	case fsm.PermissionRequested:
 		entry := entryOf(data.Request, position)
@@ -126,6 +132,18 @@ func (q *Queue) remove(session string, ended func(*Entry) bool) {
 	} else {
 		q.bySession[strings.Clone(session)] = open
 	}
+}
+
+// Find returns the entry of a pending request, or nil.
+func (q *Queue) Find(session, permission string) *Entry {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	for _, entry := range q.bySession[session] {
+		if entry.ID == permission {
+			return entry
+		}
+	}
+	return nil
 }
 
 // Stats returns how many requests are pending, and when the oldest was raised.

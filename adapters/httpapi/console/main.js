@@ -39,6 +39,7 @@ function route() {
   if (id) {
     const session = page instanceof SessionPage && page.id === id ? page : new SessionPage(id, whyNot);
     session.pick(Number(address.get("at")));
+    session.seek(address.get("request") ?? "");
     page = session;
   } else {
     page = address.has("sessions") ? sessionsPage() : inbox;

@@ -35,6 +35,19 @@ export class Requests {
     await Promise.all(ended.map(([, card]) => card.lookUp()));
   }
 
+  /**
+   * Moves the focus to a request, and reports whether it is here.
+   * @param {string} session
+   * @param {string} id
+   */
+  focus(session, id) {
+    const element = this.#cards.get(`${id} ${session}`)?.element;
+    for (const card of this.#cards.values()) card.element.classList.toggle("sought", card.element === element);
+    element?.focus({ preventScroll: true });
+    element?.scrollIntoView({ block: "nearest" });
+    return Boolean(element);
+  }
+
   /** @param {number} keep How many of the newest settled requests stay. */
   clear(keep = 0) {
     const settled = [...this.#cards].filter(([, card]) => card.settled);

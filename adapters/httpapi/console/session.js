@@ -2,15 +2,17 @@
 
 import { Problem, call, sessionPath } from "./api.js";
 import { alertLine, button, coalesce, fill, h, messageOf, tag } from "./dom.js";
-import { clock, phaseTag, relative, sessionLink } from "./format.js";
+import { actorName, clock, phaseTag, relative, sessionLink } from "./format.js";
 import { Picker, standardSettings } from "./picker.js";
 import { Requests } from "./requests.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Grant, LogEvent, Session } from "./types.js" */
+/** @import { Grant, LogEvent, Resolution, Session } from "./types.js" */
 
 export class SessionPage {
   #at = 0;
+  #sought = "";
+  #missed = h("p", { class: "notice missed", role: "status", hidden: true });
   /** @type {Map<string, Picker>} */
   #pickers = new Map();
   #errors = alertLine();
@@ -32,7 +34,7 @@ export class SessionPage {
     this.requests = new Requests(whyNot);
     this.timeline = new Timeline(id, this.refresh);
     this.body = h("div", { class: "columns", hidden: true },
-      h("div", { class: "stack" }, this.#notices, h("h2", { class: "unseen" }, "Requests"), this.#requestsSlot,
+      h("div", { class: "stack" }, this.#missed, this.#notices, h("h2", { class: "unseen" }, "Requests"), this.#requestsSlot,
         h("section", { class: "card" }, h("h2", {}, "Settings"), this.#settings),
         h("section", { class: "card" }, h("h2", {}, "Remembered answers"), this.#grants)),
       this.timeline.element);
@@ -52,8 +54,15 @@ export class SessionPage {
     this.#at = version;
   }
 
+  /** @param {string} request The request to go to at the next refresh, or "" for none. */
+  seek(request) {
+    this.#sought = request;
+    this.#missed.hidden = true;
+  }
+
   async #load() {
     const at = this.#at;
+    const sought = this.#sought;
     /** @type {Session} */
     const now = await call("GET", sessionPath(this.id)).catch((error) => {
       if (error instanceof Problem && error.status === 404) this.body.hidden = this.#facts.hidden = this.#phase.hidden = true;
@@ -65,6 +74,28 @@ export class SessionPage {
     if (this.#requestsSlot.firstChild !== requests.element) fill(this.#requestsSlot, requests.element);
     this.#show(session, at ? now.version : 0);
     await Promise.all([requests.show(session.pending), this.timeline.show(now.version, at)]);
+    if (sought && sought === this.#sought) {
+      this.#sought = "";
+      if (!requests.focus(this.id, sought)) await this.#showEnd(sought);
+    }
+  }
+
+  /**
+   * Says what became of a request, so that no other is taken for it.
+   * @param {string} request
+   */
+  async #showEnd(request) {
+    /** @type {{resolution?: Resolution}} */
+    const { resolution } = await call("GET", sessionPath(this.id, ["permissions", request])).catch((error) => {
+      if (error instanceof Problem && error.status === 404) return {};
+      throw error;
+    });
+    if (resolution) {
+      fill(this.#missed, `Request ${request} was ${resolution.outcome} by ${actorName(resolution.actor)} at `, clock(resolution.time));
+    } else {
+      fill(this.#missed, "The request that this link names is not here.");
+    }
+    this.#missed.hidden = false;
   }
 
   /**
