@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -246,5 +247,21 @@ func TestBadRelayConfigsAreRefused(t *testing.T) {
 		if _, err := bus.StartRelay(host, new(recorder), config); !errors.Is(err, eventlog.ErrInvalid) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("want %q, got %v", cause, err)
 		}
+	}
+}
+
+func TestALeadRunsWhileTheRelayIsActiveAndMaySkipAhead(t *testing.T) {
+	host, out := testkit.NewHost(t, testkit.NewLog(t)), &recorder{}
+	newSession(t, host, "skipped")
+	head, led := eventlog.CursorAt(host.Log(), must(host.Log().Head(t.Context()))), false
+	newSession(t, host, "published")
+	relay := startRelay(t, host, out, bus.RelayConfig{Name: "r", Lead: func(_ context.Context, publish func(eventlog.Cursor) error) error {
+		defer func() { led = true }()
+		return publish(head)
+	}})
+	catchUp(t, relay, host)
+	check(relay.Close())
+	if all := strings.Join(payloads(out.on(bus.TopicEvents)), "\n"); !led || strings.Contains(all, "skipped") || !strings.Contains(all, "published") {
+		t.Errorf("the lead has ended: %t; published:\n%s", led, all)
 	}
 }

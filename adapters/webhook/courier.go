@@ -38,7 +38,8 @@ func (c *courier) deliver(ctx context.Context, p parcel) (standing, error) {
 	state, err := c.host.Session(p.Session).State(ctx)
 	switch {
 	case errors.Is(err, fsm.ErrErased):
-		return c.conclude(ctx, p, found, fsm.State{Summary: fsm.Summary{Erased: true}})
+		state.Erased = true
+		return c.conclude(ctx, p, found, state)
 	case errors.Is(err, fsm.ErrNoSession):
 		return c.forget(ctx, p.ref)
 	case err != nil:

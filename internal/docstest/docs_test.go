@@ -47,6 +47,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/otel"
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/adapters/transcript"
+	"github.com/turnstile/turnstile/adapters/webhook"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/embedded"
 	"github.com/turnstile/turnstile/eventlog/natslog"
