@@ -72,7 +72,9 @@ type RelayConfig struct {
 
 func (c RelayConfig) complete(log eventlog.Log) (RelayConfig, error) {
 	c.Format = cmp.Or(c.Format, CloudEvents)
-	c.Source = cmp.Or(c.Source, Source(log))
+	if c.Source == "" {
+		c.Source = Source(log) // A log that is still being opened keeps this waiting.
+	}
 	c.Lease = cmp.Or(c.Lease, turnstile.DefaultLease)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler)).With("relay", c.Name)
 	c.Types = slices.Clone(c.Types)

@@ -256,3 +256,25 @@ func TestABadConfigurationIsRefusedWithoutItsSecrets(t *testing.T) {
 		}
 	}
 }
+
+// unopened is a log whose server has yet to answer, so that its id is not known.
+type unopened struct {
+	eventlog.Log
+	t *testing.T
+}
+
+func (l unopened) ID() string {
+	l.t.Error("the log's id was waited for")
+	return l.Log.ID()
+}
+
+func TestASenderStartsAndStopsWhileTheLogIsDown(t *testing.T) {
+	cable := &testkit.Cable{Log: testkit.NewLog(t)}
+	cable.Cut.Store(true)
+	r := newReceiver(t)
+	sender := r.start(testkit.NewHost(t, unopened{cable, t}, turnstile.WithoutSweep()))
+	r.logged("the relay failed")
+	if err := sender.Close(); !errors.Is(err, eventlog.ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+}
