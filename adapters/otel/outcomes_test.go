@@ -86,8 +86,10 @@ func TestAHostCountsEachRequestOfItsAgentsOnceWhoeverAnswers(t *testing.T) {
 		testkit.Must(other.ApplyPolicy(t.Context(), []byte(rules)))
 		link := testkit.Must(host.Session("s").Attach(t.Context(), fsm.Attach{}))
 		go func() {
-			for range link.Work(t.Context()) {
-				continue
+			for _, err := range link.Work(t.Context()) {
+				if err != nil {
+					return
+				}
 			}
 		}()
 		options := []fsm.Option{{ID: "yes", Kind: fsm.AllowOnce}, {ID: "no", Kind: fsm.RejectOnce}}

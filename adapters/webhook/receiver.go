@@ -95,10 +95,10 @@ func (r *receiver) request(ctx context.Context, id string, body []byte) (*http.R
 }
 
 func checkStatus(response *http.Response) error {
-	switch status := response.StatusCode; {
-	case status/100 == 2:
+	switch status := response.StatusCode; status / 100 {
+	case 2:
 		return nil
-	case status/100 == 3:
+	case 3:
 		return &refusal{cause: fmt.Errorf("the receiver answered %d, and no redirect is followed; give its final URL", status)}
 	default:
 		return &refusal{fmt.Errorf("the receiver answered %d %s", status, http.StatusText(status)), retryAfter(response)}

@@ -44,7 +44,10 @@ func TestServePostsToItsWebhook(t *testing.T) {
 
 	request := sure(http.NewRequestWithContext(t.Context(), http.MethodGet, site.printed["Console"], nil))
 	request.Host = "ops.example.com"
-	response := sure(site.client.Do(request))
+	response, err := site.client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("the link's name gets %s", response.Status)
