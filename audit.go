@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/audit"
 	"github.com/turnstile/turnstile/policy"
 	"github.com/turnstile/turnstile/projections"
@@ -22,11 +23,12 @@ func (h *Host) Audit(ctx context.Context, query projections.AuditQuery) iter.Seq
 
 // ReplayPolicy judges the requests since a time by the rules of a policy's file, and changes
 // nothing. A malformed file gives the error of [policy.Parse]. It reads as [Host.Audit] does,
-// and beside an error that names damaged sessions the result holds for all others.
-func (h *Host) ReplayPolicy(ctx context.Context, file []byte, since time.Time) (projections.Replay, error) {
+// and beside an error that names damaged sessions the result holds for all others. Of the
+// options, only [Within] counts.
+func (h *Host) ReplayPolicy(ctx context.Context, file []byte, since time.Time, options ...CallOption) (projections.Replay, error) {
 	parsed, err := policy.Parse(file)
 	if err != nil {
 		return projections.Replay{}, err
 	}
-	return audit.Replay(ctx, h.reader(), parsed, since)
+	return audit.Replay(ctx, h.reader(), parsed, since, h.Session(fsm.NamespaceID).call(nil, options).scope)
 }

@@ -68,7 +68,7 @@ func (c *Call) answered(state fsm.State) *fsm.Request {
 	i := slices.IndexFunc(state.Pending, func(r fsm.Request) bool {
 		return r.ID == answer.Permission || answer.Permission == "" && r.Key == answer.Key && r.Epoch == c.epoch
 	})
-	if !ok || i < 0 {
+	if !ok || i < 0 || !c.scope.Covers(state.Labels) {
 		return nil
 	}
 	return &state.Pending[i]

@@ -206,11 +206,16 @@ func (h *Host) decide(ctx context.Context, state fsm.State, call *Call) (fsm.Dec
 }
 
 func (h *Host) env(call Call) fsm.Env {
-	return fsm.Env{
+	env := fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule,
 		FollowSymlinks: symlinks.Follow, Parent: call.parent, Confined: call.confined,
+		Scope: call.scope, MustExist: call.mustExist,
 	}
+	if call.versions != nil {
+		env.Versions = *call.versions
+	}
+	return env
 }
 
 func (h *Host) append(ctx context.Context, at *states.Folded, actor fsm.Actor, decision fsm.Decision) (Result, error) {

@@ -85,7 +85,7 @@ func (s *Session) Link(logger *slog.Logger) *Link {
 //   - [fsm.Detach] ends the link, as [Link.Detach] does.
 func (l *Link) Record(command fsm.Command, options ...CallOption) Fact {
 	c := l.session.call(command, options)
-	return Fact{l.duties.Record(link.Call{Command: command, Actor: c.Actor, Trace: c.Trace, Key: c.key, Version: c.version, Confined: c.confined})}
+	return Fact{l.duties.Record(link.Call{Command: command, Actor: c.Actor, Trace: c.Trace, Key: c.key, Version: c.version, Confined: c.confined, Scope: c.scope})}
 }
 
 // Work yields what is due, whenever there is some or Prompts has changed. It ends
@@ -155,7 +155,7 @@ func (s linkedSessions) Do(ctx context.Context, session string, c link.Call) (fs
 	}
 	call := Call{
 		Session: session, Command: c.Command, Actor: c.Actor, Trace: c.Trace,
-		key: c.Key, version: c.Version, epoch: c.Epoch, confined: c.Confined, retried: true,
+		key: c.Key, version: c.Version, epoch: c.Epoch, confined: c.Confined, scope: c.Scope, retried: true,
 	}
 	if c.Own {
 		s.host.ownAccord()(&call)

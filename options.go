@@ -109,6 +109,10 @@ type Call struct {
 	parent   *fsm.State
 	request  *fsm.Request
 	confined bool
+	scope    fsm.Scope
+	// versions is a pointer so that calls stay comparable.
+	versions  *[]uint64
+	mustExist bool
 	// own marks what the host does of its own accord.
 	own bool
 	// retried marks a call whose sender tries it again by itself.
@@ -136,6 +140,15 @@ func Key(key string) CallOption { return func(c *Call) { c.key = key } }
 // IfVersion refuses a command with [fsm.ErrVersion] unless the session is at a version.
 func IfVersion(version uint64) CallOption { return func(c *Call) { c.version = &version } }
 
+// IfVersionIn is [IfVersion] for any one of some versions. With none it always refuses.
+// A [Link] does not take it, nor [IfExists].
+func IfVersionIn(versions ...uint64) CallOption {
+	return func(c *Call) { c.versions = new(append([]uint64{}, versions...)) }
+}
+
+// IfExists refuses a command that would create its session with [fsm.ErrVersion].
+func IfExists() CallOption { return func(c *Call) { c.mustExist = true } }
+
 // Trace stores a trace id or a W3C traceparent with a command's events.
 func Trace(trace string) CallOption { return func(c *Call) { c.Trace = trace } }
 
@@ -147,6 +160,11 @@ func InEpoch(epoch uint64) CallOption { return func(c *Call) { c.epoch = epoch }
 // attached by anyone but the same actor, under this option or as a remote agent. It is
 // for an agent that is not trusted with the sessions of others.
 func Confined() CallOption { return func(c *Call) { c.confined = true } }
+
+// Within keeps a command to the sessions of a scope, as part of its commit. Any other
+// session gives [fsm.ErrNoSession], and one that the command creates gets the scope's labels.
+// Changing those, applying a policy or freezing more gives [fsm.ErrOutOfScope].
+func Within(scope fsm.Scope) CallOption { return func(c *Call) { c.scope = scope } }
 
 // Wait makes a set wait for the agent, for at most this long. The error then
 // matches [ErrChangeFailed] or [ErrUnconfirmed] unless the value is confirmed.

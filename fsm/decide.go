@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/turnstile/turnstile/internal/plainjson"
@@ -23,11 +24,18 @@ type Env struct {
 	Key string
 	// Version, if set, is the version that the session must be at.
 	Version *uint64
+	// Versions, unless nil, are those of which it must be at one, and MustExist refuses
+	// to create it.
+	Versions  []uint64
+	MustExist bool
 	// Epoch is set by the owner of the agent's link. The command is refused if
 	// that link has ended.
 	Epoch uint64
 	// Confined keeps the actor to sessions that nobody else has attached last.
 	Confined bool
+	// Scope keeps the actor to the sessions with some labels. Others do not exist for it,
+	// one that it creates gets those labels, and it cannot change them.
+	Scope Scope
 
 	// Mandate is the namespace's. Without it, what is imposed on the session stays as it is.
 	Mandate *Mandate
@@ -58,6 +66,9 @@ func Decide(s State, command Command, env Env) (Decision, error) {
 	if err := env.check(command); err != nil {
 		return Decision{}, err
 	}
+	if err := env.checkReach(s, command); err != nil {
+		return Decision{}, err
+	}
 	d := &decision{State: s, env: env, now: env.Time.UTC().Round(0)}
 	d.env.Time = later(d.now, s.Updated)
 	if env.Key != "" {
@@ -67,6 +78,9 @@ func Decide(s State, command Command, env Env) (Decision, error) {
 		}
 	}
 	if err := d.run(command); err != nil {
+		return Decision{}, err
+	}
+	if err := d.checkStillInScope(); err != nil {
 		return Decision{}, err
 	}
 	return d.result(), nil
@@ -82,7 +96,7 @@ func (env Env) check(command Command) error {
 	case env.Actor.Kind == "" || env.Actor.ID == "":
 		return failf(ErrInvalid, "the command needs an actor with a kind and an id")
 	}
-	return checkNames("actor", env.Actor.String(), "trace", env.Trace, "idempotency key", env.Key)
+	return cmp.Or(checkNames("actor", env.Actor.String(), "trace", env.Trace, "idempotency key", env.Key), env.Scope.Check())
 }
 
 // decision is a commit in the making. Its State already includes its events,
@@ -128,27 +142,33 @@ func (d *decision) run(command Command) error {
 	return nil
 }
 
-func (d *decision) admit(command Command) error {
+// creates reports whether a command may be the first of a session.
+func creates(command Command) bool {
 	switch command.(type) {
 	case Init, Open, Attach, Import:
-		if d.Erased {
-			return ErrErased
-		}
-	case Erase:
-		if d.Version == 0 {
-			return ErrNoSession
-		}
-	default:
-		if err := d.CheckExists(); err != nil {
-			return err
-		}
+		return true
+	}
+	return false
+}
+
+func (d *decision) admit(command Command) error {
+	switch _, erasing := command.(Erase); {
+	case d.Erased && !erasing:
+		return ErrErased
+	case d.Version == 0 && !creates(command):
+		return ErrNoSession
 	}
 	return cmp.Or(d.checkHolder(command), d.checkVersion(), d.checkEpoch(command))
 }
 
 func (d *decision) checkVersion() error {
-	if want := d.env.Version; want != nil && *want != d.Version {
+	switch want := d.env.Version; {
+	case want != nil && *want != d.Version:
 		return failf(ErrVersion, "the session is at version %d, not %d", d.Version, *want)
+	case d.env.Versions != nil && !slices.Contains(d.env.Versions, d.Version):
+		return failf(ErrVersion, "the session is at version %d, which is none of those given", d.Version)
+	case d.env.MustExist && d.Version == 0:
+		return failf(ErrVersion, "the session does not exist yet")
 	}
 	return nil
 }

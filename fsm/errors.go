@@ -35,6 +35,7 @@ var (
 	ErrSettled      error = &failure{"the request is settled", ErrRefused}
 	ErrFenced       error = &failure{"the sender does not own the agent's link", ErrRefused}
 	ErrConfined     error = &failure{"the session is another agent's", ErrRefused}
+	ErrOutOfScope   error = &failure{"beyond the sender's labels", ErrRefused}
 	ErrHeld         error = &failure{"prompts are held until the agent's settings are back", ErrRefused}
 	ErrBlocked      error = &failure{"prompts are blocked", ErrRefused}
 	ErrFrozen       error = &failure{"the session is frozen", ErrRefused}

@@ -57,7 +57,7 @@ func (s State) permissions() Report {
 
 // parent returns the session that a command inherits from, or the zero State.
 func (d *decision) parent(id string) State {
-	if id == "" || d.env.Parent == nil || d.env.Parent.CheckExists() != nil {
+	if id == "" || d.env.Parent == nil || d.env.Parent.CheckExists() != nil || !d.env.Scope.Covers(d.env.Parent.Labels) {
 		return State{}
 	}
 	return *d.env.Parent

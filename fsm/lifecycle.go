@@ -90,7 +90,7 @@ func (c Init) decide(d *decision) error {
 	if d.Version > 0 {
 		return ErrExists
 	}
-	labels, err := mergeLabels(nil, c.Labels)
+	labels, err := mergeLabels(nil, d.env.Scope.Complete(c.Labels))
 	if err := cmp.Or(err, checkOrigin(c.Agent, c.Cwd)); err != nil {
 		return err
 	}
@@ -139,6 +139,7 @@ func (c Open) decide(d *decision) error {
 }
 
 func (d *decision) initialize(first SessionInitialized) {
+	first.Labels = d.env.Scope.Complete(first.Labels)
 	d.emit(first)
 	d.impose()
 }

@@ -25,6 +25,8 @@ const (
 	MaxGrants = 256
 	// MaxFreezes limits the freezes that are in force at once.
 	MaxFreezes = 256
+	// maxFreezesOfScope limits those that were made within one [Scope].
+	maxFreezesOfScope = 16
 	// MaxApprovals limits the approvals that a request can need.
 	MaxApprovals = 16
 )

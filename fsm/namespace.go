@@ -60,6 +60,8 @@ type Frozen struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Reason string            `json:"reason,omitempty"`
 	Actor  Actor             `json:"actor"`
+	// Within holds the labels of the actor's [Scope], if it had one.
+	Within map[string]string `json:"within,omitempty"`
 	// Since and Until are by the clock of the host that decided.
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until,omitzero"`
@@ -113,6 +115,9 @@ func (d *decision) runInNamespace(command Command) error {
 	case d.env.Confined:
 		return failf(ErrConfined, "%s may not change what holds for other agents", d.env.Actor)
 	}
+	if _, applying := command.(ApplyPolicy); applying && d.env.MustExist && d.Namespace().Policy.Version == 0 {
+		return failf(ErrVersion, "no policy has been applied yet")
+	}
 	if err := d.checkVersion(); err != nil {
 		return err
 	}
@@ -135,7 +140,7 @@ func (c ApplyPolicy) decide(d *decision) error {
 }
 
 func (c Freeze) decide(d *decision) error {
-	if err := cmp.Or(checkSelector(c.Labels), checkNames("reason", c.Reason)); err != nil {
+	if err := cmp.Or(checkSelector(c.Labels), checkNames("reason", c.Reason), d.checkMayLift(c.Labels)); err != nil {
 		return err
 	}
 	others := without(d.Namespace().FreezesAt(d.now), sameLabels(c.Labels))
@@ -145,7 +150,10 @@ func (c Freeze) decide(d *decision) error {
 	case len(others) >= MaxFreezes:
 		return failf(ErrTooLarge, "%d freezes are in force, which is the limit; end one, or freeze everything", MaxFreezes)
 	}
-	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: c.Reason, Actor: d.env.Actor, Since: d.now}
+	if err := d.checkShare(others); err != nil {
+		return err
+	}
+	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: c.Reason, Actor: d.env.Actor, Within: d.env.Scope.Labels(), Since: d.now}
 	if c.For > 0 {
 		frozen.Until = d.now.Add(c.For)
 	}
@@ -154,7 +162,7 @@ func (c Freeze) decide(d *decision) error {
 }
 
 func (c Unfreeze) decide(d *decision) error {
-	if err := checkSelector(c.Labels); err != nil {
+	if err := cmp.Or(checkSelector(c.Labels), d.checkMayLift(c.Labels)); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(d.Namespace().FreezesAt(d.now), sameLabels(c.Labels)) {

@@ -16,6 +16,8 @@ type AuditQuery struct {
 	// Labels are those that the session must have had at the time.
 	Labels  map[string]string
 	Outcome fsm.Outcome
+	// Scope selects sessions by the labels that they have now, and damaged ones by their last.
+	Scope fsm.Scope
 }
 
 // AuditRow is a request of any session, or a recorded call, which has no ID.

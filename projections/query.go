@@ -11,6 +11,9 @@ type Query struct {
 	Session string
 	Phase   fsm.Phase
 	Labels  map[string]string
+	// Scope selects as Labels do, and also keeps a page from naming damaged sessions whose
+	// last readable labels are outside it.
+	Scope fsm.Scope
 
 	// After is the Next of the page before. It works on any host.
 	After string

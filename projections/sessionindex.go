@@ -125,7 +125,7 @@ func (x *sessionIndex) candidates(query Query, after string) iter.Seq[*sessionRo
 
 func (x *sessionIndex) listsFor(query Query) []seeker {
 	var lists []seeker
-	for key, value := range query.Labels {
+	for key, value := range query.Scope.Complete(query.Labels) {
 		// An empty value asks for the sessions without the label, of which there is no list.
 		if value != "" {
 			lists = append(lists, x.seekLabel(newLabel(key, value)))

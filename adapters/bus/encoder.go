@@ -112,8 +112,8 @@ func describe(contentType, session, trace string) message.Metadata {
 	if session != "" {
 		metadata.Set(metadataSession, url.PathEscape(session))
 	}
-	if traceparent.Parse(trace) != "" {
-		metadata.Set(MetadataTraceParent, trace)
+	if parent := traceparent.Parse(trace); parent != "" {
+		metadata.Set(MetadataTraceParent, parent)
 	}
 	return metadata
 }

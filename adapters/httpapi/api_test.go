@@ -158,7 +158,7 @@ func TestIfMatch(t *testing.T) {
 	fresh := in.call(model, `{"value": "a"}`, "If-Match: "+stale).is(200).header.Get("ETag")
 	in.call(model, `{"value": "b"}`, "If-Match: "+stale).refused(412, "version_mismatch", "is at version")
 	in.call("POST "+p1+"/allow", "", "If-Match: "+stale).is(412)
-	in.call(model, `{"value": "b"}`, `If-Match: "other"`).refused(412, "version_mismatch", "one ETag")
+	in.call(model, `{"value": "b"}`, `If-Match: "other"`).refused(412, "version_mismatch", "none of those")
 	in.call(model, `{"value": "b"}`, "If-Match: "+fresh).is(200)
 	in.call(model, `{"value": "c"}`, "If-Match: *").is(200)
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/audit"
 	"github.com/turnstile/turnstile/projections"
@@ -42,6 +43,10 @@ func (h *Handler) auditAll(_ context.Context, x *exchange) error {
 		x.w.Header().Set("Content-Type", e.contentType)
 		return nil
 	}
+	if err := x.holdScan(); err != nil {
+		return err
+	}
+	query.Scope = x.identity.Scope
 	ctx, stop := h.untilDrain(x.r.Context())
 	defer stop()
 	e.out = bufio.NewWriterSize(e, exportChunk)
@@ -152,9 +157,12 @@ func (h *Handler) replayPolicy(_ context.Context, x *exchange) error {
 	if body.Text == "" {
 		return invalid(`the body needs the policy's file as its "text"`)
 	}
+	if err := x.holdScan(); err != nil {
+		return err
+	}
 	ctx, stop := h.untilDrain(x.r.Context())
 	defer stop()
-	replay, err := h.host.ReplayPolicy(ctx, []byte(body.Text), since)
+	replay, err := h.host.ReplayPolicy(ctx, []byte(body.Text), since, turnstile.Within(x.identity.Scope))
 	if err != nil && len(replay.Damaged) == 0 {
 		return err
 	}

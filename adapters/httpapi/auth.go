@@ -17,26 +17,46 @@ type Access string
 
 // The kinds of [Access].
 const (
-	// AccessRead reads all sessions, and changes nothing.
+	// AccessRead reads sessions, and changes nothing.
 	AccessRead Access = "read"
 	// AccessAgent also creates sessions, attaches, reports and asks. It cannot answer a
 	// request, set a setting or label, revoke a grant, or change the policy or a freeze.
 	// It can only read a session that a proxy or another agent has attached last.
 	AccessAgent Access = "agent"
-	// AccessFull may use every route.
+	// AccessFull also answers requests and changes sessions. With a scope, it may freeze
+	// the sessions of that scope.
 	AccessFull Access = "full"
+	// AccessAdmin also applies the policy, and makes and ends any freeze, whatever its scope.
+	AccessAdmin Access = "admin"
 )
+
+// meets returns the highest need that an access meets, or false if it is none of the kinds.
+func (a Access) meets() (need, bool) {
+	switch a {
+	case AccessAgent:
+		return agent, true
+	case AccessFull:
+		return operator, true
+	case AccessAdmin:
+		return admin, true
+	}
+	return reader, a == AccessRead
+}
 
 // Identity is who sent a request.
 type Identity struct {
 	// Actor is the author of what the request changes. A client cannot name another.
 	Actor  fsm.Actor `json:"actor"`
 	Access Access    `json:"access"`
+	// Scope keeps the caller to the sessions that have some labels, in every route. Others
+	// do not exist for it, those that it creates get the labels, and it cannot change them.
+	// The zero Scope reaches every session, and one with an empty value gives status 401.
+	Scope fsm.Scope `json:"labels,omitzero"`
 }
 
 // Authenticator says who sent a request. An error gives status 401, and its text
 // is shown to the client. It is called concurrently, and again at each heartbeat
-// of an event stream.
+// of an event stream and at the end of a wait.
 type Authenticator func(*http.Request) (Identity, error)
 
 // Token is a bearer token, and whom it stands for.
@@ -76,13 +96,16 @@ func Tokens(tokens ...Token) (Authenticator, error) {
 }
 
 func (t Token) check() error {
-	switch {
+	if err := t.Scope.Check(); err != nil {
+		return fmt.Errorf("%w: the labels of %q: %w", ErrConfig, t.Actor, err)
+	}
+	switch _, known := t.Access.meets(); {
 	case t.Actor.Kind == "" || t.Actor.ID == "":
 		return fmt.Errorf("%w: a token needs an actor with a kind and an id", ErrConfig)
 	case t.Secret == "" || strings.ContainsFunc(t.Secret, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return fmt.Errorf("%w: the token of %q must be printable ASCII without spaces", ErrConfig, t.Actor)
-	case t.Access != AccessRead && t.Access != AccessAgent && t.Access != AccessFull:
-		return fmt.Errorf("%w: the token of %q needs the access read, agent or full", ErrConfig, t.Actor)
+	case !known:
+		return fmt.Errorf("%w: the token of %q needs the access read, agent, full or admin", ErrConfig, t.Actor)
 	}
 	return nil
 }
@@ -92,24 +115,49 @@ func (x *exchange) authenticate() (Identity, error) {
 	if err == nil && (identity.Actor.Kind == "" || identity.Actor.ID == "") {
 		err = errors.New("the request has no identity")
 	}
+	if err == nil {
+		err = identity.Scope.Check()
+	}
 	if err != nil {
 		return Identity{}, refuse(http.StatusUnauthorized, "unauthenticated", "%v", err)
 	}
-	if identity.Access != AccessAgent && identity.Access != AccessFull {
+	if _, known := identity.Access.meets(); !known {
 		identity.Access = AccessRead
 	}
 	return identity, nil
 }
 
-func (x *exchange) authorize(need need) (err error) {
+func (x *exchange) authorize() (err error) {
 	if x.identity, err = x.authenticate(); err != nil {
 		return err
 	}
-	access := x.identity.Access
-	if need == reader || access == AccessFull || need == agent && access == AccessAgent {
+	if err := x.limits.admit(x.identity); err != nil {
+		return err
+	}
+	return x.route.need.check(x.identity)
+}
+
+func (n need) check(identity Identity) error {
+	if met, _ := identity.Access.meets(); met >= n {
 		return nil
 	}
-	return refuse(http.StatusForbidden, "forbidden", "%s has %s access; use a token with full access for this route", x.identity.Actor, access)
+	wanted := AccessFull
+	if n == admin {
+		wanted = AccessAdmin
+	}
+	return refuse(http.StatusForbidden, "forbidden", "%s has %s access; use a token with %s access for this route", identity.Actor, identity.Access, wanted)
+}
+
+// reauthorize checks that a request which has been open for a while would still be let in.
+func (x *exchange) reauthorize() error {
+	identity, err := x.authenticate()
+	switch {
+	case err != nil:
+		return err
+	case !identity.Scope.Equal(x.identity.Scope):
+		return refuse(http.StatusForbidden, "forbidden", "the labels of %s have changed; send the request again", identity.Actor)
+	}
+	return x.route.need.check(identity)
 }
 
 func serveIdentity(_ context.Context, x *exchange) error { return x.reply(http.StatusOK, x.identity) }

@@ -1,12 +1,12 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,19 +22,12 @@ func (x *exchange) do(ctx context.Context, session *turnstile.Session, command f
 	if err != nil {
 		return turnstile.Result{}, err
 	}
-	options = append(append(options, x.terms()...), turnstile.Key(x.idempotencyKey()))
+	options = append(append(x.terms(), options...), turnstile.Key(x.idempotencyKey()))
 	if epoch != 0 {
 		// Whatever its access, a caller speaks only for an agent that it has attached itself.
 		options = append(options, turnstile.InEpoch(epoch), turnstile.Confined())
 	}
-	if match := strings.Join(x.r.Header.Values("If-Match"), ","); match != "" && match != "*" {
-		version, err := strconv.ParseUint(strings.Trim(match, `"`), 10, 64)
-		if err != nil {
-			return turnstile.Result{}, refuse(http.StatusPreconditionFailed, "version_mismatch",
-				`If-Match is %.80s; send one ETag of the session, such as "12"`, match)
-		}
-		options = append(options, turnstile.IfVersion(version))
-	}
+	options = append(options, x.precondition()...)
 	result, err := session.Do(ctx, command, options...)
 	if result.Repeated {
 		x.w.Header().Set("Idempotent-Replayed", "true")
@@ -42,9 +35,11 @@ func (x *exchange) do(ctx context.Context, session *turnstile.Session, command f
 	return result, err
 }
 
-// terms says who sends a command, and in which trace.
+// terms says who sends a command, what it reaches, and in which trace.
 func (x *exchange) terms() []turnstile.CallOption {
-	options := []turnstile.CallOption{turnstile.As(x.identity.Actor), turnstile.Trace(traceparent.Parse(x.r.Header.Get("Traceparent")))}
+	options := []turnstile.CallOption{
+		turnstile.As(x.identity.Actor), turnstile.Within(x.identity.Scope), turnstile.Trace(traceparent.Parse(x.r.Header.Get("Traceparent"))),
+	}
 	if x.identity.Access == AccessAgent {
 		options = append(options, turnstile.Confined())
 	}
@@ -125,7 +120,8 @@ func (h *Handler) create(ctx context.Context, x *exchange) error {
 		}
 		body.ID = "sess_" + strings.ToLower(rand.Text())
 	}
-	result, err := x.do(ctx, h.host.Session(body.ID), init)
+	x.creating = body.ID
+	result, err := x.do(ctx, h.session(x), init)
 	if err != nil {
 		return err
 	}
@@ -159,6 +155,11 @@ func (h *Handler) set(ctx context.Context, x *exchange) error {
 	}
 	set := fsm.Set{Setting: x.params["name"], Value: string(body.Value)}
 	result, err := x.do(ctx, h.session(x), set, turnstile.Wait(wait))
+	if wait > 0 && result.State.CheckExists() == nil {
+		if err := cmp.Or(x.reauthorize(), x.checkScope(result.State.Labels)); err != nil {
+			return err
+		}
+	}
 	wanted := result.State.Setting(set.Setting).Wish.ID != ""
 	switch stoppedWaiting := errors.Is(err, turnstile.ErrUnconfirmed) || ctx.Err() != nil; {
 	case wanted && (err == nil || stoppedWaiting):

@@ -3,168 +3,152 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/pause"
 )
 
-// streamBacklog is how many events are read ahead of a client. The log holds the
-// rest, so a slow client misses nothing.
-const streamBacklog = 16
-
-// frame is one event of a stream, or the error that ends the stream.
-type frame struct {
-	text []byte
-	err  error
-}
-
-// frameOf returns an event with a name or an id, unless there is an error.
-func frameOf[T any](name, id string, value T, err error) frame {
-	if err != nil {
-		return frame{err: err}
-	}
-	field := "id: " + id
-	if name != "" {
-		field = "event: " + name
-	}
-	// JSON has no raw line break, so no text of an agent's can start a field.
-	data, err := json.Marshal(value)
-	return frame{fmt.Appendf(nil, "%s\ndata: %s\n\n", field, data), err}
-}
-
-// source sends frames until send returns false or a frame has an error.
-type source func(ctx context.Context, send func(frame) bool)
+const (
+	// openingPatience is how long a stream's status waits for the log.
+	openingPatience = 3 * time.Second
+	// bookmarkAfter is how many events a stream passes over before it says how far it is,
+	// so that a reader who resumes does not have them all read again.
+	bookmarkAfter = 1000
+)
 
 // resumeFrom prefers the header, which a reconnecting client adds to its first URL.
 func (x *exchange) resumeFrom() string {
 	return cmp.Or(x.r.Header.Get("Last-Event-ID"), x.query("after"))
 }
 
-func (h *Handler) streamAll(ctx context.Context, x *exchange) error {
+// locator finds where a stream starts, and returns that id and the events after it.
+type locator func(context.Context, *exchange) (start string, read source, err error)
+
+// follow serves a stream that can be resumed. While the log is out of reach it opens the
+// stream and waits, since an EventSource gives up for good on any status but 200.
+func (h *Handler) follow(locate locator) func(context.Context, *exchange) error {
+	return func(ctx context.Context, x *exchange) error {
+		if err := x.hold(); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, openingPatience)
+		defer cancel()
+		start, read, err := locate(ctx, x)
+		switch {
+		case err == nil:
+			return h.stream(x, x.bookmarkOfNow(start), nil, read)
+		case !eventlog.Transient(err) && !errors.Is(err, eventlog.ErrClosed) && !errors.Is(err, turnstile.ErrClosed):
+			return err
+		}
+		return h.stream(x, "", nil, func(ctx context.Context, send func(frame) bool) {
+			err := pause.Retry(ctx, eventlog.Transient, func() (err error) {
+				start, read, err = locate(ctx, x)
+				return err
+			})
+			if send(frame{[]byte(x.bookmarkOfNow(start) + "\n"), err}) {
+				read(ctx, send)
+			}
+		})
+	}
+}
+
+// bookmarkOfNow keeps a client that is cut off before its first event from starting at a later now.
+func (x *exchange) bookmarkOfNow(start string) string {
+	if x.resumeFrom() != "now" {
+		return ""
+	}
+	return "id: " + start + "\n"
+}
+
+func (h *Handler) locateInLog(ctx context.Context, x *exchange) (_ string, _ source, err error) {
+	var cursor eventlog.Cursor
+	from := x.resumeFrom()
+	if from != "now" {
+		if cursor, err = eventlog.ParseCursor(from); err != nil {
+			return "", nil, err
+		}
+	}
 	log := h.host.Log()
 	head, err := log.Head(ctx)
 	if err != nil {
-		return err
+		return "", nil, err
 	}
-	cursor := eventlog.CursorAt(log, head)
-	if from := x.resumeFrom(); from != "now" {
-		if cursor, err = eventlog.ParseCursor(from); err != nil {
-			return err
-		}
+	if from == "now" {
+		cursor = eventlog.CursorAt(log, head)
 	}
 	if err := cursor.Check(log); err != nil {
-		return err
+		return "", nil, err
 	}
 	if cursor.Position() > head {
-		return invalid("the cursor %.80q lies past the end of the log; start again without it", cursor)
+		return "", nil, invalid("the cursor %.80q lies past the end of the log; start again without it", cursor)
 	}
-	return h.stream(x, cursor.String(), func(ctx context.Context, send func(frame) bool) {
-		for entry, err := range h.host.Watch(ctx, cursor) {
-			if !send(frameOf("", entry.Cursor.String(), entry.Event, err)) {
+	return cursor.String(), h.eventsOfLog(x.identity.Scope, cursor, head), nil
+}
+
+func (h *Handler) eventsOfLog(scope fsm.Scope, after eventlog.Cursor, opened eventlog.Position) source {
+	return func(ctx context.Context, send func(frame) bool) {
+		passed := 0
+		for entry, err := range h.host.Watch(ctx, after) {
+			var shown bool
+			if err == nil {
+				shown, err = h.placements.shows(ctx, scope, entry, opened)
+			}
+			var next frame
+			switch {
+			case shown || err != nil:
+				next = frameOf("", entry.Cursor.String(), entry.Event, err)
+			case passed < bookmarkAfter:
+				passed++
+				continue
+			default:
+				next.text = fmt.Appendf(nil, "id: %s\n\n", entry.Cursor)
+			}
+			passed = 0
+			if !send(next) {
 				return
 			}
 		}
-	})
+	}
 }
 
-func (h *Handler) streamSession(ctx context.Context, x *exchange) error {
-	session := h.session(x)
-	state, err := session.State(ctx)
-	if err != nil {
-		return err
-	}
-	after := state.Version
-	if from := x.resumeFrom(); from != "now" {
+func (h *Handler) locateInSession(ctx context.Context, x *exchange) (_ string, _ source, err error) {
+	var after uint64
+	from := x.resumeFrom()
+	if from != "now" {
 		if after, err = parseCount("the version to resume from", from); err != nil {
-			return err
+			return "", nil, err
 		}
 	}
-	if after > state.Version {
-		return invalid("the session is at version %d, so nothing can resume from %d", state.Version, after)
+	state, err := h.state(ctx, x)
+	switch {
+	case err != nil:
+		return "", nil, err
+	case from == "now":
+		after = state.Version
+	case after > state.Version:
+		return "", nil, invalid("the session is at version %d, so nothing can resume from %d", state.Version, after)
 	}
-	return h.stream(x, strconv.FormatUint(after, 10), func(ctx context.Context, send func(frame) bool) {
-		for event, err := range session.Watch(ctx, after) {
+	return strconv.FormatUint(after, 10), h.eventsOfSession(x, after, state.Version), nil
+}
+
+// eventsOfSession takes a version at which the session was in the caller's scope, and ends
+// with the first event past it that takes the session out.
+func (h *Handler) eventsOfSession(x *exchange, after, checked uint64) source {
+	return func(ctx context.Context, send func(frame) bool) {
+		for event, err := range h.session(x).Watch(ctx, after) {
 			if !send(frameOf("", strconv.FormatUint(event.Version, 10), event, err)) {
 				return
 			}
-		}
-	})
-}
-
-// stream writes a source's frames as server-sent events, starting at an id.
-func (h *Handler) stream(x *exchange, start string, read source) error {
-	x.w.Header().Set("Content-Type", "text/event-stream")
-	x.w.Header().Set("X-Accel-Buffering", "no")
-	if x.r.Method == http.MethodHead {
-		return nil
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, stop := h.untilDrain(x.r.Context())
-	defer stop()
-	frames := make(chan frame, streamBacklog)
-	running.Go(func() {
-		read(ctx, func(f frame) bool {
-			select {
-			case frames <- f:
-				return true
-			case <-ctx.Done():
-				return false
+			if changed, ok := event.Data.(fsm.LabelsChanged); ok && event.Version > checked && !x.identity.Scope.Covers(changed.Labels) {
+				send(frame{err: x.errNoSession()})
+				return
 			}
-		})
-	})
-
-	opening := "retry: 1000\n\n"
-	if start != "" && x.resumeFrom() == "now" {
-		// A client that is cut off before its first event must not start at a later now.
-		opening = "id: " + start + "\n" + opening
-	}
-	if x.push([]byte(opening), true) {
-		if err := x.relay(ctx, frames); err != nil && ctx.Err() == nil {
-			x.push(frameOf("problem", "", x.explain(err), nil).text, true)
 		}
 	}
-	return nil
-}
-
-// relay returns nil when the client has gone or ctx has ended, and otherwise the
-// error to tell the client.
-func (x *exchange) relay(ctx context.Context, frames <-chan frame) error {
-	heartbeat := time.NewTicker(x.config.Heartbeat)
-	defer heartbeat.Stop()
-	for connected := true; connected; {
-		select {
-		case f := <-frames:
-			if f.err != nil {
-				return f.err
-			}
-			connected = x.push(f.text, len(frames) == 0)
-		case <-heartbeat.C:
-			if _, err := x.authenticate(); err != nil {
-				return err
-			}
-			connected = x.push([]byte(": alive\n\n"), true)
-		case <-ctx.Done():
-			connected = false
-		}
-	}
-	return nil
-}
-
-// push reports false if the client has gone, or has stalled for too long.
-func (x *exchange) push(text []byte, flush bool) bool {
-	x.limitWrite()
-	_, err := x.w.Write(text)
-	if err == nil && flush {
-		if err = x.control.Flush(); err == nil {
-			// Under HTTP/2 a deadline would also end a stream that is only idle.
-			_ = x.control.SetWriteDeadline(time.Time{})
-		}
-	}
-	return err == nil
 }

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,11 +25,25 @@ type exchange struct {
 	r       *http.Request
 	control *http.ResponseController
 	config  *Config
+	limits  *limits
 
+	route    route
 	params   map[string]string
 	values   url.Values
 	identity Identity
 	body     []byte
+	// creating is the id that the body gives to a new session.
+	creating string
+	// recheck is closed once the identity may have changed.
+	recheck <-chan struct{}
+	// release, if set, gives back the request's place among the streams.
+	release func()
+}
+
+func (x *exchange) end() {
+	if x.release != nil {
+		x.release()
+	}
 }
 
 // sessionID returns the id in the path, or for the placeholder "-" the one in
@@ -37,7 +52,7 @@ func (x *exchange) sessionID() string {
 	if id := x.query("id"); id != "" && x.params["id"] == "-" {
 		return id
 	}
-	return x.params["id"]
+	return cmp.Or(x.params["id"], x.creating)
 }
 
 // readQuery refuses what [url.URL.Query] would pass over. Without that pair, a
@@ -51,7 +66,7 @@ func (x *exchange) readQuery() (err error) {
 
 func (x *exchange) query(name string) string { return x.values.Get(name) }
 
-// wait returns how long the client wants to wait.
+// wait returns how long the client wants to wait, and counts the request as one that does.
 func (x *exchange) wait() (time.Duration, error) {
 	text := x.query("wait")
 	if text == "" {
@@ -61,7 +76,10 @@ func (x *exchange) wait() (time.Duration, error) {
 	if err != nil || wait < 0 || wait > maxWait {
 		return 0, invalid("wait is %.40q; give a duration such as 30s, of at most %s", text, maxWait)
 	}
-	return wait, nil
+	if wait == 0 {
+		return 0, nil
+	}
+	return wait, x.hold()
 }
 
 func (x *exchange) limit() (int, error) {
@@ -113,10 +131,19 @@ func (x *exchange) readBody() (err error) {
 	if x.r.ContentLength == 0 || x.r.Body == nil {
 		return nil
 	}
-	x.body, err = io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, x.config.MaxBodyBytes))
+	limit := x.config.MaxBodyBytes
+	if x.route.need < reader {
+		limit = min(limit, maxAnonymousBytes)
+	}
+	body := http.MaxBytesReader(x.w, x.r.Body, limit)
+	x.body, err = io.ReadAll(&census{body: body})
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", x.config.MaxBodyBytes)
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", limit)
+	case errors.Is(err, errTooManyItems):
+		x.body = nil
+		_, _ = io.Copy(io.Discard, body) // A client that is still sending would not see the answer.
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body's arrays and objects are over the limit of %d items", maxItems)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return refuse(http.StatusRequestTimeout, "slow_body", "the body did not arrive within %s", x.config.Timeout)
 	case err != nil:
@@ -132,6 +159,7 @@ func (x *exchange) readBody() (err error) {
 func decode[T any](x *exchange) (T, error) {
 	var value T
 	body := bytes.TrimSpace(x.body)
+	x.body = nil // The request may go on to wait.
 	switch {
 	case len(body) == 0:
 		return value, nil

@@ -2,8 +2,10 @@ package httpapi
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/view"
 	"github.com/turnstile/turnstile/projections"
@@ -48,7 +50,7 @@ func (h *Handler) unfreeze(ctx context.Context, x *exchange) error {
 }
 
 func (h *Handler) changeFreezes(ctx context.Context, x *exchange, command fsm.Command) error {
-	result, err := x.do(ctx, h.host.Session(fsm.NamespaceID), command)
+	result, err := h.govern(ctx, x, command)
 	if err != nil {
 		return err
 	}
@@ -56,5 +58,22 @@ func (h *Handler) changeFreezes(ctx context.Context, x *exchange, command fsm.Co
 }
 
 func replyFreezes(x *exchange, namespace fsm.Namespace) error {
-	return replyPage(x, projections.Page[fsm.Frozen]{Items: view.Freezes(namespace)})
+	freezes := slices.DeleteFunc(view.Freezes(namespace), func(f fsm.Frozen) bool { return !x.governed().Overlaps(f.Labels) })
+	return replyPage(x, projections.Page[fsm.Frozen]{Items: freezes})
+}
+
+// govern sends a command to the namespace.
+func (h *Handler) govern(ctx context.Context, x *exchange, command fsm.Command) (turnstile.Result, error) {
+	if x.identity.Access != AccessAdmin && !x.scoped() {
+		return turnstile.Result{}, admin.check(x.identity) // It has no labels of its own to keep within.
+	}
+	return x.do(ctx, h.host.Session(fsm.NamespaceID), command, turnstile.Within(x.governed()))
+}
+
+// governed is the scope of the freezes that the caller sees and makes.
+func (x *exchange) governed() fsm.Scope {
+	if x.identity.Access == AccessAdmin {
+		return fsm.Scope{}
+	}
+	return x.identity.Scope
 }

@@ -22,7 +22,7 @@ import (
 
 func TestEveryRouteAsksForItsAccess(t *testing.T) {
 	in := start(t, httpapi.Config{Metrics: http.NotFoundHandler()})
-	tooLittle := map[string][]string{"agent": {"auditor"}, "full": {"auditor", "worker"}}
+	tooLittle := map[string][]string{"agent": {"auditor"}, "full": {"auditor", "worker"}, "admin": {"auditor", "worker", "reviewer"}}
 	for route, access := range in.handler.Routes() {
 		if access == "open" {
 			if strings.Contains(route, "/v1") {
@@ -176,7 +176,7 @@ func TestAnUnusableConfigurationIsRefused(t *testing.T) {
 		}
 	}
 	good := token("a", httpapi.AccessFull)
-	for _, list := range [][]httpapi.Token{nil, {good, good}, {{Identity: good.Identity}}, {{Secret: "a"}}, {token("a", "")}, {token("a b", "full")}} {
+	for _, list := range [][]httpapi.Token{nil, {good, good}, {{Identity: good.Identity}}, {{Secret: "a"}}, {token("a", "")}, {token("a b", "full")}, {teamToken("a", "full", "")}} {
 		if _, err := httpapi.Tokens(list...); !errors.Is(err, httpapi.ErrConfig) {
 			t.Errorf("%+v: %v", list, err)
 		}

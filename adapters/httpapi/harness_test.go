@@ -35,8 +35,8 @@ func token(name string, access httpapi.Access) httpapi.Token {
 }
 
 func tokens() httpapi.Authenticator {
-	return must(httpapi.Tokens(token("operator", httpapi.AccessFull), token("reviewer", httpapi.AccessFull),
-		token("worker", httpapi.AccessAgent), token("auditor", httpapi.AccessRead)))
+	return must(httpapi.Tokens(token("operator", httpapi.AccessAdmin), token("reviewer", httpapi.AccessFull),
+		token("lead", httpapi.AccessAdmin), token("worker", httpapi.AccessAgent), token("auditor", httpapi.AccessRead)))
 }
 
 // instance is a handler that serves on loopback.

@@ -19,6 +19,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,8 @@ const (
 	defaultTimeout      = 15 * time.Second
 	defaultHeartbeat    = 15 * time.Second
 
+	// maxAnonymousBytes limits the body on a route that needs no identity.
+	maxAnonymousBytes = 64 << 10
 	// maxWait limits how long one request may wait for an answer or an agent.
 	maxWait = 5 * time.Minute
 	// defaultPageSize and maxPageSize count the items on a page of a list.
@@ -65,12 +68,19 @@ type Config struct {
 	// Heartbeat is how often an event stream shows that it is alive, and has its
 	// reader authenticated again. The default is 15 seconds.
 	Heartbeat time.Duration
+	// MaxStreams limits the event streams, links, waits and exports that are open at
+	// once. One identity may have half of them. The default is [DefaultMaxStreams].
+	MaxStreams int
+	// Rate limits the requests of each identity in a second, and in a burst. The default
+	// is [DefaultRate].
+	Rate int
 
-	// Metrics, if set, is served at /metrics to any identity.
+	// Metrics, if set, is served at /metrics to any identity without a scope. One with a
+	// scope gets the number and age of its own pending requests.
 	Metrics http.Handler
 	// NoConsole leaves the console out.
 	NoConsole bool
-	// Logger receives failures of the server, and never a header or a body.
+	// Logger receives failures of the server and refusals, and never a header or a body.
 	Logger *slog.Logger
 }
 
@@ -81,6 +91,12 @@ type Handler struct {
 	config  Config
 	routes  []route
 	tickets tickets
+
+	limits     *limits
+	refusals   *refusalLog
+	placements *placements
+	// rechecks holds a channel that Reauthenticate closes, and replaces.
+	rechecks atomic.Pointer[chan struct{}]
 
 	serving context.Context
 	drain   context.CancelFunc
@@ -93,8 +109,8 @@ func New(host *turnstile.Host, config Config) (*Handler, error) {
 		return nil, fmt.Errorf("%w: a handler needs a host", ErrConfig)
 	case config.Authenticate == nil:
 		return nil, fmt.Errorf("%w: Authenticate is not set; use Tokens, or a function of your own", ErrConfig)
-	case config.MaxBodyBytes < 0 || config.Timeout < 0 || config.Heartbeat < 0:
-		return nil, fmt.Errorf("%w: MaxBodyBytes, Timeout and Heartbeat must not be negative", ErrConfig)
+	case config.MaxBodyBytes < 0 || config.Timeout < 0 || config.Heartbeat < 0 || config.MaxStreams < 0 || config.Rate < 0:
+		return nil, fmt.Errorf("%w: MaxBodyBytes, Timeout, Heartbeat, MaxStreams and Rate must not be negative", ErrConfig)
 	}
 	if err := checkSites(config.Hosts, config.Origins); err != nil {
 		return nil, err
@@ -103,9 +119,14 @@ func New(host *turnstile.Host, config Config) (*Handler, error) {
 	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, defaultMaxBodyBytes)
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
 	config.Heartbeat = cmp.Or(config.Heartbeat, defaultHeartbeat)
+	config.MaxStreams, config.Rate = cmp.Or(config.MaxStreams, DefaultMaxStreams), cmp.Or(config.Rate, DefaultRate)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 
-	h := &Handler{host: host, views: view.NewReader(host), config: config}
+	h := &Handler{
+		host: host, views: view.NewReader(host), config: config,
+		limits: newLimits(config), refusals: newRefusalLog(config.Logger), placements: newPlacements(host),
+	}
+	h.rechecks.Store(new(make(chan struct{})))
 	h.serving, h.drain = context.WithCancel(context.Background())
 	h.routes = h.table()
 	return h, nil
@@ -113,16 +134,28 @@ func New(host *turnstile.Host, config Config) (*Handler, error) {
 
 // ServeHTTP answers one request. It starts nothing that outlives the call.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, config: &h.config, control: http.NewResponseController(w)}
+	x := &exchange{w: w, r: r, config: &h.config, limits: h.limits, recheck: *h.rechecks.Load(), control: http.NewResponseController(w)}
+	defer x.end()
 	x.secure()
 	if r.ContentLength != 0 {
 		// Set before anything can refuse, since a server reads what is left of a body.
 		_ = x.control.SetReadDeadline(time.Now().Add(h.config.Timeout))
 	}
 	if err := h.dispatch(x); err != nil {
-		x.fail(err)
+		x.fail(h.problemOf(x, err))
 	}
 }
+
+// problemOf returns what the caller is told of an error, and logs it.
+func (h *Handler) problemOf(x *exchange, err error) *problem {
+	p := x.explain(h.conceal(x, err))
+	h.refusals.record(x, p)
+	return p
+}
+
+// Reauthenticate has every event stream and link authenticate its reader now, and not
+// only at its next heartbeat. Call it after a token has been withdrawn or changed.
+func (h *Handler) Reauthenticate() { close(*h.rechecks.Swap(new(make(chan struct{})))) }
 
 // Drain ends event streams and waits, whose clients resume elsewhere, and makes
 // /readyz fail. Other requests are still served. [Handler.Serve] calls it; with a
@@ -186,10 +219,4 @@ func unlessServed(damaged []projections.Damage, err error) error {
 		return nil
 	}
 	return err
-}
-
-func (h *Handler) metrics(ctx context.Context, x *exchange) error {
-	x.limitWrite()
-	h.config.Metrics.ServeHTTP(x.w, x.r.WithContext(ctx))
-	return nil
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,9 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 	if h.serving.Err() != nil {
 		return errShuttingDown()
 	}
+	if err := x.hold(); err != nil {
+		return err
+	}
 	id := codec.NewID()
 	link, err := h.session(x).Attach(ctx, fsm.Attach{
 		ID: id, Agent: body.Agent, Cwd: body.Cwd, How: fsm.OpenedAgain, Report: body.Report.report(), ModeFromNextTurn: body.ModeFromNextTurn, Remote: true,
@@ -86,12 +90,16 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 	if state.Link.ID != id {
 		return fmt.Errorf("%w: another agent has attached since", fsm.ErrFenced) // Its epoch is not for this one.
 	}
-	return h.stream(x, "", func(ctx context.Context, send func(frame) bool) {
+	inScope := func() error { return x.checkScope(link.State().Labels) }
+	if err := inScope(); err != nil {
+		return err
+	}
+	return h.stream(x, "", inScope, func(ctx context.Context, send func(frame) bool) {
 		if !send(frameOf("attached", "", attached{state.Link.Epoch, view.Of(state, time.Now())}, nil)) {
 			return
 		}
 		for due, err := range link.Work(ctx) {
-			if !send(frameOf("work", "", workOf(due), err)) {
+			if !send(frameOf("work", "", workOf(due), cmp.Or(err, inScope()))) {
 				return
 			}
 		}

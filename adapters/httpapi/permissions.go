@@ -74,7 +74,7 @@ func (h *Handler) showPermission(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	state, err := h.session(x).State(ctx)
+	state, err := h.state(ctx, x)
 	if err != nil {
 		return err
 	}
@@ -118,5 +118,13 @@ func (h *Handler) await(x *exchange, id string, wait time.Duration) (fsm.Resolut
 	if ctx.Err() != nil {
 		err = nil
 	}
-	return resolution, err
+	if refusal := x.reauthorize(); refusal != nil {
+		return fsm.Resolution{}, refusal
+	}
+	if resolution.Outcome == "" && err == nil {
+		return resolution, nil // The caller gets only what was read before the wait.
+	}
+	ctx, cancel = context.WithTimeout(x.r.Context(), h.config.Timeout)
+	defer cancel()
+	return resolution, h.vet(ctx, x, err)
 }

@@ -54,7 +54,7 @@ func (h *Handler) applyPolicy(ctx context.Context, x *exchange) error {
 	if body.Text == "" {
 		return invalid(`the body needs the file as its "text"; a policy without rules is "{}"`)
 	}
-	result, err := x.do(ctx, h.host.Session(fsm.NamespaceID), fsm.ApplyPolicy(body))
+	result, err := h.govern(ctx, x, fsm.ApplyPolicy(body))
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (h *Handler) explainCall(ctx context.Context, x *exchange) error {
 	if body.Command == "" && body.Kind == "" && body.Tool == "" && len(body.Paths) == 0 {
 		return invalid(`the body needs a "command", or the "kind", "paths" or "tool" of another call`)
 	}
-	call := policy.Call{Command: body.Command, Kind: body.Kind, Tool: body.Tool, Paths: body.Paths, Cwd: body.Cwd, Labels: body.Labels}
+	call := policy.Call{Command: body.Command, Kind: body.Kind, Tool: body.Tool, Paths: body.Paths, Cwd: body.Cwd, Labels: x.identity.Scope.Complete(body.Labels)}
 	var rules *policy.Policy
 	if body.Text != nil {
 		// No link is followed, or a caller's own patterns could spell out this machine's files.

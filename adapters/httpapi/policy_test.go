@@ -47,13 +47,13 @@ func TestThePolicyHasVersionsAndAuthors(t *testing.T) {
 	in.call("PUT /v1/policy", policyFile("rules:\n  - comands: [ls]\n")).refused(http.StatusBadRequest, "invalid", "line 2")
 	in.call("PUT /v1/policy", "").refused(http.StatusBadRequest, "invalid", "text")
 	tag := "If-Match: " + in.call("GET /v1/policy", "", asAuditor).is(http.StatusOK, "text="+rules).header.Get("ETag")
-	in.call("PUT /v1/policy", policyFile("{}"), asReviewer, tag).is(http.StatusOK, "version=2")
+	in.call("PUT /v1/policy", policyFile("{}"), "Authorization: Bearer lead", tag).is(http.StatusOK, "version=2")
 	in.call("PUT /v1/policy", policyFile(rules), tag).is(http.StatusPreconditionFailed)
 
 	in.call("GET /v1/policy?at=1", "").is(http.StatusOK, "text="+rules)
 	in.call("GET /v1/policy?at=3", "").refused(http.StatusNotFound, "not_found", "version")
 	in.call("GET /v1/policy/log?limit=1", "").is(http.StatusOK, "items.0.actor.id=operator", "next=1")
-	in.call("GET /v1/policy/log?after=1", "").is(http.StatusOK, "items.0.actor.id=reviewer", "next=")
+	in.call("GET /v1/policy/log?after=1", "").is(http.StatusOK, "items.0.actor.id=lead", "next=")
 }
 
 func TestACallIsExplained(t *testing.T) {

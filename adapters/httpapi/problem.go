@@ -40,6 +40,7 @@ var kinds = []struct {
 }{
 	{turnstile.ErrForbidden, http.StatusForbidden, "forbidden"},
 	{fsm.ErrConfined, http.StatusForbidden, "forbidden"},
+	{fsm.ErrOutOfScope, http.StatusForbidden, "forbidden"},
 	{fsm.ErrNotApprover, http.StatusForbidden, "not_approver"},
 	{eventlog.ErrUnknownOutcome, http.StatusServiceUnavailable, "unknown_outcome"},
 	{fsm.ErrSettled, http.StatusConflict, "settled"},
@@ -94,12 +95,11 @@ func (x *exchange) explain(err error) *problem {
 	return p
 }
 
-func (x *exchange) fail(err error) {
-	p := x.explain(err)
+func (x *exchange) fail(p *problem) {
 	switch p.Status {
 	case http.StatusUnauthorized:
 		x.w.Header().Set("WWW-Authenticate", `Bearer realm="turnstile"`)
-	case http.StatusServiceUnavailable:
+	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		x.w.Header().Set("Retry-After", "1")
 	}
 	_ = x.send(p.Status, "application/problem+json", p) // A problem always encodes.

@@ -40,7 +40,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 		return err
 	}
 	query := projections.Query{
-		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: labels,
+		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: labels, Scope: x.identity.Scope,
 		After: x.query("after"), Limit: limit,
 	}
 	page, err := read(ctx, query)
@@ -57,7 +57,7 @@ func (h *Handler) show(ctx context.Context, x *exchange) error {
 		return err
 	}
 	session, err := h.views.Session(ctx, x.sessionID(), at)
-	if err != nil {
+	if err := h.vet(ctx, x, err); err != nil {
 		return err
 	}
 	x.tag(session.Version)
@@ -78,7 +78,7 @@ func (h *Handler) audit(ctx context.Context, x *exchange) error {
 		return err
 	}
 	page, err := h.session(x).AuditPage(ctx, after, limit)
-	if err != nil {
+	if err := h.vet(ctx, x, err); err != nil {
 		return err
 	}
 	return replyPage(x, page)
@@ -89,13 +89,20 @@ func (h *Handler) history(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
+	page, err := historyPage(ctx, h.session(x), after, limit)
+	if err := h.vet(ctx, x, err); err != nil {
+		return err
+	}
+	return replyPage(x, page)
+}
+
+func historyPage(ctx context.Context, session *turnstile.Session, after uint64, limit int) (page projections.Page[json.RawMessage], err error) {
 	// Beside its own, a page reads the commit before it and the one that shows there is more.
 	ctx = readahead.Expect(ctx, limit+2)
-	var page projections.Page[json.RawMessage]
 	size := 0
-	for event, err := range h.session(x).Events(ctx, after) {
+	for event, err := range session.Events(ctx, after) {
 		if err != nil {
-			return err
+			return page, err
 		}
 		if len(page.Items) == limit || size >= listing.PageBytes {
 			page.Next = strconv.FormatUint(after, 10)
@@ -103,13 +110,13 @@ func (h *Handler) history(ctx context.Context, x *exchange) error {
 		}
 		item, err := json.Marshal(event)
 		if err != nil {
-			return fmt.Errorf("encode the response: %w", err)
+			return page, fmt.Errorf("encode the response: %w", err)
 		}
 		page.Items = append(page.Items, item)
 		size += len(item)
 		after = event.Version
 	}
-	return replyPage(x, page)
+	return page, nil
 }
 
 // replyPage writes a page an item at a time, so that a slow client holds no second copy.

@@ -16,6 +16,7 @@ const (
 	reader
 	agent
 	operator
+	admin
 )
 
 type route struct {
@@ -44,8 +45,8 @@ func (h *Handler) table() []route {
 		{http.MethodGet, session + "/audit", reader, h.audit},
 		{http.MethodGet, session + "/history", reader, h.history},
 		{http.MethodGet, permission, reader, h.showPermission},
-		{http.MethodGet, "/v1/events", reader, h.streamAll},
-		{http.MethodGet, session + "/events", reader, h.streamSession},
+		{http.MethodGet, "/v1/events", reader, h.follow(h.locateInLog)},
+		{http.MethodGet, session + "/events", reader, h.follow(h.locateInSession)},
 
 		{http.MethodGet, "/v1/audit", reader, h.auditAll},
 		{http.MethodPost, "/v1/policy/replay", reader, h.replayPolicy},
@@ -57,7 +58,7 @@ func (h *Handler) table() []route {
 		{http.MethodPatch, session + "/labels", operator, command[labelsBody](h)},
 
 		{http.MethodGet, "/v1/policy", reader, h.showPolicy},
-		{http.MethodPut, "/v1/policy", operator, h.applyPolicy},
+		{http.MethodPut, "/v1/policy", admin, h.applyPolicy},
 		{http.MethodGet, "/v1/policy/log", reader, h.policyLog},
 		{http.MethodPost, "/v1/policy/explain", reader, h.explainCall},
 		{http.MethodGet, "/v1/freezes", reader, h.listFreezes},
@@ -93,6 +94,9 @@ func (h *Handler) table() []route {
 
 func (h *Handler) dispatch(x *exchange) error {
 	found, methods := h.find(x)
+	if found != nil {
+		x.route = *found
+	}
 	if found == nil || found.need != probe {
 		if err := x.checkSite(); err != nil {
 			return err
@@ -102,7 +106,7 @@ func (h *Handler) dispatch(x *exchange) error {
 		return x.unrouted(methods)
 	}
 	if found.need >= reader {
-		if err := x.authorize(found.need); err != nil {
+		if err := x.authorize(); err != nil {
 			return err
 		}
 	}

@@ -246,6 +246,10 @@ func TestCompletionOffersWhatTheStoreHas(t *testing.T) {
 	sh.ok("__complete", "show", "s").prints("s1\trequires_action").omits("`")
 	sh.ok("__complete", "allow", "s1", "").prints("p1\tmake").omits("$")
 	sh.ok("__complete", "set", "s1", "mode", "a").prints("auto_edit").omits("yolo")
+	for _, id := range []string{"--dir=odd", "-odd", "=odd", "@odd", "%odd", "a^odd", "\u2013odd", "a\u2019odd", "\u3164odd", "a\u00a0odd"} {
+		sh.load(modeLine(id, "plan"))
+	}
+	sh.load(modeLine("会话/a-b_c.d:e", "plan")).ok("__complete", "show", "").prints("会话/a-b_c.d:e").omits("odd")
 	sh.ok("completion", "bash").prints("__complete")
 }
 

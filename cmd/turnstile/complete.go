@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -48,13 +49,19 @@ func (a *app) completeFrom(find lookup) cobra.CompletionFunc {
 		defer cancel()
 		var completions []cobra.Completion
 		for _, s := range a.suggest(ctx, args, find) {
-			if strings.HasPrefix(s.word, prefix) && isShellWord(s.word) {
+			if strings.HasPrefix(s.word, prefix) && isArgument(s.word) {
 				completions = append(completions, cobra.CompletionWithDesc(s.word, escapeForTerminal(s.about)))
 			}
 		}
 		return completions, cobra.ShellCompDirectiveNoFileComp
 	}
 }
+
+// argument matches a word that no shell, and no command, takes for more than a name: none
+// that starts as a flag, a job or an expansion does, or that has a dash or a quote of any script.
+var argument = regexp.MustCompile(`^[\pL\pN_./][\pL\pM\pN\p{So}_./:=+@%,-]*$`)
+
+func isArgument(word string) bool { return argument.MatchString(word) && isShellWord(word) }
 
 // isShellWord reports whether a word means the same to every shell. Agents choose
 // ids, and completion scripts expand what they are given.

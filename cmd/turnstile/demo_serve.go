@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (f *demoServeFlags) register(c *cobra.Command) {
 // serveDemo serves simulated agents on a real store in dir, until ctx ends.
 func (a *app) serveDemo(ctx context.Context, dir, listen string) error {
 	flags := storeFlags{dir: dir, namespace: natslog.DefaultNamespace, actor: "operator"}
-	site, err := serveFlags{listen: listen}.open(ctx, flags.author(), "")
+	site, err := serveFlags{listen: listen}.open(ctx, flags.author(), "", func() generatedToken { return generatedToken{secret: rand.Text()} })
 	if err != nil {
 		return err
 	}

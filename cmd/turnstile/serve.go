@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net"
@@ -38,15 +37,19 @@ func (a *app) serveCommand() *cobra.Command {
 		Use: "serve", Short: "Serve the HTTP API and the console",
 		Long: `Serve the HTTP API, the console and metrics, and expire requests and leases.
 
-Callers need a bearer token. TURNSTILE_TOKEN has full access and acts as --actor.
-A --tokens file has a line "ACTOR ACCESS TOKEN" for each further caller, where
-ACCESS is read, agent or full. With neither, a token is generated and printed.`,
+Callers need a bearer token. TURNSTILE_TOKEN has admin access and acts as --actor.
+A --tokens file has a line "ACTOR ACCESS TOKEN [KEY=VALUE...]" for each further
+caller, where ACCESS is read, agent, full or admin. A token with labels reaches only
+the sessions that have them. SIGHUP has the file read again. With neither source, a
+token is generated, printed and kept for the next start.`,
 		Args: exactArgs(0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(c *cobra.Command, _ []string) error { return a.serve(c.Context(), f) },
 	}
 	set := c.Flags()
 	set.StringVar(&f.listen, "listen", defaultListen, "listen on `HOST:PORT`; port 0 picks a free one")
 	set.StringVar(&f.tokensFile, "tokens", "", "`FILE` of named tokens")
+	set.IntVar(&f.config.Rate, "rate", httpapi.DefaultRate, "let each token send `N` requests a second")
+	set.IntVar(&f.config.MaxStreams, "max-streams", httpapi.DefaultMaxStreams, "hold `N` streams and waits at once, and half as many for one token")
 	set.StringVar(&f.certFile, "https-cert", "", "serve HTTPS with the certificate chain in `FILE`")
 	set.StringVar(&f.keyFile, "https-key", "", "private key `FILE` of --https-cert")
 	set.StringSliceVar(&f.config.Hosts, "allow-host", nil, "answer to `NAME` as well as to localhost and IP addresses")
@@ -60,10 +63,15 @@ func (a *app) serve(ctx context.Context, f serveFlags) error {
 	if err != nil {
 		return err
 	}
-	site, err := f.open(ctx, flags.author(), strings.TrimSpace(a.getenv(tokenVariable)))
+	if f.config.Rate < 1 || f.config.MaxStreams < 1 {
+		return usagef("--rate and --max-streams must be at least 1")
+	}
+	hangups := a.takeHangups(f.tokensFile)
+	site, err := f.open(ctx, flags.author(), strings.TrimSpace(a.getenv(tokenVariable)), func() generatedToken { return keptToken(flags, a.getenv) })
 	if err != nil {
 		return err
 	}
+	site.hangups = hangups
 	defer site.listener.Close()
 	stop := a.aimForMemory(ctx, serveMemory)
 	defer stop()
@@ -78,12 +86,15 @@ type site struct {
 	listener net.Listener
 	url      string
 	config   httpapi.Config
-	// generated is the token that nobody knows yet, if no other was given.
-	generated string
+	keys     keyring
+	hangups  <-chan os.Signal
+	// generated has a secret if no token was given.
+	generated generatedToken
+	encrypted bool
 	warnings  []string
 }
 
-func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string) (*site, error) {
+func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string, generate func() generatedToken) (*site, error) {
 	name, port, err := net.SplitHostPort(f.listen)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
 		return nil, usagef("--listen is %q; give HOST:PORT, such as %s", f.listen, defaultListen)
@@ -93,18 +104,14 @@ func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string
 		s.config.Hosts = append(s.config.Hosts, name)
 	}
 	if ownerToken == "" && f.tokensFile == "" {
-		s.generated = rand.Text()
-		ownerToken = s.generated
+		s.generated = generate()
+		ownerToken = s.generated.secret
 	}
-	tokens, err := readTokens(f.tokensFile)
+	s.keys.file, s.keys.owner = f.tokensFile, httpapi.Token{Secret: ownerToken, Identity: httpapi.Identity{Actor: owner, Access: httpapi.AccessAdmin}}
+	s.config.Authenticate = s.keys.authenticate
+	tokens, err := s.keys.load()
 	if err != nil {
 		return nil, err
-	}
-	if ownerToken != "" {
-		tokens = append(tokens, httpapi.Token{Secret: ownerToken, Identity: httpapi.Identity{Actor: owner, Access: httpapi.AccessFull}})
-	}
-	if s.config.Authenticate, err = httpapi.Tokens(tokens...); err != nil {
-		return nil, usagef("%w", err)
 	}
 	secure, err := f.tls()
 	if err != nil {
@@ -115,7 +122,11 @@ func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	bound := s.listener.Addr().(*net.TCPAddr)
-	s.warnings = exposure(bound.IP, secure != nil, tokens)
+	s.encrypted = secure != nil
+	s.warnings = s.warningsOf(tokens)
+	if s.generated.warning != "" {
+		s.warnings = append(s.warnings, s.generated.warning)
+	}
 	if bound.IP.IsUnspecified() {
 		name = "localhost"
 	}
@@ -125,6 +136,10 @@ func (f serveFlags) open(ctx context.Context, owner fsm.Actor, ownerToken string
 	}
 	s.url = scheme + net.JoinHostPort(name, strconv.Itoa(bound.Port))
 	return s, nil
+}
+
+func (s *site) warningsOf(tokens []httpapi.Token) []string {
+	return append(exposure(s.listener.Addr().(*net.TCPAddr).IP, s.encrypted, tokens), slips(tokens)...)
 }
 
 // exposure says what is unsafe about serving on an address.
@@ -157,40 +172,6 @@ func (f serveFlags) tls() (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}, nil
 }
 
-// readTokens never quotes a line in an error, since any field may be a secret.
-func readTokens(path string) ([]httpapi.Token, error) {
-	if path == "" {
-		return nil, nil
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read --tokens: %w", err)
-	}
-	var tokens []httpapi.Token
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\uFEFF"), "\n") {
-		fields := strings.Fields(line)
-		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
-			continue
-		}
-		if len(fields) != 3 {
-			return nil, usagef(`line %d of %s is not "ACTOR ACCESS TOKEN"`, i+1, path)
-		}
-		access := httpapi.Access(fields[1])
-		if access != httpapi.AccessRead && access != httpapi.AccessAgent && access != httpapi.AccessFull {
-			return nil, usagef("the access on line %d of %s is not read, agent or full", i+1, path)
-		}
-		actor := fsm.Actor{Kind: fsm.ActorUser, ID: fields[0]}
-		if kind, id, ok := strings.Cut(fields[0], ":"); ok {
-			if kind != fsm.ActorUser && kind != fsm.ActorService && kind != fsm.ActorAgent {
-				return nil, usagef("the actor on line %d of %s is not NAME, user:NAME, service:NAME or agent:NAME", i+1, path)
-			}
-			actor = fsm.Actor{Kind: kind, ID: id}
-		}
-		tokens = append(tokens, httpapi.Token{Secret: fields[2], Identity: httpapi.Identity{Actor: actor, Access: access}})
-	}
-	return tokens, nil
-}
-
 // runSite serves a store until ctx ends. If ready is not nil, it is given the
 // console's address once that works.
 func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(address string)) error {
@@ -219,6 +200,8 @@ func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(addr
 		return usagef("%w", err)
 	}
 
+	stopReloading := site.reloadOnHangup(ctx, handler, logger)
+	defer stopReloading()
 	for _, warning := range site.warnings {
 		logger.Warn(warning)
 	}
@@ -234,12 +217,15 @@ func (a *app) runSite(ctx context.Context, site *site, s *store, ready func(addr
 func (a *app) announce(site *site, handler *httpapi.Handler) (address string) {
 	address, note := site.url+"/", ""
 	_ = a.out.line(faint.of("Listening on "), plain.of(site.url))
-	if site.generated != "" {
-		_ = a.out.line(faint.of("Token        "), plain.of(site.generated))
-		address, note = handler.SignInLink(site.url, site.generated), "  (signs in once)"
+	if secret := site.generated.secret; secret != "" {
+		_ = a.out.line(faint.of("Token        "), plain.of(secret))
+		address, note = handler.SignInLink(site.url, secret), "  (signs in once)"
 	}
 	if !site.config.NoConsole {
 		_ = a.out.line(faint.of("Console      "), bold.of(address), faint.of(note))
+	}
+	if site.generated.path != "" {
+		_ = a.out.line(faint.of("Kept in      "), plain.of(site.generated.path))
 	}
 	_ = a.out.Flush()
 	return address

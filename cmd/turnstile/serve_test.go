@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +20,9 @@ import (
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/internal/natstest"
 )
+
+// refusals matches the lines that a server logs for the callers that it turns away.
+var refusals = regexp.MustCompile(`(?m)^.* status=40[13] .*\n`)
 
 // served is a command that serves HTTP until the test ends.
 type served struct {
@@ -34,7 +38,7 @@ func (s shell) serving(args ...string) *served {
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer writer.Close()
-		if code, stderr := s.exec(ctx, nil, writer, append(args, "--listen", "127.0.0.1:0")...); code != exitDone || stderr != "" {
+		if code, stderr := s.exec(ctx, nil, writer, append(args, "--listen", "127.0.0.1:0")...); code != exitDone || refusals.ReplaceAllString(stderr, "") != "" {
 			s.t.Errorf("%q: exit %d: %s", args, code, stderr)
 		}
 	})
@@ -111,7 +115,7 @@ func TestServeTakesNamedTokensAndPrintsNone(t *testing.T) {
 	if printed := fmt.Sprint(site.printed); strings.Contains(printed, "secret") || strings.Contains(printed, "Token") {
 		t.Errorf("it printed %s", printed)
 	}
-	site.call("secret-owner", "GET /v1/me", "", 200, `"operator"`, `"full"`)
+	site.call("secret-owner", "GET /v1/me", "", 200, `"operator"`, `"admin"`)
 	site.call("secret-r", "POST /v1/sessions/s/permissions/p1/deny", "", 403)
 	site.call("secret-f", "POST /v1/sessions/s/permissions/p1/deny", "", 200)
 	sh.ok("audit", "s", "--json").prints("service:bot")
@@ -151,11 +155,12 @@ func TestServeExplainsBadFlags(t *testing.T) {
 	}
 	fails(exitUsage, "give HOST:PORT", "--listen", "8080")
 	fails(exitFailed, "another address", "--listen", taken.Addr().String())
+	fails(exitUsage, "at least 1", "--rate", "0")
 	fails(exitUsage, "go together", "--https-cert", "cert.pem")
 	fails(exitUsage, "a scheme and a host", "--allow-origin", "app.test")
 	fails(exitUsage, "no token", "--tokens", sh.file("tokens", "# none\n"))
 	fails(exitUsage, "line 2", "--tokens", sh.file("tokens", "a full secret\nb secret"))
-	fails(exitUsage, "read, agent or full", "--tokens", sh.file("tokens", "a secret full"))
+	fails(exitUsage, "read, agent, full or admin", "--tokens", sh.file("tokens", "a secret full"))
 	fails(exitUsage, "service:NAME", "--tokens", sh.file("tokens", "policy:level full secret"))
 	fails(exitUsage, "the same token", "--tokens", sh.file("tokens", "a full secret\nb read secret"))
 }

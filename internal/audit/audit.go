@@ -43,7 +43,7 @@ func Rows(ctx context.Context, reader pass.Reader, query projections.AuditQuery)
 			yield(projections.AuditRow{}, err)
 			return
 		}
-		s := scan{survey: newSurvey(reader), query: query, emit: func(e *entry) bool {
+		s := scan{survey: newSurvey(reader, query.Scope), query: query, emit: func(e *entry) bool {
 			return query.Outcome != "" && e.row.Outcome != query.Outcome || yield(e.row, nil)
 		}}
 		if err := s.run(ctx, "audit"); err != nil {

@@ -25,10 +25,10 @@ const cutMark = "… [truncated: "
 
 // Replay judges the requests since a time. Beside a [*DamageError] the result holds for
 // all other sessions.
-func Replay(ctx context.Context, reader pass.Reader, p *policy.Policy, since time.Time) (projections.Replay, error) {
+func Replay(ctx context.Context, reader pass.Reader, p *policy.Policy, since time.Time, scope fsm.Scope) (projections.Replay, error) {
 	t := tally{replay: projections.Replay{Overruled: []projections.Overruled{}}}
 	s := scan{
-		survey: newSurvey(reader), query: projections.AuditQuery{Since: since}, emit: t.count,
+		survey: newSurvey(reader, scope), query: projections.AuditQuery{Since: since}, emit: t.count,
 		judge: func(state fsm.State, request fsm.Request) fsm.Ruling { return judge(p, state, request) },
 	}
 	err := s.run(ctx, "replay")

@@ -15,6 +15,8 @@ type session struct {
 	// version is that of the last event in the current pass.
 	version uint64
 	leftOut bool
+	// inScope says that its newest labels are in the survey's scope.
+	inScope bool
 	// open holds the requests that have not ended as far as the survey has read.
 	open []progress
 	// The labels are JSON, so that sessions with the same ones share them.
@@ -33,6 +35,16 @@ func (s *session) track(event fsm.Event) {
 			s.open[i].take(c)
 		}
 		s.open = slices.DeleteFunc(s.open, progress.ended)
+	}
+}
+
+// place keeps inScope up to date.
+func (s *session) place(event fsm.Event, scope fsm.Scope) {
+	switch data := event.Data.(type) {
+	case fsm.SessionInitialized:
+		s.inScope = scope.Covers(data.Labels)
+	case fsm.LabelsChanged:
+		s.inScope = scope.Covers(data.Labels)
 	}
 }
 

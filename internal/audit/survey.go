@@ -21,14 +21,15 @@ import (
 // survey is what must be known of the sessions before the first row can be given out.
 type survey struct {
 	reader   pass.Reader
+	scope    fsm.Scope
 	sessions map[string]*session
 	damaged  map[string]projections.Damage
 	// end is the position of the last commit that the audit covers.
 	end eventlog.Position
 }
 
-func newSurvey(reader pass.Reader) *survey {
-	return &survey{reader: reader, sessions: map[string]*session{}, damaged: map[string]projections.Damage{}}
+func newSurvey(reader pass.Reader, scope fsm.Scope) *survey {
+	return &survey{reader: reader, scope: scope, sessions: map[string]*session{}, damaged: map[string]projections.Damage{}}
 }
 
 // take makes the first pass, and leaves the sessions ready for the second.
@@ -41,11 +42,15 @@ func (v *survey) take(ctx context.Context) error {
 		v.end = commit.Position
 		for _, event := range events {
 			s.track(event)
+			s.place(event, v.scope)
 		}
 		s.trim()
 	}
-	for _, s := range v.sessions {
+	for id, s := range v.sessions {
 		s.version = 0
+		if !v.scope.IsZero() && !s.inScope {
+			v.leaveOut(id)
+		}
 	}
 	return nil
 }
@@ -62,7 +67,7 @@ func (v *survey) decode(commit eventlog.Commit, err error) (*session, []fsm.Even
 	}
 	s := v.session(commit.Session)
 	if states.IsTombstone(commit) {
-		v.erase(commit.Session)
+		v.leaveOut(commit.Session)
 	}
 	if s.leftOut {
 		return s, nil, nil
@@ -94,7 +99,8 @@ func (v *survey) setAside(id string, position eventlog.Position, cause string) {
 	}
 }
 
-func (v *survey) erase(id string) {
+// leaveOut passes over a session without naming it.
+func (v *survey) leaveOut(id string) {
 	s := v.session(id)
 	s.leftOut, s.open = true, nil
 	delete(v.damaged, id)
@@ -111,7 +117,7 @@ func (v *survey) damage(ctx context.Context) ([]projections.Damage, error) {
 			return nil, err
 		}
 		if err == nil && states.IsTombstone(commit) {
-			v.erase(commit.Session)
+			v.leaveOut(commit.Session)
 		}
 	}
 	return slices.SortedFunc(maps.Values(v.damaged), func(a, b projections.Damage) int { return cmp.Compare(a.Position, b.Position) }), nil

@@ -66,10 +66,14 @@ func (l *Link) detachAlone(ctx context.Context, call Call, attachment string) er
 	if err != nil {
 		return err
 	}
-	if detach := call.Command.(fsm.Detach); state.Link.ID == attachment && state.Link.Owner == l.owner.ID {
+	detach := call.Command.(fsm.Detach)
+	if state.Link.ID == attachment && state.Link.Owner == l.owner.ID {
 		detach.Epoch = state.Link.Epoch
-		call.Command = detach
 	}
+	if detach.Epoch == 0 {
+		return nil // It never attached, and even a detachment of nothing may write to the session.
+	}
+	call.Command = detach
 	_, err = l.owner.Sessions.Do(ctx, l.session, call)
 	return err
 }

@@ -132,7 +132,7 @@ func (l *Link) own(command fsm.Command, trace string) *Fact {
 
 // forAgent returns a fact that the link records in the name of whoever attached.
 func (l *Link) forAgent(command fsm.Command) *Fact {
-	return l.newFact(Call{Command: command, Actor: l.attachment.Actor, Confined: l.attachment.Confined})
+	return l.newFact(Call{Command: command, Actor: l.attachment.Actor, Confined: l.attachment.Confined, Scope: l.attachment.Scope})
 }
 
 // Done is closed once the fact has its result.

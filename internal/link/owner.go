@@ -29,6 +29,7 @@ type Call struct {
 	Epoch      uint64
 	Version    *uint64
 	Confined   bool
+	Scope      fsm.Scope
 	// Own marks what the host does of its own accord, which no authorizer is asked about.
 	Own bool
 }

@@ -143,7 +143,7 @@ type foreseen struct {
 
 // foresee decides a fact's command as the log would, if nobody else wrote to the session.
 func (l *Link) foresee(state fsm.State, f *Fact, command fsm.Command) foreseen {
-	env := fsm.Env{Session: l.session, Time: time.Now(), Actor: f.call.Actor, Epoch: state.Link.Epoch}
+	env := fsm.Env{Session: l.session, Time: time.Now(), Actor: f.call.Actor, Epoch: state.Link.Epoch, Scope: f.call.Scope}
 	if attach, ok := command.(fsm.Attach); ok {
 		attach.Owner, attach.Lease = l.owner.ID, l.owner.Lease
 		command, env.Epoch = attach, 0

@@ -18,12 +18,13 @@ type Query struct {
 	Session string
 	Phase   fsm.Phase
 	Labels  map[string]string
+	Scope   fsm.Scope
 	After   string
 	Limit   int
 }
 
 // NeedsSummaries reports whether the filters ask for more than a session's id.
-func (q Query) NeedsSummaries() bool { return q.Phase != "" || len(q.Labels) > 0 }
+func (q Query) NeedsSummaries() bool { return q.Phase != "" || len(q.Labels) > 0 || !q.Scope.IsZero() }
 
 // Matches reports whether a session passes the filters.
 func (q Query) Matches(session fsm.Summary) bool {
@@ -32,7 +33,7 @@ func (q Query) Matches(session fsm.Summary) bool {
 			return false
 		}
 	}
-	return (q.Session == "" || q.Session == session.ID) && (q.Phase == "" || q.Phase == session.Phase)
+	return q.Scope.Covers(session.Labels) && (q.Session == "" || q.Session == session.ID) && (q.Phase == "" || q.Phase == session.Phase)
 }
 
 // Start checks the query, and returns the sort key that its page begins after.

@@ -49,9 +49,23 @@ func (s *Set) Sessions(ctx context.Context, query projections.Query) (projection
 			return page, err
 		}
 		page = withoutDamaged(page, query, damaged, func(summary fsm.Summary) string { return summary.ID })
+		page.Damaged = inScope(page.Damaged, query.Scope, sessions, damagedSession)
 		return page, corruption.LeftOut("list sessions", page.Damaged)
 	})
 }
+
+// inScope returns the items whose sessions are in a scope, as far as those can be read.
+func inScope[T any](items []T, scope fsm.Scope, sessions *projections.Sessions, session func(T) string) []T {
+	if scope.IsZero() {
+		return items
+	}
+	return slices.DeleteFunc(items, func(item T) bool {
+		summary, _ := sessions.Get(session(item))
+		return !scope.Covers(summary.Labels)
+	})
+}
+
+func damagedSession(d projections.Damage) string { return d.Session }
 
 // withoutDamaged moves damaged sessions from a page's items to its Damaged. Their
 // phases and labels are unknown, so only a query for another session rules them out.

@@ -41,11 +41,17 @@ func (s *Set) Pending(ctx context.Context, query projections.Query) (projections
 			return page, err
 		}
 		requests, unreadable, err := s.fetch(ctx, entries)
+		if err == nil && !query.Scope.IsZero() {
+			// The queue has moved on meanwhile, and may hold a request that followed a change of labels.
+			sessions, _, err = synced(ctx, s, &projections.Sessions{})
+		}
 		if err != nil {
 			return page, fmt.Errorf("list pending requests: %w", err)
 		}
-		page.Items, page.Next = requests, next
-		page = withoutDamaged(page, query, append(damaged, unreadable...), func(r fsm.Request) string { return r.Session })
+		session := func(r fsm.Request) string { return r.Session }
+		page.Items, page.Next = inScope(requests, query.Scope, sessions, session), next
+		page = withoutDamaged(page, query, append(damaged, unreadable...), session)
+		page.Damaged = inScope(page.Damaged, query.Scope, sessions, damagedSession)
 		return page, corruption.LeftOut("list pending requests", page.Damaged)
 	})
 }

@@ -31,3 +31,20 @@ func (l rotten) Follow(ctx context.Context, after eventlog.Position, want func(s
 		}
 	}
 }
+
+// Unreadable returns a log in which every read of one session meets damage.
+func Unreadable(log eventlog.Log, session string) eventlog.Log { return unreadable{log, session} }
+
+type unreadable struct {
+	eventlog.Log
+	session string
+}
+
+func (l unreadable) Read(ctx context.Context, session string, after eventlog.Position) iter.Seq2[eventlog.Commit, error] {
+	if session != l.session {
+		return l.Log.Read(ctx, session, after)
+	}
+	return func(yield func(eventlog.Commit, error) bool) {
+		yield(eventlog.Commit{}, &eventlog.CorruptError{Position: after + 1, Session: session, Cause: errors.New("rot")})
+	}
+}

@@ -7,14 +7,24 @@ import (
 	"strings"
 )
 
-var syntax = regexp.MustCompile(`^00-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}$`)
+var syntax = regexp.MustCompile(`^([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})(-.*)?$`)
 
-// Parse returns text if it is a traceparent, and otherwise nothing: the standard has a
-// malformed one ignored, and ids of zeros are malformed.
+// Parse returns a traceparent in version 00, or nothing: the standard has a malformed one
+// ignored, and ids of zeros are malformed. Of a later version it takes what the standard
+// says will stay, which is the ids and the flag for sampling.
 func Parse(text string) string {
-	ids := syntax.FindStringSubmatch(text)
-	if ids == nil || strings.Trim(ids[1], "0") == "" || strings.Trim(ids[2], "0") == "" {
+	fields := syntax.FindStringSubmatch(text)
+	if fields == nil {
 		return ""
 	}
-	return text
+	version, trace, span, flags, rest := fields[1], fields[2], fields[3], fields[4], fields[5]
+	switch {
+	case version == "ff" || version == "00" && rest != "" || strings.Trim(trace, "0") == "" || strings.Trim(span, "0") == "":
+		return ""
+	case version == "00":
+		return text
+	case strings.ContainsAny(flags[1:], "13579bdf"):
+		return "00-" + trace + "-" + span + "-01"
+	}
+	return "00-" + trace + "-" + span + "-00"
 }

@@ -3,8 +3,9 @@
 /** @typedef {Node | string | false | null | undefined} Child */
 
 // Characters that are invisible or reorder their neighbours, with which a
-// command could look like another. Emoji and some scripts keep their joiners.
-const deceptive = /(?![\t\n]|(?<=[^\p{ASCII}\p{Cf}\s])[\u200c\u200d\ufe0f])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+// command could look like another. Emoji and some scripts keep their joiners,
+// and their own spaces between their own letters.
+const deceptive = /(?![\t\n ]|(?<=[^\p{ASCII}\p{Cf}\s])(?:[\u200c\u200d\ufe0f]|\p{Zs}[^\p{ASCII}\p{Cf}\s]))[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{16fe4}\u{1d159}]/gu;
 
 /**
  * Spells out the characters of a text that cannot be seen.

@@ -27,8 +27,7 @@ export async function follow(listener, signal) {
     try {
       const response = await send("v1/events?after=now", { signal: AbortSignal.any([signal, attempt.signal]) });
       delay = 500;
-      listener.connected();
-      await read(response, listener.event);
+      await read(response, listener);
       throw new Error("The server ended the stream.");
     } catch (error) {
       if (!signal.aborted) listener.disconnected(attempt.signal.reason ?? error);
@@ -42,9 +41,10 @@ export async function follow(listener, signal) {
 
 /**
  * @param {Response} response
- * @param {(event: LogEvent) => void} deliver
+ * @param {Listener} listener
  */
-async function read(response, deliver) {
+async function read(response, listener) {
+  let placed = false;
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = "", chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
     const frames = (rest + chunk.value).split("\n\n");
@@ -52,7 +52,12 @@ async function read(response, deliver) {
     for (const lines of frames.map((frame) => frame.split("\n"))) {
       const data = lines.find((line) => line.startsWith("data: "))?.slice("data: ".length);
       if (data && lines.includes("event: problem")) throw new Problem(JSON.parse(data));
-      if (data) deliver(JSON.parse(data));
+      // During an outage a stream opens before it has a place in the log, which its first id gives.
+      if (!placed && lines.some((line) => line.startsWith("id: "))) {
+        placed = true;
+        listener.connected();
+      }
+      if (data) listener.event(JSON.parse(data));
     }
   }
 }

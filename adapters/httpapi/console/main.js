@@ -20,7 +20,7 @@ const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 addEventListener("hashchange", () => location.hash.startsWith("#ticket=") && location.reload());
 
 const identity = await signIn(part("page"));
-const whyNot = identity.access === "full" ? "" : "Your token cannot answer requests.";
+const whyNot = ["full", "admin"].includes(identity.access) ? "" : "Your token cannot answer requests.";
 const inbox = inboxPage(whyNot, (count) => {
   fill(part("count"), count);
   part("count").hidden = !count;
@@ -107,7 +107,7 @@ document.addEventListener("visibilitychange", listen);
 part("sign-out").addEventListener("click", signOut);
 setInterval(tick, 1000);
 
-fill(part("who"), actorName(identity.actor), whyNot && " (read-only)");
+fill(part("who"), actorName(identity.actor), ...Object.entries(identity.labels ?? {}).map(([key, value]) => ` · ${key}=${value}`), whyNot && " (read-only)");
 part("nav").hidden = part("account").hidden = false;
 part("sign-out").hidden = !token.get();
 route();

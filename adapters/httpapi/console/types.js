@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{kind: string, id: string}} Actor
- * @typedef {{actor: Actor, access: "read" | "agent" | "full"}} Identity
+ * @typedef {{actor: Actor, access: "read" | "agent" | "full" | "admin", labels?: Record<string, string>}} Identity
  * @typedef {{id: string, name: string, kind: string, leadsTo?: string, mode?: string}} Option
  * @typedef {{id: string, name?: string, description?: string, level?: string}} Choice
  * @typedef {{id: string, title: string, effect: string, expires?: string}} Grant
