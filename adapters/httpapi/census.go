@@ -11,14 +11,15 @@ const maxItems = 50_000
 
 var errTooManyItems = errors.New("too many items")
 
-// census counts the items of JSON as it is read, and fails once there are too many. It
-// passes over a tool's "input" and "content", which are not decoded into items and are
-// shortened rather than refused. Whether the JSON is valid is left to its decoder.
+// census counts the items of JSON as it is read, and fails once there are too many. Those
+// of a tool's "input" and "content" are counted apart, since these are shortened rather than
+// refused. Whether the JSON is valid is left to its decoder.
 type census struct {
-	body         io.Reader
-	items, depth int
-	// freeDepth is the depth of the object whose member is being passed over, or 0.
-	freeDepth         int
+	body             io.Reader
+	items, toolItems int
+	depth            int
+	// toolDepth is the depth of the object whose input or content is being read, or 0.
+	toolDepth         int
 	inString, escaped bool
 	// text is the start of the newest string, long enough to tell those two names from others.
 	text []byte
@@ -52,8 +53,8 @@ func (c *census) takeSyntax(b byte) {
 	case '"':
 		c.inString, c.text = true, c.text[:0]
 	case ':':
-		if c.freeDepth == 0 && (string(c.text) == "input" || string(c.text) == "content") {
-			c.freeDepth = c.depth
+		if c.toolDepth == 0 && (string(c.text) == "input" || string(c.text) == "content") {
+			c.toolDepth = c.depth
 		}
 	case '{', '[':
 		c.depth++
@@ -68,13 +69,15 @@ func (c *census) takeSyntax(b byte) {
 }
 
 func (c *census) endMember() {
-	if c.depth == c.freeDepth {
-		c.freeDepth = 0
+	if c.depth == c.toolDepth {
+		c.toolDepth = 0
 	}
 }
 
 func (c *census) count() {
-	if c.freeDepth == 0 {
+	if c.toolDepth == 0 {
 		c.items++
+	} else {
+		c.toolItems++
 	}
 }

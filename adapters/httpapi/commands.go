@@ -28,7 +28,7 @@ func (x *exchange) do(ctx context.Context, session *turnstile.Session, command f
 		options = append(options, turnstile.InEpoch(epoch), turnstile.Confined())
 	}
 	options = append(options, x.precondition()...)
-	result, err := session.Do(ctx, command, options...)
+	result, err := x.commit(ctx, session, command, options)
 	if result.Repeated {
 		x.w.Header().Set("Idempotent-Replayed", "true")
 	}

@@ -32,6 +32,8 @@ type exchange struct {
 	values   url.Values
 	identity Identity
 	body     []byte
+	// dense says that a tool's JSON in the body has more items than any other part may.
+	dense bool
 	// creating is the id that the body gives to a new session.
 	creating string
 	// recheck is closed once the identity may have changed.
@@ -136,7 +138,9 @@ func (x *exchange) readBody() (err error) {
 		limit = min(limit, maxAnonymousBytes)
 	}
 	body := http.MaxBytesReader(x.w, x.r.Body, limit)
-	x.body, err = io.ReadAll(&census{body: body})
+	counted := census{body: body}
+	x.body, err = io.ReadAll(&counted)
+	x.dense = counted.toolItems > maxItems
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
 		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes", limit)

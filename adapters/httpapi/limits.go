@@ -1,12 +1,15 @@
 package httpapi
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"sync"
 
 	"golang.org/x/time/rate"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -39,6 +42,8 @@ type usage struct {
 // limits keeps any one caller from taking what the others need.
 type limits struct {
 	rate, maxStreams int
+	// dense is full while a command with a dense body runs.
+	dense chan struct{}
 
 	mu      sync.Mutex
 	usages  map[caller]*usage
@@ -47,7 +52,7 @@ type limits struct {
 }
 
 func newLimits(config Config) *limits {
-	return &limits{rate: config.Rate, maxStreams: config.MaxStreams, usages: map[caller]*usage{}, pruneAt: firstPruning}
+	return &limits{rate: config.Rate, maxStreams: config.MaxStreams, dense: make(chan struct{}, 1), usages: map[caller]*usage{}, pruneAt: firstPruning}
 }
 
 // usageOf needs the lock.
@@ -111,4 +116,18 @@ func (x *exchange) hold() (err error) {
 func (x *exchange) holdScan() (err error) {
 	x.release, err = x.limits.hold(x.identity, 1)
 	return err
+}
+
+// commit runs a command. Those with dense bodies take turns, since redacting and judging one
+// can take thirty times its size.
+func (x *exchange) commit(ctx context.Context, session *turnstile.Session, command fsm.Command, options []turnstile.CallOption) (turnstile.Result, error) {
+	if x.dense {
+		select {
+		case x.limits.dense <- struct{}{}:
+			defer func() { <-x.limits.dense }()
+		case <-ctx.Done():
+			return turnstile.Result{}, fmt.Errorf("wait for other requests with over %d items of input: %w", maxItems, ctx.Err())
+		}
+	}
+	return session.Do(ctx, command, options...)
 }

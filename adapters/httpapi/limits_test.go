@@ -8,10 +8,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
@@ -41,6 +44,29 @@ func TestABodyIsRefusedByItsNumberOfItems(t *testing.T) {
 	in.call("POST /v1/sessions/s/permissions", `{"title": "`+many("[")+`", "input": {"rows": [`+many("{}")+`]}, "content": [`+many("0")+`]}`).
 		is(201, "request.input.truncated=true")
 	in.call("POST /console/sign-in", `{"ticket": "`+many("x")+`"}`, "Authorization: ").refused(413, "too_large", "65536 bytes")
+}
+
+func TestDenseInputsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var deciding atomic.Int64
+		proceed := make(chan struct{})
+		host := testkit.NewHost(t, testkit.NewLog(t), turnstile.WithAuthorizer(func(context.Context, turnstile.Call) error {
+			deciding.Add(1)
+			<-proceed
+			return nil
+		}))
+		handler := must(httpapi.New(host, httpapi.Config{Authenticate: tokens()}))
+		var sending sync.WaitGroup
+		for _, items := range []int{60_000, 60_000, 60_000, 1} {
+			body := `{"title": "t", "input": [0` + strings.Repeat(",0", items) + `]}`
+			sending.Go(func() { direct(t.Context(), handler, "worker", "POST /v1/sessions/s/permissions", body) })
+		}
+		synctest.Wait()
+		atOnce := deciding.Load()
+		close(proceed)
+		sending.Wait()
+		testkit.Same(t, [2]int64{atOnce, deciding.Load()}, [2]int64{2, 4})
+	})
 }
 
 func TestEachTokenHasARateOfItsOwn(t *testing.T) {

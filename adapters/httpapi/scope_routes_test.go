@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/testkit"
@@ -47,7 +48,8 @@ func attempts() map[string]attempt {
 // world has the session "own" of the team red, and may have "hidden" beside it.
 func world(t *testing.T, withHidden bool) *instance {
 	totals := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hidden_total ", withHidden) })
-	in := serve(t, testkit.NewHost(t, testkit.NewLog(t)), httpapi.Config{Authenticate: teamTokens(), Metrics: totals})
+	host := testkit.NewHost(t, testkit.NewLog(t), turnstile.WithActor(fsm.Actor{Kind: fsm.ActorUser, ID: "operator"}))
+	in := serve(t, host, httpapi.Config{Authenticate: teamTokens(), Metrics: totals})
 	for id, team := range map[string]string{"own": "red", "hidden": "blue"} {
 		if id == "hidden" && !withHidden {
 			continue
@@ -84,7 +86,7 @@ func (in *instance) sees(token, route, query string, a attempt) (int, string) {
 			told += lines.Text() + "\n"
 		}
 	}
-	return response.StatusCode, regexp.MustCompile(`"kind":"host","id":"\w+"|host:\w+`).ReplaceAllString(varying.ReplaceAllString(told, "…"), "host")
+	return response.StatusCode, varying.ReplaceAllString(told, "…")
 }
 
 // The routes come from the OpenAPI file, so a new one is tried as soon as it is described.
