@@ -2,7 +2,10 @@ package turnstile_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"sync"
 	"testing"
@@ -142,5 +145,78 @@ func TestListsAreWholeDuringARebuild(t *testing.T) {
 		for range 20 {
 			s.rebuild()
 		}
+	})
+}
+
+func TestTheNamespacesEventsAreKeptAndCountedAsNoSession(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		host := w.host()
+		w.do(w.session(host, "s"), fsm.Close{})
+		w.apply(host, denyLs)
+		var export bytes.Buffer
+		testkit.Same(w, []int{
+			testkit.Must(host.Export(w.ctx, &export)).Sessions, testkit.Must(host.Restore(w.ctx, &export)).Sessions,
+			testkit.Must(host.Verify(w.ctx)).Sessions, testkit.Must(host.Rebuild(w.ctx)).Sessions,
+		}, []int{1, 1, 1, 1})
+		testkit.Same(w, testkit.Must(host.Prune(w.ctx, 0)), []string{"s"})
+		expect(w, "the policy", testkit.Must(w.host().Namespace(w.ctx)).Policy.Text, denyLs)
+	})
+}
+
+func TestADamagedPolicyHasARemedyThatWorks(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		says := func(text any, want string) {
+			w.Helper()
+			expect(w, fmt.Sprintf("%q has %q", text, want), strings.Contains(fmt.Sprint(text), want), true)
+		}
+		w.forge(fsm.NamespaceID, w.apply(w.host(), denyLs), eventlog.Format, "policy_applied", `{"text":1}`)
+		host := w.host()
+		says(errorOf(host.Sessions(w.ctx, projections.Query{})), "left out the namespace's policy")
+		says(testkit.Must(host.Verify(w.ctx)).Problems[0].Remedy, "check its policy")
+		w.is(host.Session(fsm.NamespaceID).Erase(w.ctx), fsm.ErrInvalid)
+
+		var export bytes.Buffer
+		w.is(errorOf(host.Export(w.ctx, &export)), eventlog.ErrCorrupt)
+		restored := w.hostOn(testkit.NewLog(w.T))
+		says(errorOf(restored.Restore(w.ctx, &export)), "check the policy")
+		expect(w, "the policy", testkit.Must(restored.Namespace(w.ctx)).Policy.Text, denyLs)
+	})
+}
+
+// nameless is a log whose followers cannot read a commit, or tell its session, while it is stored.
+type nameless struct {
+	eventlog.Log
+	position eventlog.Position
+}
+
+func (l nameless) Follow(ctx context.Context, after eventlog.Position, want func(string) bool) iter.Seq2[eventlog.Commit, error] {
+	return func(yield func(eventlog.Commit, error) bool) {
+		for commit, err := range testkit.Rotten(l.Log, l.position).Follow(ctx, after, want) {
+			if damage, ok := errors.AsType[*eventlog.CorruptError](err); ok {
+				damage.Session = ""
+			}
+			if !yield(commit, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestDamageThatNamesNoSessionIsReplayedOnlyOnceItIsGone(t *testing.T) {
+	onEachLog(t, func(w *world) {
+		writer := w.host(turnstile.WithoutSweep())
+		bad := w.session(writer, "bad")
+		meter := &testkit.Meter{Log: nameless{w.log, w.do(bad, fsm.Close{}).Position}}
+		w.churn(w.session(writer, "sound"), 5)
+		host := w.hostOn(meter, turnstile.WithoutSweep())
+		w.is(errorOf(host.Sessions(w.ctx, projections.Query{})), eventlog.ErrCorrupt)
+		meter.Followed.Store(0)
+		w.is(errorOf(host.Sessions(w.ctx, projections.Query{})), eventlog.ErrCorrupt)
+		expect(w, "commits followed by the second list", meter.Followed.Load(), 0)
+
+		w.ok(bad.Erase(w.ctx))
+		page, err := host.Sessions(w.ctx, projections.Query{})
+		w.ok(err)
+		expect(w, "sessions", sessionIDs(page), "sound")
 	})
 }

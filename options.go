@@ -170,4 +170,4 @@ func Within(scope fsm.Scope) CallOption { return func(c *Call) { c.scope = scope
 // matches [ErrChangeFailed] or [ErrUnconfirmed] unless the value is confirmed.
 func Wait(limit time.Duration) CallOption { return func(c *Call) { c.wait = limit } }
 
-func (h *Host) ownAccord() CallOption { return func(c *Call) { c.Actor, c.own = h.self(), true } }
+func (h *Host) ownAccord() CallOption { return func(c *Call) { c.Actor, c.own = h.Actor(), true } }

@@ -153,7 +153,7 @@ func (c Freeze) decide(d *decision) error {
 	if err := d.checkShare(others); err != nil {
 		return err
 	}
-	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: c.Reason, Actor: d.env.Actor, Within: d.env.Scope.Labels(), Since: d.now}
+	frozen := Frozen{Labels: cloneLabels(c.Labels), Reason: d.conceal(c.Reason), Actor: d.env.Actor, Within: d.env.Scope.Labels(), Since: d.now}
 	if c.For > 0 {
 		frozen.Until = d.now.Add(c.For)
 	}
@@ -206,9 +206,9 @@ func (p PolicyApplied) apply(s *State, e Event) {
 	s.memory.Namespace = &Namespace{Policy: applied, Freezes: s.Namespace().Freezes}
 }
 
-func (p Frozen) apply(s *State, _ Event) {
+func (f Frozen) apply(s *State, _ Event) {
 	n := s.Namespace()
-	n.Freezes = with(without(n.FreezesAt(p.Since), sameLabels(p.Labels)), p)
+	n.Freezes = with(without(n.FreezesAt(f.Since), sameLabels(f.Labels)), f)
 	s.memory.Namespace = &n
 }
 
