@@ -174,7 +174,7 @@ func TestHostileTextIsOnlyText(t *testing.T) {
 	}))
 	do(t, session, fsm.Ask{
 		Title: markup, Description: markup, Kind: markup, Paths: []string{markup},
-		Input:   json.RawMessage(`{"command": "echo \u202Egnp.exe\u001b[2K a\u200db \u26a0\ufe0f"}`),
+		Input:   json.RawMessage(`{"command": "echo \u202Egnp.exe\u001b[2K a\u200db \u26a0\ufe0f\u00a0#\u2800"}`),
 		Content: json.RawMessage(script(`[{"type": "diff", "path": %[1]s, "newText": %[1]s}, null, 7, {"text": {}}]`, markup)),
 		Options: []fsm.Option{{ID: markup, Name: markup, Kind: fsm.AllowOnce}},
 	})
@@ -183,7 +183,7 @@ func TestHostileTextIsOnlyText(t *testing.T) {
 
 	b.sees(".request h3", markup)
 	b.sees(".diff .added", markup)
-	b.sees(".command", "echo ⟨U+202E⟩gnp.exe⟨U+001B⟩[2K a⟨U+200D⟩b \u26a0\ufe0f")
+	b.sees(".command", "echo ⟨U+202E⟩gnp.exe⟨U+001B⟩[2K a⟨U+200D⟩b \u26a0\ufe0f⟨U+00A0⟩#⟨U+2800⟩")
 	b.until(script("!document.querySelector(%s)", planted))
 	b.click("#to-sessions")
 	b.sees(".sessions a", markup)

@@ -66,7 +66,7 @@ func startChromium() (stop func(), err error) {
 	return func() { _ = chromedp.Cancel(chromium); release() }, nil
 }
 
-// site is a handler under a prefix. Its tokens are "operator", "reviewer" and the
+// site is a handler under a prefix. Its tokens are "operator", "reviewer", "red" of that team, and the
 // read-only "auditor". The agents have another host than the handler.
 type site struct {
 	t       *testing.T
@@ -88,8 +88,10 @@ func newSite(t *testing.T) *site {
 	token := func(name string, access httpapi.Access) httpapi.Token {
 		return httpapi.Token{Secret: name, Identity: httpapi.Identity{Actor: fsm.Actor{Kind: fsm.ActorUser, ID: name}, Access: access}}
 	}
-	authenticate, err := httpapi.Tokens(
-		token("operator", httpapi.AccessFull), token("reviewer", httpapi.AccessFull), token("auditor", httpapi.AccessRead))
+	red := token("red", httpapi.AccessFull)
+	red.Scope = fsm.ScopeOf(map[string]string{"team": "red"})
+	authenticate, err := httpapi.Tokens(red,
+		token("operator", httpapi.AccessAdmin), token("reviewer", httpapi.AccessFull), token("auditor", httpapi.AccessRead))
 	check(t, err)
 	s := &site{t: t, agents: newHost(), address: "127.0.0.1:0"}
 	s.handler, err = httpapi.New(newHost(), httpapi.Config{Authenticate: authenticate})
