@@ -46,7 +46,7 @@ export function inboxPage(whyNot, counted) {
       // The notice comes after the requests, so that it moves no button when it appears.
       h("h2", { class: "unseen" }, "Requests"), requests.element, damage.element, empty, more, errors, keys),
     refresh,
-    concerns: ({ type }) => type.startsWith("permission_") || type === "session_erased",
+    concerns: ({ type }) => type.startsWith("permission_") || ["session_erased", "labels_changed"].includes(type),
     clear: () => requests.clear(),
   };
 }
