@@ -25,8 +25,9 @@ const (
 	MaxGrants = 256
 	// MaxFreezes limits the freezes that are in force at once.
 	MaxFreezes = 256
-	// maxFreezesOfScope limits those that were made within one [Scope].
-	maxFreezesOfScope = 16
+	// MaxScopeFreezes limits those that were made within one [Scope]. All scopes together
+	// may make half of MaxFreezes.
+	MaxScopeFreezes = 16
 	// MaxApprovals limits the approvals that a request can need.
 	MaxApprovals = 16
 )

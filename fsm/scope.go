@@ -122,7 +122,7 @@ func (env Env) checkGoverns(command Command) error {
 
 // checkStillInScope refuses any command that would take its session out of its sender's scope.
 func (d *decision) checkStillInScope() error {
-	if d.env.Session == NamespaceID || d.CheckExists() != nil || d.env.Scope.Covers(d.Labels) {
+	if d.env.Session == NamespaceID || d.Version == 0 || d.Erased || d.env.Scope.Covers(d.Labels) {
 		return nil
 	}
 	return failf(ErrOutOfScope, "the sessions of %s have the labels %s, and it cannot change those", d.env.Actor, d.env.Scope)
@@ -142,7 +142,7 @@ func (d *decision) checkMayLift(labels map[string]string) error {
 func (d *decision) checkShare(others []Frozen) error {
 	scoped := without(others, func(f Frozen) bool { return len(f.Within) == 0 })
 	own := without(scoped, func(f Frozen) bool { return !d.env.Scope.Covers(f.Within) })
-	if !d.env.Scope.IsZero() && (len(own) >= maxFreezesOfScope || len(scoped) >= MaxFreezes/2) {
+	if !d.env.Scope.IsZero() && (len(own) >= MaxScopeFreezes || len(scoped) >= MaxFreezes/2) {
 		return failf(ErrTooLarge, "there is no room for another freeze within %s; end one, or replace one", d.env.Scope)
 	}
 	return nil

@@ -73,7 +73,7 @@ var varying = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|(?m)^id: .*|(?m)age_s
 func (in *instance) sees(token, route, query string, a attempt) (int, string) {
 	path := strings.NewReplacer("{id}", "hidden", "{permission}", "p1", "{grant}", "g1", "{name}", "model").Replace(route)
 	headers := slices.DeleteFunc([]string{"Authorization: Bearer " + token, a.header}, func(h string) bool { return h == "" })
-	response := must(in.client.Do(in.request(path+"?"+a.query+query, a.body, headers...)))
+	response := must(in.client.Do(in.request(path+"?"+a.query+query, a.body, headers...))) //nolint:bodyclose // It is closed below.
 	defer response.Body.Close()
 	told := fmt.Sprintln(response.StatusCode, response.Header.Get("ETag"), response.Header.Get("Location"))
 	switch {
