@@ -56,7 +56,7 @@ type Identity struct {
 
 // Authenticator says who sent a request. An error gives status 401, and its text
 // is shown to the client. It is called concurrently, and again at each heartbeat
-// of an event stream and at the end of a wait.
+// of an event stream.
 type Authenticator func(*http.Request) (Identity, error)
 
 // Token is a bearer token, and whom it stands for.
@@ -158,6 +158,17 @@ func (x *exchange) reauthorize() error {
 		return refuse(http.StatusForbidden, "forbidden", "the labels of %s have changed; send the request again", identity.Actor)
 	}
 	return x.route.need.check(identity)
+}
+
+// reauthorizeWait asks again only if access may have changed, so that a credential which is
+// good for one use, or expires during a wait, still gets its answer.
+func (x *exchange) reauthorizeWait() error {
+	select {
+	case <-x.recheck:
+		return x.reauthorize()
+	default:
+		return nil
+	}
 }
 
 func serveIdentity(_ context.Context, x *exchange) error { return x.reply(http.StatusOK, x.identity) }

@@ -156,7 +156,7 @@ func (h *Handler) set(ctx context.Context, x *exchange) error {
 	set := fsm.Set{Setting: x.params["name"], Value: string(body.Value)}
 	result, err := x.do(ctx, h.session(x), set, turnstile.Wait(wait))
 	if wait > 0 && result.State.CheckExists() == nil {
-		if err := cmp.Or(x.reauthorize(), x.checkScope(result.State.Labels)); err != nil {
+		if err := cmp.Or(x.reauthorizeWait(), x.checkScope(result.State.Labels)); err != nil {
 			return err
 		}
 	}

@@ -153,8 +153,8 @@ func (h *Handler) problemOf(x *exchange, err error) *problem {
 	return p
 }
 
-// Reauthenticate has every event stream and link authenticate its reader now, and not
-// only at its next heartbeat. Call it after a token has been withdrawn or changed.
+// Reauthenticate has every event stream and link authenticate its reader now, and
+// every wait before it answers. Call it after a token has been withdrawn or changed.
 func (h *Handler) Reauthenticate() { close(*h.rechecks.Swap(new(make(chan struct{})))) }
 
 // Drain ends event streams and waits, whose clients resume elsewhere, and makes

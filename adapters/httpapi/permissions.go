@@ -118,7 +118,7 @@ func (h *Handler) await(x *exchange, id string, wait time.Duration) (fsm.Resolut
 	if ctx.Err() != nil {
 		err = nil
 	}
-	if refusal := x.reauthorize(); refusal != nil {
+	if refusal := x.reauthorizeWait(); refusal != nil {
 		return fsm.Resolution{}, refusal
 	}
 	if resolution.Outcome == "" && err == nil {

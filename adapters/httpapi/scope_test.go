@@ -237,3 +237,14 @@ func TestAChangedTokenEndsWhatItHasOpen(t *testing.T) {
 	kept.has("type=permission_requested")
 	kept.has("type=permission_resolved")
 }
+
+func TestAWaitNeedsItsCredentialOnlyOnce(t *testing.T) {
+	var used atomic.Bool
+	in := serve(t, start(t, httpapi.Config{}).host, httpapi.Config{Authenticate: func(r *http.Request) (httpapi.Identity, error) {
+		if used.Swap(true) {
+			return httpapi.Identity{}, errors.New("it has been used")
+		}
+		return tokens()(r)
+	}})
+	in.call("GET "+p1+"?wait=1ms", "").is(200, "outcome=pending")
+}
