@@ -90,6 +90,19 @@ func (c *connection) Chatter(line []byte) bool {
 // Drained implements [proxy.Protocol].
 func (c *connection) Drained() bool { return c.stalls == 0 }
 
+// Stopped implements [proxy.Protocol].
+func (c *connection) Stopped(cause error) {
+	for _, m := range c.backlog {
+		c.refuse(m, cause)
+	}
+	for _, t := range c.threads {
+		t.dropPrompts(cause)
+		if t.turn.id != "" {
+			c.conn.Send(clientSide, failedTurnLine(t.id, t.turn.id, cause))
+		}
+	}
+}
+
 // Line implements [proxy.Protocol].
 func (c *connection) Line(from stdio.Side, line string) string {
 	m := parseMessage(line)

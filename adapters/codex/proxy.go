@@ -37,6 +37,8 @@ type Proxy struct {
 	// Client is the author of what the client does, and whom the agent works for. The
 	// default is user:client.
 	Client fsm.Actor
+	// RemoteOnly puts no request to the client, for one that would deny before a person can answer.
+	RemoteOnly bool
 	// Logger is told what could not be recorded. By default that is dropped.
 	Logger *slog.Logger
 }
@@ -71,5 +73,5 @@ func (p *Proxy) Exec(ctx context.Context, client Peer, cmd *exec.Cmd) (status in
 }
 
 func (p *Proxy) terms() proxy.Terms {
-	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Client, Agent: agentActor, Logger: p.Logger}
+	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Client, Agent: agentActor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 }

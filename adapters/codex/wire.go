@@ -35,6 +35,12 @@ func errorLine(id string, cause error) string {
 	return encode(envelope{ID: json.RawMessage(id), Error: rpcError{codeRefused, "turnstile: " + cause.Error()}})
 }
 
+// failedTurnLine ends a turn in Codex's place.
+func failedTurnLine(thread, turn string, cause error) string {
+	failed := with(with(`{"items":[],"status":"failed"}`, "id", encode(turn)), "error.message", encode("turnstile: "+cause.Error()))
+	return notificationLine("turn/completed", with(encode(threadParams{Thread: thread}), "turn", failed))
+}
+
 // threadParams are those of the proxy's requests and notifications about a thread.
 type threadParams struct {
 	Thread       string      `json:"threadId"`

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/eventlog/memlog"
+	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -66,4 +68,21 @@ type absentLog struct{ *memlog.Log }
 
 func (absentLog) Append(context.Context, eventlog.Commit, eventlog.Position) (eventlog.Position, error) {
 	return 0, errors.New("nothing was written")
+}
+
+// openingGrace is how long a reader waits for a session that does not exist. A hook or a proxy
+// that was started just before it may be about to open that.
+const openingGrace = time.Second
+
+// onSession is [app.oneShot] for an action that only reads a session.
+func (a *app) onSession(act action) func(*cobra.Command, []string) error {
+	return func(c *cobra.Command, args []string) error {
+		for deadline := time.Now().Add(a.grace); ; {
+			err := a.oneShot(act)(c, args)
+			absent := errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrErased)
+			if !absent || !time.Now().Before(deadline) || !pause.For(c.Context(), a.grace/10) {
+				return err
+			}
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 )
@@ -15,6 +16,8 @@ type app struct {
 	getenv         func(string) string
 	// ownsProcess says that nothing else runs beside it, so it may tune the runtime.
 	ownsProcess bool
+	// grace is how long a session may take to appear.
+	grace time.Duration
 
 	store storeFlags
 	logs  logFlags

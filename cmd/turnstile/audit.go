@@ -46,7 +46,7 @@ func (a *app) auditCommand() *cobra.Command {
 		if o.all {
 			return a.auditAll(c, o)
 		}
-		return a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
+		return a.onSession(func(ctx context.Context, host *turnstile.Host, args []string) error {
 			entries, err := host.Session(args[0]).Audit(ctx)
 			if err != nil {
 				return err

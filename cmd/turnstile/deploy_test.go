@@ -3,10 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -22,8 +26,8 @@ func TestAnAllowCanWaitUntilTheAgentIsTold(t *testing.T) {
 	told := make(chan struct{})
 	go func() {
 		defer close(told)
-		for work := range link.Work(t.Context()) {
-			if len(work.Replies) > 0 {
+		for work, err := range link.Work(t.Context()) {
+			if err != nil || len(work.Replies) > 0 {
 				return
 			}
 		}
@@ -57,4 +61,21 @@ func TestADrainEndsWithTheTurnOrWithItsTime(t *testing.T) {
 			testkit.Same(t, errors.Is(link.Poll().Prompts, turnstile.ErrDraining), true)
 		})
 	}
+}
+
+func TestAReaderWaitsForASessionThatIsBeingOpened(t *testing.T) {
+	sh := newShell(t).load(modeLine("other", "plan"))
+	host, opening := sh.host(), sync.Once{}
+	attempts := 0
+	a := &app{stdout: io.Discard, stderr: io.Discard, getenv: func(name string) string { return sh.env[name] }, grace: 10 * time.Second}
+	show := a.onSession(func(ctx context.Context, reader *turnstile.Host, _ []string) error {
+		attempts++
+		defer opening.Do(func() { testkit.OK(t, host.Session("s").Init(ctx, fsm.Init{})) })
+		_, err := reader.Session("s").State(ctx)
+		return err
+	})
+	command := &cobra.Command{}
+	command.SetContext(t.Context())
+	testkit.OK(t, show(command, nil))
+	testkit.Same(t, attempts, 2)
 }

@@ -21,7 +21,7 @@ func main() {
 	// The first signal asks for an orderly end, and a second one kills.
 	context.AfterFunc(ctx, stop)
 
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, ownsProcess: true}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, ownsProcess: true, grace: openingGrace}
 	os.Exit(a.run(ctx, os.Args[1:]))
 }
 

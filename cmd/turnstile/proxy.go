@@ -126,7 +126,7 @@ func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Pe
 		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 		return proxy.Exec(ctx, claude.Peer(client), agent)
 	case protocolCodex:
-		proxy := codex.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
+		proxy := codex.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 		if self, err := os.Executable(); err == nil {
 			proxy.GateCommand = []string{self, "gate"}
 		}

@@ -24,7 +24,7 @@ func (a *app) showCommand() *cobra.Command {
 	asJSON := jsonFlag(c)
 	var at momentFlag
 	c.Flags().Var(&at, "at", "show the state as of a version or an RFC 3339 time")
-	c.RunE = a.oneShot(func(ctx context.Context, host *turnstile.Host, args []string) error {
+	c.RunE = a.onSession(func(ctx context.Context, host *turnstile.Host, args []string) error {
 		session, err := view.NewReader(host).Session(ctx, args[0], at.moment)
 		if err != nil {
 			return err
