@@ -84,8 +84,6 @@ type Ask struct {
 	// as a diff or a plan, in the form of ACP's tool call content.
 	Input   json.RawMessage
 	Content json.RawMessage
-	// Dir is where the call is made, if that is not the session's directory.
-	Dir string
 	// Volatile names keys of Input that differ between equal requests.
 	Volatile []string
 	// Paths are the files concerned, and Existing says that they all exist.
