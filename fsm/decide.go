@@ -59,6 +59,8 @@ type Decision struct {
 	Permission string
 	// Repeated reports that the idempotency key was already recorded.
 	Repeated bool
+	// Reply is that to a [Hook].
+	Reply HookReply
 }
 
 // Decide returns the events that a command causes, or why it is refused.
@@ -116,6 +118,11 @@ type decision struct {
 	refused []string
 	// settled counts the requests that this commit has ended.
 	settled int
+	// hooked marks the request that a hook raises, and reply is what the hook is told.
+	hooked Hooked
+	reply  HookReply
+	// remark stands in for that request's description, and is no part of its fingerprint.
+	remark string
 }
 
 func (d *decision) run(command Command) error {
@@ -144,9 +151,11 @@ func (d *decision) run(command Command) error {
 
 // creates reports whether a command may be the first of a session.
 func creates(command Command) bool {
-	switch command.(type) {
+	switch c := command.(type) {
 	case Init, Open, Attach, Import:
 		return true
+	case Hook:
+		return c.Step != HookCollect && c.Step != HookLeave
 	}
 	return false
 }
@@ -193,7 +202,7 @@ func (d *decision) result() Decision {
 		last.Last, last.Note = true, d.note
 		d.remember(d.note)
 	}
-	return Decision{Events: d.events, State: d.State, Permission: d.permission}
+	return Decision{Events: d.events, State: d.State, Permission: d.permission, Reply: d.reply}
 }
 
 func (d *decision) repeat(receipt Note) (Decision, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/adapters/acp"
 	"github.com/turnstile/turnstile/adapters/claude"
+	"github.com/turnstile/turnstile/adapters/codex"
 	"github.com/turnstile/turnstile/fsm"
 )
 
@@ -70,6 +71,8 @@ The proxy exits with the agent's status.`,
 		if err != nil {
 			return err
 		}
+		measured, flush := a.measureProxy(c.Context())
+		defer flush()
 		status := -1
 		err = flags.outlast(c.Context(), a.logger(), func(ctx context.Context, s *store) (err error) {
 			proxy.Host, proxy.Editor, proxy.Logger = s.Host, s.actor, a.logger()
@@ -85,7 +88,7 @@ The proxy exits with the agent's status.`,
 				status = -1 // The store has failed, and not the agent.
 			}
 			return err
-		}, turnstile.WithLease(f.lease))
+		}, append(measured, turnstile.WithLease(f.lease))...)
 		if status < 0 {
 			return err
 		}
@@ -123,7 +126,11 @@ func execProxy(ctx context.Context, protocol string, p *acp.Proxy, client acp.Pe
 		proxy := claude.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, RemoteOnly: p.RemoteOnly, Logger: p.Logger}
 		return proxy.Exec(ctx, claude.Peer(client), agent)
 	case protocolCodex:
-		return -1, errors.ErrUnsupported
+		proxy := codex.Proxy{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor, Logger: p.Logger}
+		if self, err := os.Executable(); err == nil {
+			proxy.GateCommand = []string{self, "gate"}
+		}
+		return proxy.Exec(ctx, codex.Peer(client), agent)
 	}
 	return p.Exec(ctx, client, agent)
 }

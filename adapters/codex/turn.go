@@ -1,0 +1,106 @@
+package codex
+
+import (
+	"cmp"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/fsm"
+)
+
+// turn is a thread's turn under way, or the zero turn.
+type turn struct {
+	// running is set once its start is on record, and id once Codex has started it.
+	running bool
+	id      string
+	// mode is the one that it began in, and keeps.
+	mode mode
+	// interrupted says that Codex has been told to stop, or is to be once the id is known.
+	interrupted bool
+}
+
+func (t *thread) turnStarted(id string) {
+	if t.turn.id != "" && t.turn.id != id {
+		t.turnEnded(fsm.EndTurn{})
+	}
+	t.turn.id, t.turn.mode = id, t.inForce.mode
+	if t.turn.interrupted {
+		t.sendInterrupt()
+	}
+	if !t.turn.running && t.session != nil {
+		t.observeTurn()
+	}
+}
+
+// observeTurn records a turn that no turn/start began.
+func (t *thread) observeTurn() {
+	t.turn.running = true
+	t.record(fsm.StartTurn{Observed: true})
+	t.followAncestors()
+	t.stopIfUngated()
+}
+
+func (t *thread) turnEnded(end fsm.EndTurn) {
+	t.turn = turn{}
+	t.record(end)
+}
+
+func readEnd(params gjson.Result) fsm.EndTurn {
+	switch status := text(params.Get("turn.status")); status {
+	case "completed":
+		return fsm.EndTurn{}
+	case "interrupted":
+		return fsm.EndTurn{Reason: "cancelled"}
+	default:
+		return fsm.EndTurn{Reason: status}
+	}
+}
+
+// Cancel implements [proxy.Agent].
+func (t *thread) Cancel() {
+	if t.turn.running && !t.turn.interrupted {
+		t.turn.interrupted = true
+		t.sendInterrupt()
+	}
+}
+
+func (t *thread) sendInterrupt() {
+	c, id := t.connection, t.turn.id
+	if id == "" {
+		return
+	}
+	c.call(methodInterrupt, with(t.params(), "turnId", encode(id)), probePatience, func(reply message) {
+		// A review starts under another id than it runs under. Without one, any turn is meant.
+		if reply.isError() && t.turn.id == id {
+			c.call(methodInterrupt, with(t.params(), "turnId", `""`), probePatience, func(message) {})
+		}
+	})
+}
+
+// interruptRequested sends the client's interrupt ahead of the replies that it calls for.
+func (t *thread) interruptRequested(m message) string {
+	if id := m.params.Get("turnId").Str; id != "" && t.turn.id != "" && id != t.turn.id {
+		return m.raw
+	}
+	t.connection.conn.Send(agentSide, m.raw)
+	t.turn.interrupted = t.turn.running
+	t.dropPrompts(errInterrupted)
+	if t.session != nil {
+		t.session.Record(clientSide, fsm.CancelTurn{})
+	}
+	return ""
+}
+
+// turnUpdateRequested holds a change of the reviewer for one turn to the ceiling. It is no
+// setting of the thread's, so nothing is recorded.
+func (t *thread) turnUpdateRequested(m message) string {
+	asked := mode{reviewer: readReviewer(m.params.Get("approvalsReviewer"))}.over(cmp.Or(t.turn.mode, t.inForce.mode))
+	if t.session == nil || asked.reviewer == reviewerUser {
+		return m.raw
+	}
+	if err := t.session.State().CheckMode(fsm.Mode{ID: asked.String(), Level: asked.level()}); err != nil {
+		t.connection.refuse(m, err)
+		return ""
+	}
+	return m.raw
+}
