@@ -31,6 +31,7 @@ func attempts() map[string]attempt {
 		"POST /v1/sessions":                           {body: `{"id": "hidden"}`, creates: true},
 		"POST " + session + "/open":                   {creates: true},
 		"POST " + session + "/link":                   {creates: true},
+		"POST " + session + "/hook":                   {body: `{"step": "gate", "call": {"key": "k", "title": "more"}}`, creates: true},
 		"DELETE " + session + "/link":                 {header: "Turnstile-Epoch: 1"},
 		"POST " + session + "/settings/{name}/result": {body: `{"wish": "w1"}`, header: "Turnstile-Epoch: 1"},
 		"PUT " + session + "/settings/{name}":         {body: `{"value": "small"}`, query: "wait=1ms"},

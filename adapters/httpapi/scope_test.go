@@ -56,6 +56,13 @@ func TestATeamsSessionsGetItsLabelsAndKeepThem(t *testing.T) {
 	in.call("POST /v1/sessions", `{"labels": {"env": "test"}}`, asRedBot).is(201, "labels.team=red", "labels.env=test")
 	in.call("POST /v1/sessions/opened/open", "", asRedBot).is(200, "labels.team=red")
 	in.open("POST /v1/sessions/linked/link", "", asRedBot).has("session.labels.team=red")
+	in.call("POST /v1/sessions/hooked/hook", `{"step": "start", "labels": {"team": "blue"}}`, asRedBot).is(403)
+	in.call("POST /v1/sessions/hooked/hook", `{"step": "start"}`, asRedBot).is(200)
+	in.call("GET /v1/sessions/hooked", "").is(200, "labels.team=red")
+	for _, session := range []string{"hooked", "none"} {
+		in.call("POST /v1/sessions/"+session+"/hook", `{"step": "collect", "permission": "p1"}`, asBlue).
+			is(404, `detail=hook in session "`+session+`": no such session`)
+	}
 	for _, value := range []string{"blue", ""} {
 		in.call("POST /v1/sessions", `{"id": "stray", "labels": {"team": "`+value+`", "env": "test"}}`, asRedBot).
 			is(map[string]int{"blue": 403, "": 201}[value])
