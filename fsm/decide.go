@@ -151,9 +151,11 @@ func (d *decision) run(command Command) error {
 
 // creates reports whether a command may be the first of a session.
 func creates(command Command) bool {
-	switch command.(type) {
-	case Init, Open, Attach, Import, Hook:
+	switch c := command.(type) {
+	case Init, Open, Attach, Import:
 		return true
+	case Hook:
+		return c.Step != HookCollect && c.Step != HookLeave
 	}
 	return false
 }

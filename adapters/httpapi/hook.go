@@ -17,7 +17,7 @@ func (h *Handler) hook(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	result, err := h.session(x).Do(ctx, step, x.terms()...)
+	result, err := x.commit(ctx, h.session(x), step, x.terms())
 	if err != nil {
 		return err
 	}
