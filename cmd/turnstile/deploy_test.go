@@ -10,8 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/testkit"
@@ -74,7 +72,7 @@ func TestAReaderWaitsForASessionThatIsBeingOpened(t *testing.T) {
 		_, err := reader.Session("s").State(ctx)
 		return err
 	})
-	command := &cobra.Command{}
+	command := a.rootCommand()
 	command.SetContext(t.Context())
 	testkit.OK(t, show(command, nil))
 	testkit.Same(t, attempts, 2)

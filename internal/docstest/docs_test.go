@@ -44,6 +44,7 @@ import (
 	"github.com/turnstile/turnstile/adapters/acp"
 	"github.com/turnstile/turnstile/adapters/bus"
 	"github.com/turnstile/turnstile/adapters/claude"
+	"github.com/turnstile/turnstile/adapters/codex"
 	"github.com/turnstile/turnstile/adapters/hook"
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/adapters/otel"
