@@ -2,6 +2,7 @@ package codex
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -90,15 +91,25 @@ func (c *connection) Chatter(line []byte) bool {
 // Drained implements [proxy.Protocol].
 func (c *connection) Drained() bool { return c.stalls == 0 }
 
-// Stopped implements [proxy.Protocol].
+// Stopped implements [proxy.Protocol]. It ends, in Codex's place, the dialogs, prompts and
+// turns that the client has open.
 func (c *connection) Stopped(cause error) {
 	for _, m := range c.backlog {
 		c.refuse(m, cause)
 	}
+	for _, r := range c.approvals {
+		if r.shown && !c.hidden[methodResolved] {
+			params := with(r.thread.params(), "requestId", r.message.id.Raw)
+			c.conn.Send(clientSide, notificationLine(methodResolved, params))
+		}
+	}
 	for _, t := range c.threads {
+		for _, p := range t.unanswered {
+			c.refuse(p.request, cause)
+		}
 		t.dropPrompts(cause)
-		if t.turn.id != "" {
-			c.conn.Send(clientSide, failedTurnLine(t.id, t.turn.id, cause))
+		if id := cmp.Or(t.turn.id, t.turn.accepted); id != "" {
+			c.conn.Send(clientSide, failedTurnLine(t.id, id, cause))
 		}
 	}
 }

@@ -175,18 +175,24 @@ func (p *prompt) send() {
 			t.warn(fmt.Sprintf("the session's mode is %s, and turns run in that.", t.inForce.mode))
 		}
 		line = p.request.withParams(t.inForce.keeping(p.request.params.Raw, settingCollaboration, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought))
-		t.connection.await(p.request, t.turnAnswered)
+		t.unanswered = append(t.unanswered, p)
+		t.connection.await(p.request, p.answered)
 	}
 	t.connection.conn.Send(agentSide, line)
 	t.movePrompts()
 }
 
-func (t *thread) turnAnswered(reply message) string {
+func (p *prompt) answered(reply message) string {
+	t := p.thread
+	t.unanswered = slices.DeleteFunc(t.unanswered, func(other *prompt) bool { return other == p })
 	if reply.isError() {
 		t.turnRefused()
 	}
 	if id := text(reply.result.Get("turn.id")); t.turn.id == "" || t.turn.id == id {
 		t.gate.due = id
+		if t.turn.running {
+			t.turn.accepted = id
+		}
 	}
 	return reply.raw
 }

@@ -1,10 +1,15 @@
 package codex
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -66,10 +71,23 @@ func (p *Proxy) Run(ctx context.Context, client, agent Peer) error {
 // must leave unset. When either peer or ctx ends, it ends the agent with all its child
 // processes, and returns the agent's exit status: 128 plus the signal if one killed it.
 func (p *Proxy) Exec(ctx context.Context, client Peer, cmd *exec.Cmd) (status int, err error) {
-	if err := p.terms().Check(); err != nil {
+	if err := cmp.Or(checkLaunch(cmd.Args), p.terms().Check()); err != nil {
 		return -1, err
 	}
 	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.Run(ctx, client, Peer(agent)) })
+}
+
+// checkLaunch refuses the ways of Codex that would work with none of it passing the proxy.
+func checkLaunch(args []string) error {
+	if len(args) == 0 || strings.TrimSuffix(filepath.Base(args[0]), ".exe") != agentName || slices.Contains(args, "app-server") {
+		return nil
+	}
+	for _, way := range []string{"exec", "e", "review", "mcp-server"} {
+		if slices.Contains(args, way) {
+			return fmt.Errorf("%w: the proxy needs codex app-server; for codex %s, use turnstile hook", fsm.ErrInvalid, way)
+		}
+	}
+	return nil
 }
 
 func (p *Proxy) terms() proxy.Terms {

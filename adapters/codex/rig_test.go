@@ -264,6 +264,8 @@ type rig struct {
 	client, agent *peer
 	program       *program
 	done          chan error
+	own           *turnstile.Host
+	shutDown      context.CancelFunc
 }
 
 type setup struct {
@@ -273,6 +275,7 @@ type setup struct {
 	launchConfig, requirements string
 	// gated gives the proxy a gate, and stuck has Codex refuse updates.
 	gated, stuck bool
+	remoteOnly   bool
 }
 
 func (w *world) proxy(s setup) *rig {
@@ -282,7 +285,10 @@ func (w *world) proxy(s setup) *rig {
 	var client, agent codex.Peer
 	r.client, client = newPeer(w, func(gjson.Result) string { return "" })
 	r.agent, agent = newPeer(w, r.program.answer)
-	proxy := codex.Proxy{Host: testkit.NewHost(w.T, r.cable)}
+	proxy := codex.Proxy{Host: testkit.NewHost(w.T, r.cable), RemoteOnly: s.remoteOnly}
+	var ctx context.Context
+	ctx, r.shutDown = context.WithCancel(context.Background())
+	r.own = proxy.Host
 	if s.ceiling != "" {
 		proxy.Policy.Ceiling = &s.ceiling
 	}
@@ -290,7 +296,7 @@ func (w *world) proxy(s setup) *rig {
 		proxy.GateCommand = []string{"the gate"}
 	}
 	go func() {
-		r.done <- proxy.Run(context.Background(), client, agent)
+		r.done <- proxy.Run(ctx, client, agent)
 		close(r.done)
 	}()
 	w.Cleanup(r.crash)

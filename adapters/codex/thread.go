@@ -32,9 +32,10 @@ type thread struct {
 	relays  int
 	updates []*update
 
-	turn    turn
-	prompts []*prompt
-	gate    gateState
+	turn turn
+	// prompts wait to be sent, and unanswered holds each turn/start that Codex has yet to reply to.
+	prompts, unanswered []*prompt
+	gate                gateState
 	// warned is the last thing that the client's user was told.
 	warned string
 }

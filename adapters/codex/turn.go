@@ -13,6 +13,8 @@ type turn struct {
 	// running is set once its start is on record, and id once Codex has started it.
 	running bool
 	id      string
+	// accepted is the id in Codex's reply to the prompt, which may come before the start.
+	accepted string
 	// mode is the one that it began in, and keeps.
 	mode mode
 	// interrupted says that Codex has been told to stop, or is to be once the id is known.
