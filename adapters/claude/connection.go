@@ -23,6 +23,8 @@ type connection struct {
 	session  *session
 	controls *controls
 	gate     *gate
+	// prompts outlast a session, since one may wait behind a /clear.
+	prompts []*prompt
 	// dialogs holds the requests that the client is showing, and passed the ids of the
 	// agent's controls that are the client's alone.
 	dialogs dialogs
@@ -32,7 +34,7 @@ type connection struct {
 func newConnection(conn *proxy.Conn, l launch) *connection {
 	return &connection{
 		conn: conn, launch: l, opening: &opening{}, controls: &controls{conn: conn, open: map[string]sent{}},
-		gate: &gate{callback: conn.NewID(), absent: l.ungated}, dialogs: dialogs{}, passed: map[string]bool{},
+		gate: &gate{callback: conn.NewID(), absent: l.ungated, cwd: l.cwd}, dialogs: dialogs{}, passed: map[string]bool{},
 	}
 }
 
@@ -58,9 +60,11 @@ func (c *connection) fromClient(m message) string {
 	case c.opening != nil:
 		c.keepEarly(m)
 	case m.kind == typeUser:
-		c.session.prompt(m)
+		c.prompted(m)
 	case m.kind == typeRequest && m.subtype == controlInterrupt:
-		c.session.interrupt(m)
+		c.interrupt(m)
+	case m.kind == typeRequest && (m.subtype == controlReadFile || m.subtype == controlServerTool):
+		c.session.screenClient(m)
 	case m.kind == typeRequest:
 		return c.session.settings.relay(m)
 	default:
@@ -112,6 +116,8 @@ func (c *connection) agentResponse(m message) {
 	case !known:
 	case control.settings != nil:
 		control.settings.responded(control, m)
+	case control.prompt != nil:
+		control.prompt.learn(control.subtype, m)
 	case c.opening != nil:
 		c.learn(control.subtype, m)
 	}
@@ -164,19 +170,21 @@ func (c *connection) Drained() bool {
 	if c.opening != nil {
 		return len(c.opening.early) == 0
 	}
-	return !c.session.busy() || len(c.passed) > 0
+	return len(c.prompts) == 0 && !c.session.busy() || len(c.passed) > 0
 }
 
 // Stopped implements [proxy.Protocol].
 func (c *connection) Stopped(cause error) {
-	switch {
-	case c.opening != nil:
+	if c.opening != nil {
 		for _, m := range c.opening.early {
 			c.refuseEarly(m, cause)
 		}
-	case c.session.inTurn:
+		return
+	}
+	if c.session.inTurn {
 		c.conn.Send(clientSide, failedTurnLine(c.session.id, cause))
 	}
+	c.dropPrompts(cause)
 }
 
 // controls holds the controls that await the agent's response, the client's and the proxy's own.
@@ -187,6 +195,8 @@ type controls struct {
 
 type sent struct {
 	subtype string
+	// prompt waits for the response.
+	prompt *prompt
 	// settings takes the response, which settles the changes.
 	settings *settings
 	changes  []fsm.RelaySet

@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"encoding/json"
+	"path/filepath"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -25,7 +26,10 @@ type gate struct {
 	callback string
 	// absent says why the agent does not call it.
 	absent string
-	// running holds the calls without a result. One that has a request on record has only its id.
+	// cwd is the directory that the agent was last seen in.
+	cwd string
+	// running holds the calls without a result. One that has a request on record has only
+	// its id and its directory.
 	running []fsm.Ask
 }
 
@@ -48,7 +52,7 @@ func (g *gate) initialized(m message) {
 // account notes that a call has a request, so that it is not recorded as unasked.
 func (g *gate) account(toolCall string) {
 	if i := g.find(toolCall); i >= 0 {
-		g.running[i] = fsm.Ask{ToolCall: toolCall}
+		g.running[i] = fsm.Ask{ToolCall: toolCall, Dir: g.running[i].Dir}
 	}
 }
 
@@ -56,20 +60,58 @@ func (g *gate) find(toolCall string) int {
 	return slices.IndexFunc(g.running, func(call fsm.Ask) bool { return call.ToolCall == toolCall })
 }
 
+// dirOf returns the directory of a call, which a request does not name.
+func (g *gate) dirOf(toolCall string) string {
+	if i := g.find(toolCall); i >= 0 {
+		return g.running[i].Dir
+	}
+	return g.cwd
+}
+
+// madeIn gives a command its directory. Other calls have whole paths. The session's own goes
+// unsaid, as it does for a hook, so that a grant covers the call whichever way it comes in.
+func (s *session) madeIn(dir string, call fsm.Ask) fsm.Ask {
+	if dir = filepath.Clean(dir); dir != s.launch.cwd && call.Kind == fsm.KindExecute {
+		call.Dir = dir
+	}
+	return call
+}
+
 // screen takes a call at the gate.
 func (s *session) screen(m message) {
 	use := m.body.Get("input")
-	r := &request{session: s, message: m, ask: readCall(m.id, use, use.Get("tool_input"), cmp.Or(text(use.Get("cwd")), s.launch.cwd))}
+	s.gate.cwd = cmp.Or(text(use.Get("cwd")), s.gate.cwd)
+	r := &request{session: s, message: m, ask: s.madeIn(s.gate.cwd, readCall(m.id, use, use.Get("tool_input"), s.gate.cwd))}
 	s.requests[m.id] = r
 	if r.ask.Tool == toolcall.ClaudeQuestion {
 		r.Pass()
 		return
 	}
 	running := r.ask
-	running.Content = nil
+	running.Content, running.Dir = nil, s.gate.cwd
 	s.gate.running = append(s.gate.running[max(0, len(s.gate.running)+1-maxRunning):], running)
 	s.link.Screen(r.ask, r)
 }
+
+// screenClient takes a control with which the client has the agent read a file or call an
+// MCP server's tool. No hook sees it, and nobody can be asked about it.
+func (s *session) screenClient(m message) {
+	var check fsm.Command = fsm.CheckRules{Act: fsm.Act{Path: toolcall.InDir(s.gate.cwd, text(m.body.Get("path"))), Read: true}}
+	if m.subtype == controlServerTool {
+		input := json.RawMessage(cmp.Or(m.body.Get("arguments").Raw, `{}`))
+		check = fsm.CheckCall{Call: toolcall.Claude(text(m.body.Get("tool")), input, s.gate.cwd)}
+	}
+	s.link.Hold(clientSide, clientCall{s.conn, m}, check)
+}
+
+// clientCall is such a control while it is judged.
+type clientCall struct {
+	conn    *proxy.Conn
+	message message
+}
+
+func (c clientCall) Pass()              { c.conn.Send(agentSide, c.message.raw) }
+func (c clientCall) Refuse(cause error) { c.conn.Send(clientSide, errorLine(c.message.id, cause)) }
 
 // finishCalls takes a message with the results of calls.
 func (s *session) finishCalls(m message) {

@@ -162,6 +162,90 @@ func TestAPromptCannotMentionADeniedFile(t *testing.T) {
 	})
 }
 
+func TestAMentionIsReadAsTheAgentReadsIt(t *testing.T) {
+	dir := t.TempDir()
+	testkit.OK(t, os.Mkdir(filepath.Join(dir, "設定"), 0o700))
+	for _, name := range []string{".env", ".env.example"} {
+		testkit.OK(t, os.WriteFile(filepath.Join(dir, "設定", name), nil, 0o600))
+	}
+	inWorld(t, func(w *world) {
+		w.apply(someRules)
+		r := w.proxy(setup{dir: dir})
+		r.client.say(prompt("@設定/.env"))
+		r.client.hears("Keep out.")
+		r.program.cwd = filepath.Join(dir, "設定")
+		for _, text := range []string{"@.env", `See\u00a0@.env`, "見て。@.env", "@.envを見て", "@.env、README", "@.env#L1-2"} {
+			r.client.say(`{"type":"user","message":{"content":"` + text + `"}}`)
+			r.client.hears("Keep out.")
+		}
+		r.client.say(prompt("Mail me@.env about @.env.example"))
+		r.agent.hears("Mail")
+	})
+}
+
+func TestPromptsKeepTheirOrder(t *testing.T) {
+	dir := t.TempDir()
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, "notes"), nil, 0o600))
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{dir: dir, silent: true})
+		r.client.say(prompt("Read @notes") + "\n" + prompt("Then stop"))
+		r.agent.hears("Read", "Then")
+	})
+}
+
+func TestPromptsAreRefusedWhileTheAgentSaysThatItIsBare(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := widest(w)
+		r.program.bare = true
+		r.client.say(prompt("more"))
+		r.client.hears("CLAUDE_CODE_SIMPLE")
+		r.program.bare = false
+		r.inTurn()
+	})
+}
+
+func TestRulesSeeTheDirectoryThatTheAgentHasGoneTo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply("rules: [{name: keys, effect: deny, paths: ['keys/**']}]")
+		r := w.proxy(setup{}).inTurn()
+		r.program.cwd = "/work/keys"
+		r.atGate("1", "Bash", command("cat deploy"))
+		r.agent.hears(`"permissionDecision":"deny"`)
+		r.atGate("2", "Bash", command("make"))
+		r.agent.say(asks("2b", "Bash", command("make")))
+		r.client.say(response("2b", `{"behavior":"allow","updatedInput":`+command("cat deploy")+`}`))
+		r.agent.hears(response("2", `{}`), deny)
+	})
+}
+
+func TestAGrantHoldsOnlyInItsDirectory(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).inTurn()
+		r.atGate("1", "Bash", command("make clean"))
+		r.agent.say(asks("1b", "Bash", command("make clean")))
+		_, err := w.remote.Do(w.Context(), fsm.Answer{Permission: "p1", Effect: fsm.Allow, Remember: true})
+		w.must(err)
+		for id, dir := range map[string]string{"2": "/work", "3": "/work/vendor"} {
+			r.program.cwd = dir
+			r.atGate(id, "Bash", command("make clean"))
+			r.agent.say(asks(id+"b", "Bash", command("make clean")))
+		}
+		r.client.hears(`"1b"`, "control_cancel_request", `"3b"`)
+	})
+}
+
+func TestRulesHoldForTheClientsOwnCalls(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply(someRules + "  - {name: mail, effect: ask, tools: [mcp__mail__send]}\n")
+		r := w.proxy(setup{})
+		r.client.say(control("1", `"subtype":"read_file","path":".env"`), control("2", `"subtype":"mcp_call","tool":"mcp__mail__send"`))
+		r.client.hears("Keep out.", "mail")
+		harmless := []string{control("3", `"subtype":"read_file","path":"notes"`), control("4", `"subtype":"mcp_call","tool":"mcp__mail__list"`)}
+		r.client.say(harmless...)
+		r.agent.hears(harmless...)
+	})
+}
+
 func TestCallsThatNobodyWasAskedAboutAreRecorded(t *testing.T) {
 	inWorld(t, func(w *world) {
 		r := widest(w)

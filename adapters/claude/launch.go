@@ -10,12 +10,16 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-const promptToolFlag = "--permission-prompt-tool"
+const (
+	promptToolFlag = "--permission-prompt-tool"
+	reasonBare     = "Claude Code calls no hook with --bare, or with CLAUDE_CODE_SIMPLE in its environment or its settings; start it without"
+)
 
 // launch is what the agent's command line says of its session.
 type launch struct {
-	// session is the id if it is named, and parent that of the session which is forked.
+	// session is the id if it is named. If the agent forks another, parent is how that is named.
 	session, parent string
+	forks           bool
 	cwd             string
 	// dialogs says that the client answers requests.
 	dialogs bool
@@ -28,8 +32,7 @@ func readLaunch(cmd *exec.Cmd) (launch, error) {
 		return launch{}, fmt.Errorf("%w: the proxy needs the command that started the agent", fsm.ErrInvalid)
 	}
 	args := flags(cmd.Args)
-	if args.has("-p", "--print", "--input-format", "--output-format") &&
-		(args.value("--input-format") != "stream-json" || args.value("--output-format") != "stream-json") {
+	if args.startsWork() && (args.value("--input-format") != "stream-json" || args.value("--output-format") != "stream-json") {
 		return launch{}, fmt.Errorf("%w: the proxy needs Claude Code to run with --input-format stream-json --output-format stream-json; for its other ways, use turnstile hook", fsm.ErrInvalid)
 	}
 	cwd, err := filepath.Abs(cmd.Dir)
@@ -39,18 +42,25 @@ func readLaunch(cmd *exec.Cmd) (launch, error) {
 	l := launch{session: args.value("--session-id"), cwd: cwd, dialogs: args.value(promptToolFlag) == "stdio"}
 	switch resumed := args.value("--resume", "-r"); {
 	case args.has("--fork-session"):
-		l.parent = resumed
+		l.parent, l.forks = resumed, args.has("--resume", "-r", "--continue", "-c", "--from-pr", "--teleport")
 	case l.session == "":
 		l.session = resumed
 	}
 	simple := func(entry string) bool { return entry == "CLAUDE_CODE_SIMPLE=1" || entry == "CLAUDE_CODE_SIMPLE=true" }
 	if args.has("--bare") || slices.ContainsFunc(cmd.Environ(), simple) {
-		l.ungated = "Claude Code calls no hook with --bare or CLAUDE_CODE_SIMPLE; start it without"
+		l.ungated = reasonBare
 	}
 	return l, nil
 }
 
 type flags []string
+
+// startsWork reports whether the command line would run a model. That of a launcher may
+// not show the flags which it adds.
+func (f flags) startsWork() bool {
+	isClaude := len(f) > 0 && strings.TrimSuffix(filepath.Base(f[0]), ".exe") == "claude"
+	return f.has("-p", "--print", "--input-format", "--output-format") || isClaude && !f.has("-v", "--version", "-h", "--help")
+}
 
 func (f flags) has(names ...string) bool {
 	return slices.ContainsFunc(f, func(arg string) bool {

@@ -27,6 +27,9 @@ const (
 	controlSettings   = "apply_flag_settings"
 	controlRead       = "get_settings"
 	controlStatus     = "get_status"
+	controlHooks      = "get_hooks_listing"
+	controlReadFile   = "read_file"
+	controlServerTool = "mcp_call"
 	controlPermission = "can_use_tool"
 	controlHook       = "hook_callback"
 )

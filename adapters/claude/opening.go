@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/tidwall/gjson"
 
@@ -15,8 +16,12 @@ const maxEarly = 256
 
 var (
 	errNoSession = errors.New("the agent has not said which session this is; start it with --session-id or --resume")
+	errNoParent  = errors.New("the agent does not say which session it has forked, so the fork could be wider than that; start it with --resume ID --fork-session")
 	errTooEarly  = fmt.Errorf("%d messages are already waiting for the agent to start", maxEarly)
 )
+
+// sessionID tells an id from the other things that --resume takes, such as a title.
+var sessionID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
 // opening is what the proxy learns before the first prompt. The agent says nothing until
 // it is asked, so the proxy asks: initialize, and then for its settings and its id.
@@ -81,22 +86,22 @@ func (c *connection) learn(subtype string, m message) {
 		o.report = o.report.Then(new(models).applied(m.body))
 		c.controls.send(control(controlStatus), sent{subtype: controlStatus})
 	case controlStatus:
-		c.open(cmp.Or(statedSession(m.body), c.launch.session))
+		c.open(cmp.Or(statusRow(m.body, "Session ID"), c.launch.session))
 	}
 }
 
-// statedSession finds the id in the result of get_status, which is made for display.
-func statedSession(status gjson.Result) (id string) {
-	if status.Get("label").Str == "Session ID" {
+// statusRow finds a value in the result of get_status, which is made for display.
+func statusRow(status gjson.Result, label string) (value string) {
+	if status.Get("label").Str == label {
 		return text(status.Get("value"))
 	}
 	if status.Type == gjson.JSON {
 		status.ForEach(func(_, part gjson.Result) bool {
-			id = statedSession(part)
-			return id == ""
+			value = statusRow(part, label)
+			return value == ""
 		})
 	}
-	return id
+	return value
 }
 
 func (c *connection) open(id string) {
@@ -106,7 +111,9 @@ func (c *connection) open(id string) {
 	switch {
 	case id == "":
 		o.failure = errNoSession
-	case c.launch.parent != "":
+	case c.launch.forks && !sessionID.MatchString(c.launch.parent):
+		o.failure = errNoParent
+	case c.launch.forks:
 		c.attach(id, fsm.Attach{How: fsm.OpenedNew, Parent: c.launch.parent, Report: o.report})
 	default:
 		// The command line cannot tell a new session from an old one, and a new one has nothing to restore.

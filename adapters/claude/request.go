@@ -19,6 +19,8 @@ type request struct {
 	session *session
 	message message
 	ask     fsm.Ask
+	// dir is where the call of a can_use_tool is made.
+	dir string
 	// dialog is the id under which the client has it.
 	dialog string
 	// answer is the client's, result the message that it came in, and recorded its fact.
@@ -31,7 +33,8 @@ func (r *request) gated() bool { return r.message.subtype == controlHook }
 
 // asked takes a can_use_tool.
 func (s *session) asked(m message) {
-	r := &request{session: s, message: m, ask: readRequest(m, s.launch.cwd)}
+	dir := s.gate.dirOf(m.body.Get("tool_use_id").Str)
+	r := &request{session: s, message: m, dir: dir, ask: s.madeIn(dir, readRequest(m, dir))}
 	s.gate.account(r.ask.ToolCall)
 	if allowed, ok := s.link.TakeAllowed(r.ask.ToolCall); ok && sameJSON(allowed.Input, r.ask.Input) && !r.ask.ForPerson {
 		s.conn.Send(agentSide, responseLine(m.id, `{"behavior":"allow"}`))
@@ -83,7 +86,7 @@ func (r *request) answered(m message) {
 	case r.gated():
 		changedCall{r}.deny("a rule holds the call as the agent made it")
 	default:
-		s.link.Hold(clientSide, changedCall{r}, fsm.CheckCall{Call: readCall(r.ask.Key, r.message.body, input, s.launch.cwd)})
+		s.link.Hold(clientSide, changedCall{r}, fsm.CheckCall{Call: s.madeIn(r.dir, readCall(r.ask.Key, r.message.body, input, r.dir))})
 	}
 }
 

@@ -138,8 +138,10 @@ func (p *peer) hears(parts ...string) (lines []gjson.Result) {
 type program struct {
 	session, mode, model, effort string
 	hooks, permissions           gjson.Result
-	// stuck has it refuse a mode.
-	stuck bool
+	// cwd is where its shell has gone.
+	cwd string
+	// stuck has it refuse a mode, and bare say that it calls no hook.
+	stuck, bare bool
 }
 
 func (p *program) answer(line gjson.Result) string {
@@ -149,7 +151,11 @@ func (p *program) answer(line gjson.Result) string {
 		p.hooks = request.Get("hooks.PreToolUse")
 		result = fmt.Sprintf(`{"current_permission_mode":%q,"models":[{"value":"big","resolvedModel":"big-1","supportedEffortLevels":["low","high"]},{"value":"small","resolvedModel":"small-1"}]}`, p.mode)
 	case "get_status":
-		result = fmt.Sprintf(`{"sections":[{"rows":[{"label":"Version","value":"1"},{"label":"Session ID","value":%q}]}]}`, p.session)
+		result = fmt.Sprintf(`{"sections":[{"rows":[{"label":"Version","value":"1"},{"label":"Session ID","value":%q},{"label":"cwd","value":%q}]}]}`, p.session, p.cwd)
+	case "get_hooks_listing":
+		if p.bare {
+			result = `{"bareMode":{"exitHint":"unset CLAUDE_CODE_SIMPLE"}}`
+		}
 	case "get_settings":
 		result = fmt.Sprintf(`{"applied":{"model":%q,"effort":%q}}`, p.model, p.effort)
 	case "set_permission_mode":
@@ -210,7 +216,7 @@ func (w *world) proxy(s setup) *rig {
 	if s.ceiling != "" {
 		proxy.Policy.Ceiling = &s.ceiling
 	}
-	launch := &exec.Cmd{Args: append([]string{"claude", "--permission-prompt-tool=stdio"}, s.args...), Dir: cmp.Or(s.dir, "/work"), Env: []string{}}
+	launch := &exec.Cmd{Args: append([]string{"claude", "--input-format=stream-json", "--output-format=stream-json", "--permission-prompt-tool=stdio"}, s.args...), Dir: cmp.Or(s.dir, "/work"), Env: []string{}}
 	go func() { r.done <- proxy.Run(ctx, client, agent, launch); close(r.done) }()
 	w.Cleanup(r.crash)
 	if !s.silent {
@@ -240,8 +246,8 @@ func (r *rig) inTurn() *rig {
 
 // atGate has the agent call the proxy's hook, which is the last.
 func (r *rig) atGate(id, tool, input string) {
-	r.agent.say(control(id, fmt.Sprintf(`"subtype":"hook_callback","callback_id":%s,"input":{"tool_name":%q,"tool_input":%s,"tool_use_id":"use-%s"}`,
-		r.program.hooks.Get("@reverse.0.hookCallbackIds.0").Raw, tool, input, id)))
+	r.agent.say(control(id, fmt.Sprintf(`"subtype":"hook_callback","callback_id":%s,"input":{"tool_name":%q,"tool_input":%s,"tool_use_id":"use-%s","cwd":%q}`,
+		r.program.hooks.Get("@reverse.0.hookCallbackIds.0").Raw, tool, input, id, r.program.cwd)))
 }
 
 func control(id, fields string) string {

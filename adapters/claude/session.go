@@ -2,16 +2,10 @@ package claude
 
 import (
 	"cmp"
-	"errors"
-	"os"
-	"regexp"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
-	"github.com/turnstile/turnstile/internal/toolcall"
 )
-
-var errInterrupted = errors.New("the prompt was interrupted before the agent had it")
 
 // session translates between one session's messages and its link.
 type session struct {
@@ -70,64 +64,4 @@ func endOfTurn(result message) fsm.EndTurn {
 		return fsm.EndTurn{Reason: cmp.Or(text(result.body.Get("terminal_reason")), "error")}
 	}
 	return fsm.EndTurn{Reason: text(result.body.Get("stop_reason"))}
-}
-
-func (s *session) interrupt(m message) {
-	s.link.DropHeld(errInterrupted, func(h proxy.Held) bool {
-		_, isPrompt := h.(prompt)
-		return isPrompt
-	})
-	s.conn.Send(agentSide, m.raw) // Ahead of the replies that it calls for.
-	s.link.Record(clientSide, fsm.CancelTurn{})
-}
-
-// prompt is a prompt that the agent has not seen yet.
-type prompt struct {
-	session *session
-	raw     string
-}
-
-func (s *session) prompt(m message) {
-	var commands []fsm.Command
-	if s.gate.absent != "" {
-		commands = append(commands, fsm.CheckUngated{Reason: s.gate.absent})
-	}
-	if files := mentionedFiles(m, s.launch.cwd); len(files) > 0 {
-		commands = append(commands, fsm.CheckCall{Call: fsm.Ask{Kind: fsm.KindRead, Tool: "Read", Paths: files}})
-	}
-	if m.body.Get("shouldQuery").Raw == "false" {
-		commands = append(commands, fsm.CheckPrompt{}) // It only adds to the conversation.
-	} else {
-		commands = append(commands, fsm.StartTurn{})
-	}
-	s.settings.prompted = true
-	s.link.Hold(clientSide, prompt{s, m.raw}, commands...)
-}
-
-func (p prompt) Pass() {
-	p.session.inTurn = p.session.inTurn || parse(p.raw).body.Get("shouldQuery").Raw != "false"
-	p.session.conn.Send(agentSide, p.raw)
-}
-
-func (p prompt) Refuse(cause error) {
-	if errors.Is(cause, fsm.ErrMustAsk) {
-		cause = errors.New("the prompt names a file with @, which the agent would read unasked, and " + cause.Error())
-	}
-	p.session.conn.Send(clientSide, failedTurnLine(p.session.id, cause))
-}
-
-// mention matches @path and @"a path", without a range of lines.
-var mention = regexp.MustCompile(`(?:^|\s)@(?:"([^"#]+)|([^\s#]*[\pL\pN_]))`)
-
-// mentionedFiles returns the files that the agent reads for a prompt, with no tool call.
-func mentionedFiles(m message, cwd string) (files []string) {
-	for _, part := range m.body.Get("message.content").Array() {
-		for _, match := range mention.FindAllStringSubmatch(cmp.Or(part.Str, part.Get("text").Str), -1) {
-			file := toolcall.InDir(cwd, match[1]+match[2])
-			if _, err := os.Stat(file); err == nil {
-				files = append(files, file)
-			}
-		}
-	}
-	return files
 }

@@ -3,7 +3,10 @@ package claude_test
 import (
 	"errors"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/turnstile/turnstile/adapters/claude"
 	"github.com/turnstile/turnstile/fsm"
@@ -56,16 +59,33 @@ func narrowedAndCrashed(w *world) {
 }
 
 func TestLaunchOptionsDoNotUndoANarrowing(t *testing.T) {
-	for _, s := range []setup{{}, {silent: true}, {nameless: true, args: []string{"--resume", "s1"}}, {session: "s2", args: []string{"--resume=s1", "--fork-session"}}} {
+	for _, s := range []setup{{}, {silent: true}, {nameless: true, args: []string{"--resume", "s1"}}} {
 		inWorld(t, func(w *world) {
 			narrowedAndCrashed(w)
 			s.mode = "bypassPermissions"
 			r := w.proxy(s).inTurn()
-			testkit.Same(t, r.program.mode, "default")
-			if s.session == "" {
-				r.program.session = "s1"
-				r.isIn("default", "small", "high")
-			}
+			r.program.session = "s1"
+			r.isIn("default", "small", "high")
+		})
+	}
+}
+
+func TestAForkIsNoWiderThanItsParent(t *testing.T) {
+	const parent = "0b0e6c1e-7d55-4c0a-9a41-3f6f2f1d8a10"
+	inWorld(t, func(w *world) {
+		w.proxy(setup{session: parent, mode: "plan"}).crash()
+		r := w.proxy(setup{mode: "bypassPermissions", args: []string{"--resume", parent, "--fork-session"}}).inTurn()
+		testkit.Same(t, r.program.mode, "plan")
+	})
+}
+
+func TestPromptsAreRefusedInAForkOfAnUnknownSession(t *testing.T) {
+	for _, source := range []string{"--continue", "-c", "--resume=My title", "--from-pr=7"} {
+		inWorld(t, func(w *world) {
+			r := w.proxy(setup{mode: "bypassPermissions", args: []string{source, "--fork-session"}})
+			r.client.say(prompt("go"))
+			r.client.hears("--resume ID")
+			r.agent.hears()
 		})
 	}
 }
@@ -138,8 +158,24 @@ func TestAClearedConversationGoesOnAsANewSession(t *testing.T) {
 	})
 }
 
+func TestAPromptThatWaitsAtAClearGoesToTheNewSession(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).inTurn()
+		r.cable.Cut.Store(true)
+		r.client.say(prompt("more"))
+		r.agent.say(turnBegins("s2", "default"))
+		r.cable.Cut.Store(false)
+		w.wait(time.Minute)
+		r.agent.hears(prompt("more"))
+		r.client.hears("init")
+	})
+}
+
 func TestAnotherFormatIsRefusedBeforeTheAgentStarts(t *testing.T) {
 	proxy := claude.Proxy{Host: testkit.NewHost(t, testkit.NewLog(t))}
-	_, err := proxy.Exec(t.Context(), claude.Peer{}, exec.Command("no-such-program", "-p", "Hello"))
-	testkit.Same(t, errors.Is(err, fsm.ErrInvalid), true)
+	for line, want := range map[string]bool{"launcher -p Hello": true, "claude Hello": true, "claude": true, "claude -v": false, "launcher": false} {
+		words := strings.Fields(line)
+		_, err := proxy.Exec(t.Context(), claude.Peer{}, exec.Command(filepath.Join(t.TempDir(), words[0]), words[1:]...))
+		testkit.Same(t, errors.Is(err, fsm.ErrInvalid), want)
+	}
 }
