@@ -107,6 +107,9 @@ func (c *connection) fromAgent(m message) string {
 		if c.session != nil {
 			c.session.observe(m)
 		}
+		if m.subtype == systemState && c.launch.ownState {
+			return ""
+		}
 	}
 	return m.raw
 }
@@ -149,6 +152,7 @@ func (c *connection) follow(m message) {
 	}
 	c.attach(id, fsm.Attach{How: fsm.OpenedNew, Parent: old.id, Report: old.settings.reported})
 	c.session.settings.takeOver(old.settings)
+	c.session.working = old.working
 	old.link.Record(agentSide, fsm.EndTurn{})
 	old.link.End()
 }

@@ -15,6 +15,12 @@ const (
 	reasonBare     = "Claude Code calls no hook with --bare, or with CLAUDE_CODE_SIMPLE in its environment or its settings; start it without"
 )
 
+// Either variable has the agent say when it is at work, and when it is idle.
+const (
+	stateVariable    = "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"
+	sdkStateVariable = "CLAUDE_CODE_SDK_READS_SESSION_STATE"
+)
+
 // launch is what the agent's command line says of its session.
 type launch struct {
 	// session is the id if it is named. If the agent forks another, parent is how that is named.
@@ -25,6 +31,8 @@ type launch struct {
 	dialogs bool
 	// ungated says why the agent would call no hook.
 	ungated string
+	// ownState says that only the proxy has asked to hear when the agent is idle.
+	ownState bool
 }
 
 func readLaunch(cmd *exec.Cmd) (launch, error) {
@@ -46,11 +54,18 @@ func readLaunch(cmd *exec.Cmd) (launch, error) {
 	case l.session == "":
 		l.session = resumed
 	}
-	simple := func(entry string) bool { return entry == "CLAUDE_CODE_SIMPLE=1" || entry == "CLAUDE_CODE_SIMPLE=true" }
-	if args.has("--bare") || slices.ContainsFunc(cmd.Environ(), simple) {
+	if args.has("--bare") || isOn(cmd, "CLAUDE_CODE_SIMPLE") {
 		l.ungated = reasonBare
 	}
 	return l, nil
+}
+
+// isOn reports whether a variable of the agent's environment is true, as the agent reads it.
+func isOn(cmd *exec.Cmd, variable string) bool {
+	return slices.ContainsFunc(cmd.Environ(), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		return name == variable && slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(value))
+	})
 }
 
 type flags []string

@@ -11,7 +11,7 @@ import (
 	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
-// The types of message, and the subtypes of a control.
+// The types of message, and their subtypes.
 const (
 	typeRequest  = "control_request"
 	typeResponse = "control_response"
@@ -19,6 +19,8 @@ const (
 	typeUser     = "user"
 	typeSystem   = "system"
 	typeResult   = "result"
+
+	systemState = "session_state_changed"
 
 	controlInitialize = "initialize"
 	controlInterrupt  = "interrupt"

@@ -61,6 +61,10 @@ func (p *Proxy) Run(ctx context.Context, client, agent Peer, launch *exec.Cmd) e
 	if err != nil {
 		return err
 	}
+	return p.run(ctx, client, agent, started)
+}
+
+func (p *Proxy) run(ctx context.Context, client, agent Peer, started launch) error {
 	return proxy.Run(ctx, p.terms(), stdio.Peer(client), stdio.Peer(agent), func(conn *proxy.Conn) proxy.Protocol {
 		return newConnection(conn, started)
 	})
@@ -70,7 +74,8 @@ func (p *Proxy) Run(ctx context.Context, client, agent Peer, launch *exec.Cmd) e
 // must leave unset. When either peer or ctx ends, it ends the agent with all its child
 // processes, and returns the agent's exit status: 128 plus the signal if one killed it.
 func (p *Proxy) Exec(ctx context.Context, client Peer, cmd *exec.Cmd) (status int, err error) {
-	if _, err := readLaunch(cmd); err != nil {
+	started, err := readLaunch(cmd)
+	if err != nil {
 		return -1, err
 	}
 	if err := p.terms().Check(); err != nil {
@@ -79,7 +84,11 @@ func (p *Proxy) Exec(ctx context.Context, client Peer, cmd *exec.Cmd) (status in
 	if p.RemoteOnly && !flags(cmd.Args).has(promptToolFlag) {
 		cmd.Args = append(cmd.Args, promptToolFlag+"=stdio") // Without it, the agent refuses what it would ask.
 	}
-	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.Run(ctx, client, Peer(agent), cmd) })
+	if !isOn(cmd, stateVariable) && !isOn(cmd, sdkStateVariable) {
+		// Otherwise a turn's result looks like the end, while sub-agents work on in the background.
+		cmd.Env, started.ownState = append(cmd.Environ(), stateVariable+"=1"), true
+	}
+	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.run(ctx, client, Peer(agent), started) })
 }
 
 func (p *Proxy) terms() proxy.Terms {

@@ -262,7 +262,7 @@ func TestAfterADrainTheClientHasAResultForEachPrompt(t *testing.T) {
 			if finishes {
 				r.agent.say(turnEnds)
 			}
-			<-r.done
+			r.Log("the proxy ended with:", <-r.done)
 			r.client.hears("shutting down", last)
 		})
 	}

@@ -54,7 +54,7 @@ func (s *session) observe(m message) {
 		}
 	case m.subtype == "status":
 		s.settings.observe(m)
-	case m.subtype == "session_state_changed":
+	case m.subtype == systemState:
 		s.working = m.body.Get("state").Str != "idle"
 	}
 }

@@ -171,6 +171,17 @@ func TestAPromptThatWaitsAtAClearGoesToTheNewSession(t *testing.T) {
 	})
 }
 
+func TestAClearDoesNotMakeAnAgentAtWorkLookIdle(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).inTurn()
+		w.must(r.client.out.Close())
+		r.agent.say(`{"type":"system","subtype":"session_state_changed","state":"running"}`, turnBegins("s2", "default"), turnEnds)
+		testkit.Same(t, r.agent.ended, false)
+		r.agent.say(`{"type":"system","subtype":"session_state_changed","state":"idle"}`)
+		testkit.Same(t, r.agent.ended, true)
+	})
+}
+
 func TestAnotherFormatIsRefusedBeforeTheAgentStarts(t *testing.T) {
 	proxy := claude.Proxy{Host: testkit.NewHost(t, testkit.NewLog(t))}
 	for line, want := range map[string]bool{"launcher -p Hello": true, "claude Hello": true, "claude": true, "claude -v": false, "launcher": false} {

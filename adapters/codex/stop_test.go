@@ -62,7 +62,7 @@ func TestADrainRefusesPromptsAndWaitsForTheTurn(t *testing.T) {
 		r.client.say(prompt())
 		r.client.hears(refused, "shutting down")
 		r.endTurn()
-		<-r.done
+		r.Log("the proxy ended with:", <-r.done)
 		r.client.hearsNothing()
 		testkit.Same(t, w.state("t1").Phase, fsm.Detached)
 	})
