@@ -11,7 +11,7 @@ import (
 	"github.com/turnstile/turnstile/internal/plainjson"
 )
 
-// The types of message, and the subtypes of a control.
+// The types of message, and their subtypes.
 const (
 	typeRequest  = "control_request"
 	typeResponse = "control_response"
@@ -20,6 +20,8 @@ const (
 	typeSystem   = "system"
 	typeResult   = "result"
 
+	systemState = "session_state_changed"
+
 	controlInitialize = "initialize"
 	controlInterrupt  = "interrupt"
 	controlMode       = "set_permission_mode"
@@ -27,6 +29,9 @@ const (
 	controlSettings   = "apply_flag_settings"
 	controlRead       = "get_settings"
 	controlStatus     = "get_status"
+	controlHooks      = "get_hooks_listing"
+	controlReadFile   = "read_file"
+	controlServerTool = "mcp_call"
 	controlPermission = "can_use_tool"
 	controlHook       = "hook_callback"
 )
