@@ -111,7 +111,7 @@ func (c Hook) decide(d *decision) error {
 	case c.Step == HookCollect:
 		return d.collect(c.Permission)
 	case c.Step == HookLeave:
-		d.leave(c.Call.Key, clip(cmp.Or(c.Reason, "its hook has ended"), MaxNameBytes))
+		d.leave(c.Call.Key, d.conceal(cmp.Or(c.Reason, "its hook has ended")))
 		return d.CheckExists()
 	case d.Link.Live && c.Step == HookGate:
 		return d.gateBesideLink(c)
@@ -131,7 +131,7 @@ func (c Hook) decide(d *decision) error {
 	case HookResult:
 		return d.hookedResult(c)
 	case HookStop:
-		d.endHookedTurn(clip(cmp.Or(c.Reason, "end_turn"), MaxNameBytes))
+		d.endHookedTurn(d.conceal(cmp.Or(c.Reason, "end_turn")))
 	case HookEnd:
 		d.endCalls("the session was closed", anyCall)
 		return Close{}.decide(d)

@@ -133,6 +133,12 @@ func TestAFreezeStopsCallsPromptsAndAnAllowOnItsWay(t *testing.T) {
 	s.under(fsm.Mandate{Version: 2}).hook(gate("yolo"), fsm.HookPass).hook(request(), fsm.HookWait)
 }
 
+func TestACallAfterACancelOrAFreezeIsNotAskedAbout(t *testing.T) {
+	hooked(t, "yolo").and(fsm.CancelTurn{}).hook(gate("yolo"), fsm.HookPass).then("turn_ended", "turn_started")
+	hooked(t, "yolo").under(frozen(nil)).and(fsm.Enforce{}).under(fsm.Mandate{Version: 2}).hook(gate("yolo"), fsm.HookPass)
+	given(t, attached("ask"), fsm.StartTurn{}, fsm.CancelTurn{}).hook(gate("ask"), fsm.HookDeny, "cancelled")
+}
+
 func TestNoRuleAnswersAQuestion(t *testing.T) {
 	for _, c := range []fsm.Hook{gate("ask"), request()} {
 		c.Question = true
@@ -166,6 +172,21 @@ func TestAHookThatLeavesHasUsedNoAnswer(t *testing.T) {
 	waiting().and(allow("p1")).hook(leave("a"), fsm.HookPass).then("answer_unused").hook(collect("p1"), fsm.HookDeny, "too late")
 	waiting().and(allow("p1")).hook(step(fsm.HookStop, "ask"), fsm.HookPass).then("answer_unused", "turn_ended")
 	waiting().and(allow("p1")).hook(collect("p1"), fsm.HookAllow).hook(leave("a"), fsm.HookPass).thenNothing()
+}
+
+func TestADenyThatNoHookCollectedIsUnused(t *testing.T) {
+	denied := func() *story { return hooked(t, "ask").hook(request(), fsm.HookWait).and(deny("p1")) }
+	denied().hook(step(fsm.HookStop, "ask"), fsm.HookPass).then("answer_unused", "turn_ended")
+	denied().hook(gate("ask"), fsm.HookPass).thenNothing().hook(collect("p1"), fsm.HookDeny).then("permission_released p1 deny")
+}
+
+func TestAHooksReasonsAreRedacted(t *testing.T) {
+	hiding := fsm.Mandate{Version: 1, Redact: func(_, text string) string { return strings.ReplaceAll(text, "hunter2", "x") }}
+	for _, c := range []fsm.Hook{leave("a"), step(fsm.HookStop, "ask")} {
+		c.Reason = "hunter2"
+		s := hooked(t, "ask").under(hiding).hook(keyed("a", request()), fsm.HookWait).hook(c, fsm.HookPass)
+		equal(t, "stored", strings.Contains(fmt.Sprint(s.decision.Events), c.Reason), false)
+	}
 }
 
 func TestAHooksRequestExpires(t *testing.T) {

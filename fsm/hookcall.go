@@ -57,6 +57,21 @@ func (c Hook) digest() string {
 	return Ask{Tool: c.Call.Tool, Input: c.Call.Input, Volatile: c.Call.Volatile}.fingerprint()
 }
 
+// racedRefusal holds for a refusal that its hook cannot know to be in time. Only what the
+// agent does next tells.
+func (call hookedCall) racedRefusal() bool {
+	return call.Raced && call.Outcome != Pending && call.Outcome != Allowed
+}
+
+// AwaitsDelivery reports whether a link or a hook has yet to record that it told its agent
+// how a request ended, and would do so by itself.
+func (s State) AwaitsDelivery(permission string) bool {
+	if call, ok := s.hookedCall(permission); ok {
+		return !call.Told && !call.racedRefusal()
+	}
+	return slices.ContainsFunc(s.Undelivered, func(r Resolution) bool { return r.Permission == permission })
+}
+
 func anyCall(hookedCall) bool { return true }
 
 func (s State) hookedCall(permission string) (hookedCall, bool) {
@@ -77,6 +92,7 @@ func (d *decision) gate(c Hook) error {
 		return d.collect(open.Permission)
 	}
 	d.endRefused(digest)
+	d.goOnAfterCancel()
 	var wide string
 	if reads := c.Call.Kind == KindRead || c.Call.Kind == KindSearch; !reads && !d.Link.Live {
 		wide = d.whyTooWide(c.Report)
@@ -87,10 +103,10 @@ func (d *decision) gate(c Hook) error {
 	return d.raiseHooked(c, wide)
 }
 
-// endRefused follows a call that is tried again, which shows that its refusal was used.
+// endRefused follows a call that is tried again, which shows that its refusal has won the race.
 func (d *decision) endRefused(digest string) {
 	d.endCalls("", func(call hookedCall) bool {
-		return call.Digest == digest && call.Outcome != Pending && call.Outcome != Allowed
+		return call.Digest == digest && call.racedRefusal()
 	})
 }
 
@@ -139,6 +155,7 @@ func (d *decision) hookedRequest(c Hook) error {
 	ruling := d.ruling(c.Call)
 	gated, covered := find(d.memory.Calls, func(call hookedCall) bool { return call.Digest == digest && call.Told && call.covers(ruling) })
 	if !covered || d.forbids(c.Call, ruling) {
+		d.goOnAfterCancel()
 		return d.raiseHooked(c, "")
 	}
 	d.emit(AllowReused{Permission: gated.Permission})
@@ -159,14 +176,18 @@ func (d *decision) forbids(call Ask, ruling Ruling) bool {
 	return remembered || ruling.Verdict == VerdictDeny || d.Imposed.Frozen != ""
 }
 
-func (d *decision) raiseHooked(c Hook, why string) error {
-	if d.Turn.Cancelled && !d.Link.Live {
-		// No hook can stop a turn, so the agent that goes on is in a new one.
-		d.emit(TurnEnded{Reason: "cancelled"})
-		if d.Imposed.Frozen == "" {
-			d.emit(TurnStarted{})
-		}
+// goOnAfterCancel takes an agent that goes on to be in a new turn, since no hook can stop one.
+func (d *decision) goOnAfterCancel() {
+	if !d.Turn.Cancelled || d.Link.Live {
+		return
 	}
+	d.emit(TurnEnded{Reason: "cancelled"})
+	if d.Imposed.Frozen == "" {
+		d.emit(TurnStarted{})
+	}
+}
+
+func (d *decision) raiseHooked(c Hook, why string) error {
 	call := c.Call
 	call.Options, call.HeldBack = nil, true
 	call.Timeout = min(cmp.Or(d.Policy.Expire, DefaultTimeout), MaxHookWait)
@@ -301,10 +322,10 @@ func (d *decision) endCall(call hookedCall, reason string) {
 		d.settle(request, ending{on: onCancel, via: ViaCancel, actor: d.env.Actor, reason: reason})
 	case call.Told:
 		d.emit(CallEnded{Permission: call.Permission})
-	case call.Outcome == Allowed:
-		d.markUnused(call, reason)
-	default:
+	case call.racedRefusal():
 		d.release(call.Permission)
+	default:
+		d.markUnused(call, reason)
 	}
 }
 
