@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,14 +14,14 @@ import (
 // ErrUndelivered means that the agent has not been told how its request was answered.
 var ErrUndelivered = errors.New("the agent has not been told")
 
-// AwaitDelivery waits until a request is settled and its link has told the agent. The error
-// matches [ErrUndelivered] if ctx ends first, or if the agent never will be told. For a
-// request that came through no link nothing is on record, and the result is
-// [projections.DeliveryUnknown].
+// AwaitDelivery waits until a request is settled and its link or hook has told the agent. The
+// error matches [ErrUndelivered] if ctx ends first, or if the agent never will be told. The
+// result is [projections.DeliveryUnknown] for a request that came through neither, and for
+// a hook's refusal that the agent's own prompt may have overtaken.
 func (s *Session) AwaitDelivery(ctx context.Context, permission string) (projections.Delivery, error) {
 	open := func(state fsm.State) bool {
 		_, settled := state.Request(permission)
-		return settled == nil || slices.ContainsFunc(state.Undelivered, func(r fsm.Resolution) bool { return r.Permission == permission })
+		return settled == nil || state.AwaitsDelivery(permission)
 	}
 	for state, err := range s.States(ctx) {
 		if ctx.Err() != nil {

@@ -97,7 +97,7 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 	case fsm.PermissionRequested:
 		*e = AuditEntry{ID: data.ID, Kind: data.Kind, Outcome: fsm.Pending, InForce: data.InForce, Requested: event.Time}
 		e.describe(data.Title, data.CommandLine())
-		if data.Epoch != 0 {
+		if data.Epoch != 0 || data.Hook.Step != "" {
 			e.Delivered = Undelivered
 		}
 	case fsm.CallRecorded:
@@ -111,6 +111,9 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 		if data.Allowed() && data.Via == fsm.ViaAnswer {
 			e.Approvers = e.Approvers.with(data.Actor)
 		}
+		if data.Epoch == 0 && !data.Allowed() {
+			e.Delivered = DeliveryUnknown // A hook passes on a refusal before that is on record.
+		}
 	case fsm.PermissionReleased:
 		e.Told = cmp.Or(data.Option, string(fsm.Cancelled))
 		if e.Outcome != fsm.Allowed || data.Option == e.Option {
@@ -118,7 +121,7 @@ func (e *AuditEntry) Apply(event fsm.Event) {
 		}
 	case fsm.AnswerUnused:
 		e.Outcome, e.Option, e.Via, e.Reason = fsm.Cancelled, "", fsm.ViaCancel, data.Reason
-		e.Actor, e.PolicyVersion = event.Actor.String(), 0
+		e.Actor, e.PolicyVersion, e.Delivered = event.Actor.String(), 0, Undelivered
 	}
 	intern(&e.ID, &e.Option, &e.Actor, &e.Reason, &e.Mode, &e.Model, &e.Told,
 		(*string)(&e.Kind), (*string)(&e.Outcome), (*string)(&e.Via), (*string)(&e.Level), (*string)(&e.Approvers))

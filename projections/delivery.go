@@ -8,7 +8,8 @@ type Delivery uint8
 
 // The values of a [Delivery].
 const (
-	// DeliveryUnknown is for a request that came through no link, which keeps no such record.
+	// DeliveryUnknown is for a request that came through no link or hook, and for a hook's
+	// refusal until it is known whether the agent used it.
 	DeliveryUnknown Delivery = iota
 	Undelivered
 	Delivered

@@ -72,7 +72,7 @@ func (a *app) awaitDelivery(ctx context.Context, session *turnstile.Session, per
 	defer cancel()
 	delivery, err := session.AwaitDelivery(ctx, permission)
 	if err == nil && delivery == projections.DeliveryUnknown {
-		a.note(permission + " came through no proxy or link, so nothing records whether its asker was told")
+		a.note("it is not on record whether the asker of " + permission + " was told")
 	}
 	return err
 }
