@@ -70,6 +70,8 @@ type Event struct {
 
 	name string
 	step fsm.Hook
+	// resumed says that a new process of the agent's has loaded the session.
+	resumed bool
 }
 
 // Parse reads one event. Beside an error, the event is still good for [Hook.Fail].
@@ -101,6 +103,7 @@ func (e *Event) read(fields map[string]gjson.Result) error {
 		Step: cmp.Or(steps[e.name], fsm.HookReport), Agent: string(e.Agent), Cwd: fields["cwd"].Str, Report: e.report(fields),
 		Raced: e.Agent == Claude, Failed: e.name == "PostToolUseFailure", Reason: stopReasons[e.name],
 	}
+	e.resumed = e.step.Step == fsm.HookStart && fields["source"].Str == "resume"
 	subagent := fields["agent_id"].Str
 	switch {
 	case e.asks() || e.step.Step == fsm.HookResult:

@@ -68,6 +68,11 @@ func (h *Hook) store(agent Agent) store {
 // Handle returns what to print for an event, which is often nothing. It does so beside an
 // error too. If ctx ends while it waits, the request is cancelled.
 func (h *Hook) Handle(ctx context.Context, event Event) ([]byte, error) {
+	if event.resumed && h.Host != nil {
+		if err := endDeadLink(ctx, h.Host, event.Session); err != nil {
+			return h.Fail(event, err), err
+		}
+	}
 	step := event.step
 	step.For, step.Labels, step.Policy = h.For, h.Labels, h.Policy
 	reply, err := send(ctx, h.store(event.Agent), event.Session, step)

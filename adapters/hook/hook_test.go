@@ -3,6 +3,7 @@ package hook_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/turnstile/turnstile"
@@ -207,6 +209,59 @@ func TestRulesHoldAtTheGateAndACallIsAskedOnce(t *testing.T) {
 		testkit.Same(r, r.send("PermissionRequest", `"tool_name": "Bash", "tool_input": {"description": "Ship it?", "command": "git push"}`), allowed)
 		r.audits("denied deny", "allowed allow")
 	})
+}
+
+func TestAnAnswerIsDeliveredOnceAHookHasCollectedIt(t *testing.T) {
+	eachWay(t, func(r *rig) {
+		s := r.host.Session(session)
+		r.hook.Waiting = func(hook.Event) {
+			r.do(fsm.Answer{Permission: "p1", Effect: fsm.Allow})
+			testkit.Same(r, r.audits("allowed")[0].Delivered, projections.Undelivered)
+			ctx, cancel := context.WithTimeout(r.Context(), 10*time.Millisecond)
+			defer cancel()
+			_, err := s.AwaitDelivery(ctx, "p1")
+			testkit.Same(r, errors.Is(err, context.DeadlineExceeded), true)
+		}
+		testkit.Same(r, r.send("PermissionRequest", bash("make")), allowed)
+		testkit.Same(r, testkit.Must(s.AwaitDelivery(r.Context(), "p1")), projections.Delivered)
+
+		r.hook.Waiting = func(event hook.Event) {
+			r.do(fsm.Answer{Permission: "p2", Effect: fsm.Allow})
+			testkit.OK(r, r.hook.Leave(r.Context(), event))
+		}
+		r.has(r.send("PermissionRequest", bash("ls")), "too late")
+		_, err := s.AwaitDelivery(r.Context(), "p2")
+		r.has(fmt.Sprint(err), "never will be")
+	})
+}
+
+func TestADenyThatRacesTheTerminalIsNotAwaited(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hook.Claude, false)
+	r.hook.Waiting = func(hook.Event) { r.do(fsm.Answer{Permission: "p1", Effect: fsm.Deny}) }
+	r.send("PermissionRequest", bash("make"))
+	testkit.Same(t, testkit.Must(r.host.Session(session).AwaitDelivery(t.Context(), "p1")), projections.DeliveryUnknown)
+	r.send("PostToolUse", bash("make"))
+	testkit.Same(t, r.audits("cancelled")[0].Delivered, projections.Undelivered)
+}
+
+func TestAResumeTakesOverOnlyFromAProxyThatHasDied(t *testing.T) {
+	for _, dies := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			log := testkit.NewLog(t)
+			r := &rig{T: t, agent: hook.Claude, host: testkit.NewHost(t, log, turnstile.WithoutSweep())}
+			r.hook.Host = r.host
+			cable := &testkit.Cable{Log: log}
+			proxy := testkit.NewHost(t, cable, turnstile.WithoutSweep())
+			testkit.Must(proxy.Session(session).Attach(t.Context(), fsm.Attach{Report: fsm.Report{Mode: "default", Level: fsm.LevelAsk}}))
+			cable.Cut.Store(dies)
+			defer cable.Cut.Store(false)
+			r.send("SessionStart", `"source": "resume"`)
+			testkit.Same(t, r.do(fsm.Enforce{}).Link.Live, !dies)
+			r.hook.Waiting = func(hook.Event) { r.do(fsm.Answer{Permission: "p1", Effect: fsm.Deny}) }
+			testkit.Same(t, r.send("PreToolUse", bash("make"), `"permission_mode": "bypassPermissions"`) != "", dies)
+		})
+	}
 }
 
 func TestAPatchIsOneCallThoughCodexTrimsIt(t *testing.T) {
