@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -97,6 +98,9 @@ command's flags and its store. Run it again to change them.`,
 		if gjson.GetBytes(edit.text, "disableAllHooks").Bool() {
 			a.note("the file has disableAllHooks, so no hook runs until that is removed")
 		}
+		if matcher := gateMatcher(edit.text, command); matcher != "" {
+			a.note(fmt.Sprintf("the file has the PreToolUse hook under the matcher %q, so no rule holds for other tools; remove the matcher", matcher))
+		}
 		if agent == hook.Codex {
 			a.note("Codex skips a hook that is new or changed until you trust it: start codex, and review it under /hooks")
 		}
@@ -106,6 +110,21 @@ command's flags and its store. Run it again to change them.`,
 		return a.out.linef("added the hook to %s", edit.path)
 	}
 	return c
+}
+
+// gateMatcher returns what keeps some calls from a command that was put in by hand, or nothing.
+func gateMatcher(settings []byte, command string) (matcher string) {
+	runs := func(hook gjson.Result) bool { return hook.Get("command").Str == command }
+	for _, group := range gjson.GetBytes(settings, "hooks.PreToolUse").Array() {
+		if !slices.ContainsFunc(group.Get("hooks").Array(), runs) {
+			continue
+		}
+		matcher = group.Get("matcher").Str
+		if slices.Contains([]string{"", "*", ".*"}, matcher) {
+			return ""
+		}
+	}
+	return matcher
 }
 
 func (a *app) uninstallCommand() *cobra.Command {

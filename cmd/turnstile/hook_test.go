@@ -81,6 +81,17 @@ func TestInstallKeepsSecretsAndOtherCommandsAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestInstallSaysThatAMatcherKeepsCallsFromTheHook(t *testing.T) {
+	sh := newShell(t)
+	for matcher, warns := range map[string]bool{"Bash": true, "*": false, "": false} {
+		file := sh.file("settings.json", fmt.Sprintf(`{"hooks": {"PreToolUse": [
+			{"matcher": "Edit", "hooks": [{"command": "lint"}]}, {"matcher": %q, "hooks": [{"command": "turnstile hook claude"}]}]}}`, matcher))
+		if notes := sh.ok("hook", "install", "claude", "--settings", file).stderr; strings.Contains(notes, "matcher") != warns {
+			t.Errorf("for %q it says %q", matcher, notes)
+		}
+	}
+}
+
 func TestInstallLeavesAMalformedFile(t *testing.T) {
 	sh := newShell(t)
 	file := sh.file("settings.json", "{\n\"a\": 1,\n}")
