@@ -54,7 +54,7 @@ func TestAShutdownEndsATurnOfVersion2(t *testing.T) {
 		r.agent.say(reply("50", `{}`), update("state_update", `"state":"running"`))
 		r.editor.take(2)
 		r.shutDown()
-		<-r.done
+		equal(t, errors.Is(<-r.done, context.Canceled), true)
 		equal(t, r.editor.hears("session/update state_update")[0].Get("params.update.state").Str, "idle")
 	})
 }

@@ -41,6 +41,7 @@ func TestTheCommandsInTheDocsParse(t *testing.T) {
 
 func TestTheCommandsInTheReadmeRun(t *testing.T) {
 	s, ran := newShell(t).load(askLine("sess_1", "make test")), 0
+	s.env["HOME"], s.env["USERPROFILE"] = t.TempDir(), t.TempDir()
 	for _, page := range docstest.Pages(t, "../..") {
 		for _, args := range commandsIn(page) {
 			// The other two run until they are stopped, and have tests of their own.
