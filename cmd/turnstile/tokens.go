@@ -9,9 +9,16 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/turnstile/turnstile/adapters/httpapi"
 	"github.com/turnstile/turnstile/fsm"
 )
+
+// tidyLines takes any system's line ends, and the byte order marks of files that were joined.
+var tidyLines = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "")
 
 // keyring holds the tokens that a site accepts. Those of its file can be replaced while it serves.
 type keyring struct {
@@ -28,6 +35,11 @@ func (k *keyring) authenticate(r *http.Request) (httpapi.Identity, error) {
 // load reads the file, and returns the tokens that then hold. On an error nothing changes.
 // A file that has been emptied withdraws its tokens, but there must be one to begin with.
 func (k *keyring) load() ([]httpapi.Token, error) {
+	first := k.current.Load() == nil
+	if info, err := os.Stat(k.file); !first && err == nil && !info.Mode().IsRegular() {
+		// A pipe would seem emptied, or keep its reader waiting.
+		return nil, fmt.Errorf("%s is not a plain file, so it is read only at the start", k.file)
+	}
 	tokens, err := readTokens(k.file)
 	if err != nil {
 		return nil, err
@@ -35,8 +47,11 @@ func (k *keyring) load() ([]httpapi.Token, error) {
 	if k.owner.Secret != "" {
 		tokens = append(tokens, k.owner)
 	}
+	if first && len(tokens) == 0 {
+		return nil, usagef(`%s has no token; give it a line "ACTOR ACCESS TOKEN" for each caller`, k.file)
+	}
 	authenticate := httpapi.Authenticator(refuseEveryone)
-	if len(tokens) > 0 || k.current.Load() == nil {
+	if len(tokens) > 0 {
 		if authenticate, err = httpapi.Tokens(tokens...); err != nil {
 			return nil, usagef("%w", err)
 		}
@@ -54,13 +69,16 @@ func readTokens(path string) ([]httpapi.Token, error) {
 		return nil, nil
 	}
 	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read --tokens: %w", err)
 	}
 	var tokens []httpapi.Token
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\uFEFF"), "\n") {
+	for i, line := range strings.Split(tidyLines.Replace(string(data)), "\n") {
 		fields := strings.Fields(line)
-		if len(fields) == 0 || strings.HasPrefix(fields[0], "#") {
+		if len(fields) == 0 || startsComment(fields[0]) {
 			continue
 		}
 		token, err := parseToken(fields)
@@ -91,13 +109,23 @@ func parseToken(fields []string) (token httpapi.Token, err error) {
 	return token, err
 }
 
+// parseScope takes what follows a token, which may end in a comment.
 func parseScope(fields []string) (fsm.Scope, error) {
+	if comment := slices.IndexFunc(fields, startsComment); comment >= 0 {
+		if slices.ContainsFunc(fields[comment:], isLabel) {
+			// To pass over it would let the token reach more sessions than may be meant.
+			return fsm.Scope{}, errors.New("its comment holds what looks like a label; put that before the comment, or take it out")
+		}
+		fields = fields[:comment]
+	}
 	labels := map[string]string{}
 	for _, field := range fields {
 		key, value, _ := strings.Cut(field, "=")
 		switch {
 		case !isLabel(field):
 			return fsm.Scope{}, errors.New("what follows the token is not labels, each written as KEY=VALUE")
+		case strings.ContainsAny(field, `,"'`):
+			return fsm.Scope{}, errors.New("its labels have commas or quotes; write them as team=red env=prod")
 		case labels[key] != "":
 			return fsm.Scope{}, errors.New("it has two values for one label, and a session has only one; give each its own token")
 		}
@@ -110,6 +138,8 @@ func parseScope(fields []string) (fsm.Scope, error) {
 	}
 	return scope, nil
 }
+
+func startsComment(field string) bool { return strings.HasPrefix(field, "#") }
 
 // isLabel is false for base64, whose padding is no value.
 func isLabel(field string) bool {

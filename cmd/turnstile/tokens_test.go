@@ -1,12 +1,15 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestALineOfTokensMayEndInLabels(t *testing.T) {
@@ -25,6 +28,31 @@ func TestALineOfTokensMayEndInLabels(t *testing.T) {
 	if warnings := slips(sure(readTokens(sh.file("tokens", "a full team=red\nb full c2VjcmV0==")))); len(warnings) != 1 {
 		t.Errorf("the warnings are %q", warnings)
 	}
+}
+
+func TestTheTokensFileIsReadAsPeopleSaveIt(t *testing.T) {
+	sh := newShell(t)
+	const file = "# ACTOR ACCESS TOKEN\nroot admin #secret-a\nrené full secret-b team=café\n"
+	for name, text := range map[string]string{
+		"carriage returns": strings.ReplaceAll(file, "\n", "\r"),
+		"UTF-16":           sure(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(file, "\n", "\r\n"))),
+		"joined files":     "\uFEFF" + strings.ReplaceAll(file, "\n", "\n\uFEFF"),
+		"comments":         strings.ReplaceAll(file, "\n", "\t# since May\n"),
+	} {
+		tokens, err := readTokens(sh.file("tokens", text))
+		if got := fmt.Sprint(tokens); got != `[{#secret-a {user:root admin }} {secret-b {user:rené full team="café"}}]` {
+			t.Errorf("%s: it has %q, %v", name, got, err)
+		}
+	}
+	for line, text := range map[string]string{
+		`a full secret team="red"`: "quotes", "a full secret team=red,env=prod": "commas", "a full secret team=red, env=prod": "commas",
+		"a full secret # lead team=red": "before the comment", "a full secret #team=red": "before the comment",
+	} {
+		if _, err := readTokens(sh.file("tokens", "\r\n"+line)); err == nil || !strings.Contains(err.Error(), text) || !strings.Contains(err.Error(), "line 2") {
+			t.Errorf("%s gives %v", line, err)
+		}
+	}
+	sh.fails(exitUsage, "empty.txt has no token", "serve", "--listen", "127.0.0.1:0", "--tokens", sh.file("empty.txt", "# nobody\n"))
 }
 
 func TestAGeneratedTokenOutlivesItsServer(t *testing.T) {

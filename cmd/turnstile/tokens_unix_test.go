@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -51,4 +52,18 @@ func TestAHangupHasTheTokensReadAgain(t *testing.T) {
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestTokensFromAPipeAreNotWithdrawnByAHangup(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	sure(0, err)
+	defer reader.Close()
+	sure(writer.WriteString("a read secret\n"))
+	sure(0, writer.Close())
+	keys := keyring{file: fmt.Sprintf("/dev/fd/%d", reader.Fd())}
+	sure(keys.load())
+	if _, err := keys.load(); err == nil || !strings.Contains(err.Error(), "not a plain file") {
+		t.Errorf("a second reading gives %v", err)
+	}
+	sure(keys.authenticate(&http.Request{Header: http.Header{"Authorization": {"Bearer secret"}}}))
 }
