@@ -7,11 +7,12 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.client import HTTPException, HTTPResponse
-from typing import Any
+from typing import Any, TypeVar
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 # An idle stream gets a comment every 15 s, and a wait is asked to end within 30 s.
 SILENCE_SECONDS = 45
@@ -37,9 +38,7 @@ class Client:
     def call(self, method: str, path: str, body: Json | None = None, **query: str) -> Json:
         """Sends a request. With a body it is safe to repeat, since every try has one key."""
         headers = {} if body is None else {"Idempotency-Key": str(uuid.uuid4())}
-        with self._open(method, path, query, body, headers) as response:
-            reply: Json = json.load(response)
-        return reply
+        return self._send(method, path, query, body, headers, _read_json)
 
     def session(self, method: str, session: str, route: str, body: Json | None = None, **query: str) -> Json:
         """Calls a session's route. Any id survives in the query, where a path would lose "/" or ".."."""
@@ -60,9 +59,12 @@ class Client:
         last_id = "now"
         while True:
             try:
-                with self._open("GET", "/v1/events", {"after": last_id}, None, {}) as response:
+                with self._send("GET", "/v1/events", {"after": last_id}, None, {}, lambda opened: opened) as response:
                     for frame in _frames(response):
                         if frame.get("event") == "problem":
+                            problem = Problem(json.loads(frame["data"]))
+                            if problem.status == 500:
+                                raise problem  # Such as damage to the log, which each new stream would meet.
                             break  # Connecting again either works, or is refused with the reason.
                         if "data" in frame:
                             yield json.loads(frame["data"])
@@ -73,24 +75,39 @@ class Client:
                 pass
             time.sleep(1)
 
-    def _open(self, method: str, path: str, query: dict[str, str], body: Json | None, headers: dict[str, str]) -> HTTPResponse:
-        """Rides out a restart, an outage (503) or a limit (429)."""
+    def _send(
+        self, method: str, path: str, query: dict[str, str], body: Json | None, headers: dict[str, str], take: Callable[[HTTPResponse], T]
+    ) -> T:
+        """Returns what `take` makes of the response. It rides out a restart, an outage (503) or a limit (429)."""
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(f"{self.url}{path}?{urllib.parse.urlencode(query)}", data, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         for _ in range(TRIES):
             try:
-                response: HTTPResponse = urllib.request.urlopen(request, timeout=SILENCE_SECONDS)
-                return response
+                return take(urllib.request.urlopen(request, timeout=SILENCE_SECONDS))
             except urllib.error.HTTPError as error:
                 if error.code not in (429, 502, 503, 504):
-                    raise Problem(json.load(error)) from None
+                    raise _problem_of(error) from None
                 cause: Exception = error
-                pause = int(error.headers.get("Retry-After", "1"))
+                after = error.headers.get("Retry-After", "")
+                pause = int(after) if after.isdecimal() else 1
             except (OSError, HTTPException) as error:
                 cause, pause = error, 1
             time.sleep(pause)
         raise ConnectionError(f"{self.url} is out of reach: {cause}")
+
+
+def _read_json(response: HTTPResponse) -> Json:
+    with response:
+        reply: Json = json.load(response)
+    return reply
+
+
+def _problem_of(error: urllib.error.HTTPError) -> Problem:
+    """A proxy in front of the server refuses in its own format."""
+    if error.headers.get_content_type() == "application/problem+json":
+        return Problem(json.load(error))
+    return Problem({"status": error.code, "code": "unknown", "detail": str(error)})
 
 
 def _frames(response: HTTPResponse) -> Iterator[dict[str, str]]:
