@@ -85,7 +85,7 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	defer x.letGo(link)
+	defer h.letGo(x, link)
 	state := link.State()
 	if state.Link.ID != id {
 		return fmt.Errorf("%w: another agent has attached since", fsm.ErrFenced) // Its epoch is not for this one.
@@ -108,10 +108,14 @@ func (h *Handler) attach(ctx context.Context, x *exchange) error {
 
 // letGo ends a link whose stream has ended. Unless the agent has detached by itself, it
 // may have had more to report.
-func (x *exchange) letGo(link *turnstile.Link) {
+func (h *Handler) letGo(x *exchange, link *turnstile.Link) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.r.Context()), x.config.Timeout)
 	defer cancel()
-	link.Record(fsm.Detach{Reason: "its stream has ended", Unrecorded: true})
+	reason := "its stream has ended"
+	if h.serving.Err() != nil {
+		reason = "the server was shut down"
+	}
+	link.Record(fsm.Detach{Reason: reason, Unrecorded: true})
 	if err := link.Detach(ctx); err != nil {
 		x.config.Logger.Warn("an agent's link was not detached yet", "error", err)
 	}

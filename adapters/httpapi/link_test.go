@@ -76,6 +76,9 @@ func TestOnlyAnAgentThatDetachesIsRestoredUpwards(t *testing.T) {
 			}
 			holder.stop()
 			in.call("GET /v1/sessions/a/audit", "").is(http.StatusOK, "items.0.outcome=abandoned")
+			if !orderly {
+				in.call("GET /v1/sessions/a/audit", "").is(http.StatusOK, "items.0.reason=the server was shut down")
+			}
 			s, _ = in.attach("plan")
 			s.has("prompts=" + map[bool]string{true: "held", false: "pass"}[orderly])
 		})
