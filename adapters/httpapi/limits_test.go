@@ -3,10 +3,12 @@ package httpapi_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,6 +46,19 @@ func TestABodyIsRefusedByItsNumberOfItems(t *testing.T) {
 	in.call("POST /v1/sessions/s/permissions", `{"title": "`+many("[")+`", "input": {"rows": [`+many("{}")+`]}, "content": [`+many("0")+`]}`).
 		is(201, "request.input.truncated=true")
 	in.call("POST /console/sign-in", `{"ticket": "`+many("x")+`"}`, "Authorization: ").refused(413, "too_large", "65536 bytes")
+}
+
+func TestACallToExplainIsBoundedByItsWholePaths(t *testing.T) {
+	in := start(t, httpapi.Config{})
+	explain := func(cwd, path string, paths int) reply {
+		body := must(json.Marshal(map[string]any{"kind": "edit", "cwd": cwd, "paths": slices.Repeat([]string{path}, paths)}))
+		return in.call("POST /v1/policy/explain", string(body))
+	}
+	deep := strings.Repeat("/a", 2000)
+	explain("/repo", "src/main.go", 1000).is(200)
+	explain("/repo", deep, 100).refused(413, "too_large", "paths")
+	explain(deep, "a", 100).refused(413, "too_large", "paths")
+	explain(deep+deep, "a", 1).refused(413, "too_large", "cwd")
 }
 
 func TestDenseInputsTakeTurns(t *testing.T) {

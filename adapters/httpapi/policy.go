@@ -12,6 +12,10 @@ import (
 	"github.com/turnstile/turnstile/projections"
 )
 
+// maxExplainedBytes limits the paths of a call to explain, each with the directory before
+// it. Judging one takes about twenty times its size.
+const maxExplainedBytes = 256 << 10
+
 // policyBody wraps the file, since "curl -d" would drop the line breaks of a bare one.
 type policyBody struct {
 	Text string `json:"text"`
@@ -26,6 +30,22 @@ type explainBody struct {
 	Labels  map[string]string `json:"labels"`
 	// Text is a policy to try in place of the applied one.
 	Text *string `json:"text"`
+}
+
+func (b explainBody) check() error {
+	size := 0
+	for _, path := range b.Paths {
+		size += len(b.Cwd) + len(path)
+	}
+	switch {
+	case b.Command == "" && b.Kind == "" && b.Tool == "" && len(b.Paths) == 0:
+		return invalid(`the body needs a "command", or the "kind", "paths" or "tool" of another call`)
+	case len(b.Cwd) > fsm.MaxPathBytes:
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the cwd is over the limit of %d bytes", fsm.MaxPathBytes)
+	case size > maxExplainedBytes:
+		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the paths, each with the cwd, are over the limit of %d bytes; explain fewer at a time", maxExplainedBytes)
+	}
+	return nil
 }
 
 func (h *Handler) showPolicy(ctx context.Context, x *exchange) error {
@@ -86,8 +106,8 @@ func (h *Handler) explainCall(ctx context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
-	if body.Command == "" && body.Kind == "" && body.Tool == "" && len(body.Paths) == 0 {
-		return invalid(`the body needs a "command", or the "kind", "paths" or "tool" of another call`)
+	if err := body.check(); err != nil {
+		return err
 	}
 	call := policy.Call{Command: body.Command, Kind: body.Kind, Tool: body.Tool, Paths: body.Paths, Cwd: body.Cwd, Labels: x.identity.Scope.Complete(body.Labels)}
 	var rules *policy.Policy
