@@ -99,7 +99,7 @@ func (j *judgement) allowsPaths(r *rule, names []name) bool {
 }
 
 func (j *judgement) requestNames() []name {
-	if !j.located {
+	if !j.located && !j.bulky {
 		var files []word
 		for _, file := range j.call.Paths {
 			files = append(files, word{file, literal})

@@ -19,8 +19,8 @@ func (j *judgement) locateFiles() {
 		return
 	}
 	own := len(j.call.Paths)
-	for i, file := range j.call.Paths {
-		j.names[i], _ = j.place.locate(j.start.paths[0], file)
+	for i := 0; i < own && !j.bulky; i++ {
+		j.names[i], _ = j.place.locate(j.start.paths[0], j.call.Paths[i])
 	}
 	room := maxLocatedBytes
 	for i := own; i < len(j.parts); i++ {
@@ -31,6 +31,14 @@ func (j *judgement) locateFiles() {
 		}
 		j.names[i] = j.namesIn(&j.parts[i])
 	}
+}
+
+func (j *judgement) namesOf(i int) []name {
+	if !j.bulky || i >= len(j.call.Paths) || len(j.rules.pathGuards) == 0 {
+		return j.names[i]
+	}
+	names, _ := j.place.locate(j.start.paths[0], j.call.Paths[i])
+	return names
 }
 
 func (p *part) nameBytes() int {
@@ -79,7 +87,7 @@ func (j *judgement) gather(i int, found map[*rule]matched) {
 	if i >= len(j.names) {
 		return
 	}
-	for _, file := range j.names[i] {
+	for _, file := range j.namesOf(i) {
 		for entry := range j.rules.guardPaths.find(file.keys()) {
 			if !file.letters.include(entry.glob.letters) {
 				continue

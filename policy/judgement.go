@@ -17,6 +17,9 @@ type judgement struct {
 	// names has, for each part, the paths that guards see in it. If there were too many
 	// to look at, it is shorter than parts.
 	names [][]name
+	// bulky says that the request's own paths are too long to hold. Guards then locate
+	// one at a time, and no rule with paths allows the call.
+	bulky bool
 	// accesses are the kinds of the command's redirections.
 	accesses []fsm.ToolKind
 	// request has the request's own paths as allow rules see them, once they are located.
@@ -27,9 +30,12 @@ type judgement struct {
 func newJudgement(rules *rulebook, call Call) *judgement {
 	j := &judgement{rules: rules, call: call, place: newPlace(call)}
 	j.start = j.place.start(call.Dir)
+	size := 0
 	for _, file := range call.Paths {
+		size += len(j.start.paths[0]) + len(file)
 		j.parts = append(j.parts, part{text: file, files: []word{{file, literal}}, dirs: j.start, exempt: "the request names it"})
 	}
+	j.bulky = size > maxLocatedBytes
 	if call.Command != "" {
 		j.parts = append(j.parts, readCommand(call.Command, j.place, j.start)...)
 	}

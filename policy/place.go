@@ -65,8 +65,15 @@ func (p *place) start(dir string) directories {
 		return start
 	}
 	// A program enters it, so its .. parts are not cleaned away as a shell's cd would.
-	start.paths[0] = p.join(p.cwd, dir)
+	joined := p.join(p.cwd, dir)
 	start.unsure = strings.HasPrefix(dir, "~")
+	if len(joined) > fsm.MaxPathBytes {
+		// No program can enter it as it is spelled, and each path would repeat it.
+		joined, start.unsure = path.Clean(joined), true
+	}
+	if len(joined) <= fsm.MaxPathBytes {
+		start.paths[0] = joined
+	}
 	return start
 }
 
