@@ -6,6 +6,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // maxAllowed bounds the allowed requests that a session's agent has yet to act on.
@@ -15,15 +16,15 @@ var errUnjudged = errors.New("the proxy is ending, and has not judged it")
 
 // readAct reads a request of the agent's that has the editor do something on its machine.
 func readAct(m message) (fsm.Act, bool) {
-	switch m.method {
+	switch m.Method {
 	case methodReadFile, methodWriteFile:
-		return fsm.Act{Path: m.params.Get("path").Str, Read: m.method == methodReadFile}, true
+		return fsm.Act{Path: m.Params.Get("path").Str, Read: m.Method == methodReadFile}, true
 	case methodTerminal:
-		command := []string{m.params.Get("command").Str}
-		for _, arg := range items(m.params.Get("args")) {
+		command := []string{m.Params.Get("command").Str}
+		for _, arg := range rawjson.Items(m.Params.Get("args")) {
 			command = append(command, arg.String())
 		}
-		return fsm.Act{Command: command, Dir: m.params.Get("cwd").Str}, true
+		return fsm.Act{Command: command, Dir: m.Params.Get("cwd").Str}, true
 	}
 	return fsm.Act{}, false
 }
@@ -72,10 +73,10 @@ func (e editorAct) out(raw string) string {
 	if refusal == nil {
 		return raw
 	}
-	e.broker.logger.Warn("a request of the agent's was refused", "session", e.message.session(), "method", e.message.method, "error", refusal)
-	if e.message.isRequest() {
-		e.broker.tracker.forget(agentSide, idKey(e.message.id))
-		e.broker.courier.send(agentSide, errorLine(e.message.id.Raw, codeInvalidParams, refusal))
+	e.broker.logger.Warn("a request of the agent's was refused", "session", e.message.session(), "method", e.message.Method, "error", refusal)
+	if e.message.IsRequest() {
+		e.broker.tracker.forget(agentSide, rawjson.IDKey(e.message.ID))
+		e.broker.courier.send(agentSide, errorLine(e.message.ID.Raw, codeInvalidParams, refusal))
 	}
 	return ""
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // broker routes each message of a connection to its session. It is single-threaded and
@@ -41,7 +42,7 @@ func (b *broker) receive(from side, raw, content string) *line {
 	var messages []message
 	messages, ln.batch = parseMessages(content)
 	for _, m := range messages {
-		ln.parts = append(ln.parts, part{raw: m.raw, gate: b.route(ln, m)})
+		ln.parts = append(ln.parts, part{raw: m.Raw, gate: b.route(ln, m)})
 	}
 	if !ln.ready() {
 		b.serve(ln.sessions...)
@@ -72,15 +73,15 @@ func (b *broker) route(ln *line, m message) gate {
 	}
 	b.involveOthers(ln, m, f)
 	s := b.sessionOf(f)
-	if s != nil && (len(f.commands) > 0 || ln.from == editorSide || m.isReply()) {
+	if s != nil && (len(f.commands) > 0 || ln.from == editorSide || m.IsReply()) {
 		ln.concerns(s)
 	}
 	switch {
-	case ln.from == agentSide && m.method == methodPermission && m.isRequest():
+	case ln.from == agentSide && m.Method == methodPermission && m.IsRequest():
 		return b.asked(ln, s, m, f)
-	case ln.from == editorSide && prompts(m.method) && f.tracked != nil:
+	case ln.from == editorSide && prompts(m.Method) && f.tracked != nil:
 		return b.prompted(ln, s, m, f)
-	case ln.from == agentSide && m.isReply() && b.courier.owns(m):
+	case ln.from == agentSide && m.IsReply() && b.courier.owns(m):
 		return b.setAnswered(ln, s, f)
 	case acts:
 		return b.acted(ln, s, m, f, act)
@@ -88,14 +89,14 @@ func (b *broker) route(ln *line, m message) gate {
 		return nil
 	case f.set != nil:
 		return s.relaySet(ln, m, f)
-	case ln.from == editorSide && (m.method == methodCancel || closes(m.method)):
+	case ln.from == editorSide && (m.Method == methodCancel || closes(m.Method)):
 		s.dropPrompts(nil)
 	}
 	s.record(ln, f)
 	if f.unasked != nil {
 		s.link.Record(*f.unasked, s.as(agentSide), turnstile.Trace(f.trace)) // Nothing waits for it.
 	}
-	if ln.from == agentSide && m.method == methodCancelRequest && len(f.commands) > 0 {
+	if ln.from == agentSide && m.Method == methodCancelRequest && len(f.commands) > 0 {
 		return dropped{} // The editor knows a permission request by another id, and is told under that.
 	}
 	return nil
@@ -104,19 +105,19 @@ func (b *broker) route(ln *line, m message) gate {
 // intercept takes the editor's messages that are for the proxy itself.
 func (b *broker) intercept(ln *line, m message) gate {
 	switch {
-	case m.isReply() && b.courier.owns(m):
-		if r := b.dialogs[m.id.Str]; r != nil {
+	case m.IsReply() && b.courier.owns(m):
+		if r := b.dialogs[m.ID.Str]; r != nil {
 			ln.concerns(r.session)
 			return r.answered(m)
 		}
 		return dropped{}
-	case m.isReply():
+	case m.IsReply():
 		// The editor never saw this id, and the reply would be an unrecorded answer.
-		if c := b.tracker.calls[agentSide][idKey(m.id)]; c != nil && c.method == methodPermission {
+		if c := b.tracker.calls[agentSide][rawjson.IDKey(m.ID)]; c != nil && c.method == methodPermission {
 			return dropped{}
 		}
-	case m.method == methodCancelRequest:
-		c := b.tracker.calls[editorSide][idKey(m.params.Get("requestId"))]
+	case m.Method == methodCancelRequest:
+		c := b.tracker.calls[editorSide][rawjson.IDKey(m.Params.Get("requestId"))]
 		if c != nil && c.tracked != nil && b.sessions[c.tracked.id] != nil && b.sessions[c.tracked.id].dropPrompts(c) {
 			return dropped{}
 		}
@@ -132,7 +133,7 @@ func (b *broker) involveOthers(ln *line, m message, f fact) {
 			s.record(ln, fact{commands: []fsm.Command{fsm.Close{}}})
 		}
 	}
-	if m.isReply() && f.call != nil && f.call.creates() {
+	if m.IsReply() && f.call != nil && f.call.creates() {
 		for _, s := range b.sessions {
 			if s.tracked.unseen {
 				ln.concerns(s) // It is now known whether it is the new session.

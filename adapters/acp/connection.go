@@ -15,6 +15,7 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -99,16 +100,16 @@ func (c *connection) carry(from side, raw, content string) {
 func (c *connection) TooLong(from side, data []byte) {
 	c.logger.Warn("a line was dropped", "error", proxy.ErrTooLong)
 	start := string(data)
-	m := message{id: gjson.Get(start, "id"), method: gjson.Get(start, "method").Str}
+	m := message{rawjson.RPC{ID: gjson.Get(start, "id"), Method: gjson.Get(start, "method").Str}}
 	switch {
-	case m.id.Type != gjson.Number && m.id.Type != gjson.String || !json.Valid([]byte(m.id.Raw)):
-	case m.isReply() && !gjson.Get(start, "params").Exists(): // A request's method may come last.
-		reply := errorLine(m.id.Raw, codeInternal, proxy.ErrTooLong)
+	case m.ID.Type != gjson.Number && m.ID.Type != gjson.String || !json.Valid([]byte(m.ID.Raw)):
+	case m.IsReply() && !gjson.Get(start, "params").Exists(): // A request's method may come last.
+		reply := errorLine(m.ID.Raw, codeInternal, proxy.ErrTooLong)
 		c.carry(from, reply, reply)
-	case m.method == methodPermission:
-		c.peers.Send(from, outcomeLine(m.id.Raw, ""))
+	case m.Method == methodPermission:
+		c.peers.Send(from, outcomeLine(m.ID.Raw, ""))
 	default:
-		c.peers.Send(from, errorLine(m.id.Raw, codeInvalidParams, proxy.ErrTooLong))
+		c.peers.Send(from, errorLine(m.ID.Raw, codeInvalidParams, proxy.ErrTooLong))
 	}
 }
 

@@ -126,4 +126,4 @@ func (c *courier) newID() string {
 	return c.prefix + strconv.Itoa(c.serial)
 }
 
-func (c *courier) owns(m message) bool { return strings.HasPrefix(m.id.Str, c.prefix) }
+func (c *courier) owns(m message) bool { return strings.HasPrefix(m.ID.Str, c.prefix) }

@@ -1,12 +1,11 @@
 package acp
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/turnstile/turnstile/internal/plainjson"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -48,15 +47,8 @@ const (
 	agentSide  = stdio.Agent
 )
 
-// message is one JSON-RPC message. It is read leniently, as agents write it: a
-// field of the wrong type is a missing field.
-type message struct {
-	raw            string
-	method         string
-	id             gjson.Result
-	params         gjson.Result
-	result, failed gjson.Result
-}
+// message is one message of either side.
+type message struct{ rawjson.RPC }
 
 // parseMessages reads valid JSON: one message, or a batch.
 func parseMessages(raw string) (messages []message, batch bool) {
@@ -70,36 +62,15 @@ func parseMessages(raw string) (messages []message, batch bool) {
 	return messages, true
 }
 
-func parseMessage(raw string) message {
-	m := message{raw: raw}
-	gjson.Parse(raw).ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "method":
-			m.method = value.Str
-		case "id":
-			m.id = value
-		case "params":
-			m.params = value
-		case "result":
-			m.result = value
-		case "error":
-			m.failed = value
-		}
-		return true
-	})
-	return m
-}
+func parseMessage(raw string) message { return message{rawjson.ParseRPC(raw)} }
 
-func (m message) isReply() bool   { return m.method == "" && m.id.Exists() }
-func (m message) isRequest() bool { return m.method != "" && m.id.Exists() }
-func (m message) isError() bool   { return m.failed.Type != gjson.Null }
-func (m message) session() string { return text(m.params.Get("sessionId")) }
+func (m message) session() string { return rawjson.Text(m.Params.Get("sessionId")) }
 
 // refusal returns the words of an error reply.
 func (m message) refusal() string {
 	words := "the agent refused"
 	for _, path := range []string{"message", "data.details"} {
-		if part := m.failed.Get(path).Str; part != "" {
+		if part := m.Error.Get(path).Str; part != "" {
 			words += ": " + part
 		}
 	}
@@ -108,14 +79,11 @@ func (m message) refusal() string {
 
 func (m message) trace() string {
 	const longest = 256
-	if trace := text(m.params.Get("_meta.traceparent")); len(trace) <= longest {
+	if trace := rawjson.Text(m.Params.Get("_meta.traceparent")); len(trace) <= longest {
 		return strings.ToValidUTF8(trace, "")
 	}
 	return ""
 }
-
-// text returns a string that does not keep its whole line in memory.
-func text(value gjson.Result) string { return strings.Clone(value.Str) }
 
 // scalar returns a string, number or boolean as text.
 func scalar(value gjson.Result) string {
@@ -123,35 +91,6 @@ func scalar(value gjson.Result) string {
 		return ""
 	}
 	return strings.Clone(value.String())
-}
-
-// items returns the items of an array, and none for anything else.
-func items(value gjson.Result) []gjson.Result {
-	if !value.IsArray() {
-		return nil
-	}
-	return value.Array()
-}
-
-// first returns the first of some fields that is there and not null.
-func first(object gjson.Result, paths ...string) gjson.Result {
-	for _, path := range paths {
-		if value := object.Get(path); value.Type != gjson.Null {
-			return value
-		}
-	}
-	return gjson.Result{}
-}
-
-// idKey is equal for ids that a peer takes for equal: 1 and 1.0, but not 1 and "1".
-func idKey(id gjson.Result) string {
-	switch {
-	case id.Type == gjson.String:
-		return `"` + id.Str
-	case id.Type == gjson.Number && strings.ContainsAny(id.Raw, ".eE"):
-		return strconv.FormatFloat(id.Num, 'f', -1, 64)
-	}
-	return strings.Clone(id.Raw)
 }
 
 // replaceField swaps the value of a field, and leaves every other byte alone.
@@ -165,9 +104,3 @@ func replaceField(object, field, value string) string {
 
 // asLine ends a message with a newline, which one from a batch lacks.
 func asLine(message string) string { return strings.TrimSuffix(message, "\n") + "\n" }
-
-// encode returns the JSON of one of this package's own values.
-func encode[T any](value T) string {
-	data, _ := plainjson.Marshal(value) // They hold nothing that could fail.
-	return string(data)
-}

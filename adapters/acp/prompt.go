@@ -8,6 +8,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 var errClosed = errors.New("the session is closed; load it to go on")
@@ -27,7 +28,7 @@ type prompt struct {
 
 // prompted takes the editor's prompt.
 func (b *broker) prompted(ln *line, s *session, m message, f fact) gate {
-	p := &prompt{session: s, call: f.call, rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id), steering: m.method == methodSteer}
+	p := &prompt{session: s, call: f.call, rpcID: strings.Clone(m.ID.Raw), idKey: rawjson.IDKey(m.ID), steering: m.Method == methodSteer}
 	if s == nil || f.tracked.shut() {
 		p.answer(b.tracker, b.courier, errorLine(p.rpcID, codeInternal, errClosed))
 		return dropped{}

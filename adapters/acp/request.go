@@ -8,6 +8,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // dialogs holds the requests that the editor is showing, by the id that it has.
@@ -35,14 +36,14 @@ type request struct {
 func (b *broker) asked(ln *line, s *session, m message, f fact) gate {
 	if len(f.commands) == 0 {
 		b.logger.Warn("a permission request was cancelled, since it names no open session", "session", m.session())
-		b.tracker.forget(agentSide, idKey(m.id))
-		b.courier.send(agentSide, outcomeLine(m.id.Raw, ""))
+		b.tracker.forget(agentSide, rawjson.IDKey(m.ID))
+		b.courier.send(agentSide, outcomeLine(m.ID.Raw, ""))
 		return dropped{}
 	}
 	s.recordLast(ln, f)
 	r := &request{
 		session: s, call: f.call, ask: f.commands[len(f.commands)-1].(fsm.Ask), trace: f.trace,
-		rpcID: strings.Clone(m.id.Raw), idKey: idKey(m.id),
+		rpcID: strings.Clone(m.ID.Raw), idKey: rawjson.IDKey(m.ID),
 	}
 	s.requests = append(s.requests, r)
 	return r
@@ -97,7 +98,7 @@ func waitNotice(r fsm.Request) string {
 func (r *request) show(raw string) string {
 	r.dialog, r.withheld = r.session.courier.newID(), ""
 	r.session.dialogs[r.dialog] = r
-	return replaceField(raw, "id", encode(r.dialog))
+	return replaceField(raw, "id", rawjson.Encode(r.dialog))
 }
 
 func (r *request) closeDialog() {

@@ -98,7 +98,7 @@ func (r *Recording) messagesOf(value gjson.Result) ([]wrapped, error) {
 		var found []wrapped
 		messages, _ := parseMessages(body.Raw)
 		for _, m := range messages {
-			found = append(found, wrapped{m.raw, []label{{"from", from.Str}}})
+			found = append(found, wrapped{m.Raw, []label{{"from", from.Str}}})
 		}
 		return found, nil
 	case !plain && body.Type == gjson.JSON && from.Str != "stderr" && r.named == [2]bool{true, true}:
@@ -159,7 +159,7 @@ func (r *Recording) take(saved wrapped, line int) ([]turnstile.Call, error) {
 	}
 	r.spoke[from] = true
 	r.understood = r.understood || isACP(m)
-	if r.firstReaction == 0 && (m.result.Get("outcome").Exists() || m.session() != "" && r.tracker.creating > 0) {
+	if r.firstReaction == 0 && (m.Result.Get("outcome").Exists() || m.session() != "" && r.tracker.creating > 0) {
 		r.firstReaction = line
 	}
 	calls, err := r.gaps.record(from, m, line)
@@ -173,13 +173,13 @@ func (r *Recording) take(saved wrapped, line int) ([]turnstile.Call, error) {
 // isACP tells ACP from the other protocols that use JSON-RPC, whose versions are text.
 func isACP(m message) bool {
 	_, sure := m.sender()
-	switch version := m.result.Get("protocolVersion"); {
-	case m.method == methodInitialize:
-		return m.params.Get("protocolVersion").Type == gjson.Number
+	switch version := m.Result.Get("protocolVersion"); {
+	case m.Method == methodInitialize:
+		return m.Params.Get("protocolVersion").Type == gjson.Number
 	case version.Exists():
 		return version.Type == gjson.Number
 	}
-	return sure && (m.method == "" || m.params.Exists())
+	return sure && (m.Method == "" || m.Params.Exists())
 }
 
 func (r *Recording) senderOf(m message, labels []label) (side, error) {
@@ -197,9 +197,9 @@ func (r *Recording) senderOf(m message, labels []label) (side, error) {
 	switch named := r.directions.senders(labels); {
 	case len(named) == 1:
 		return named[0], nil
-	case len(named) > 1 && m.isReply() && r.tracker.awaits(editorSide, m) && r.tracker.awaits(agentSide, m):
+	case len(named) > 1 && m.IsReply() && r.tracker.awaits(editorSide, m) && r.tracker.awaits(agentSide, m):
 		return 0, errors.New(`either side may have sent this reply; add "from": "client" or "agent" to the line`)
-	case !r.spoke[editorSide] && (r.gaps.supplied || m.method != "" && !m.isRequest()):
+	case !r.spoke[editorSide] && (r.gaps.supplied || m.Method != "" && !m.IsRequest()):
 		return agentSide, nil // So far the file holds the agent's output alone.
 	}
 	return r.tracker.guessSender(m), nil

@@ -68,7 +68,7 @@ func (d *doubts) failed(sessions []string, line int) {
 func (d *doubts) follow(m message, calls []turnstile.Call) {
 	explained := d.ifExplained
 	d.ifExplained, d.upcoming = d.upcoming, nil
-	reports := !m.isReply() && slices.ContainsFunc(calls, isReport)
+	reports := !m.IsReply() && slices.ContainsFunc(calls, isReport)
 	d.echoed = reports && len(explained) == 0
 	if reports {
 		for session, before := range explained {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 const remedyBoth = "import a recording of both directions"
@@ -54,10 +55,10 @@ func newGaps(tracker *Tracker) *gaps {
 
 // record returns the calls of a message, after those of the request that it implies.
 func (g *gaps) record(from side, m message, line int) (calls []turnstile.Call, err error) {
-	switch id := idKey(m.id); {
-	case from == editorSide && m.isRequest():
+	switch id := rawjson.IDKey(m.ID); {
+	case from == editorSide && m.IsRequest():
 		g.requested = true
-	case from == editorSide || !m.isReply():
+	case from == editorSide || !m.IsReply():
 	case g.tracker.awaits(editorSide, m):
 		if len(g.answered) >= maxIdleCalls {
 			clear(g.answered)
@@ -78,9 +79,9 @@ func (g *gaps) record(from side, m message, line int) (calls []turnstile.Call, e
 
 // supply sends the tracker the request that a result answers.
 func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
-	has := func(field string) bool { return m.result.Get(field).Type != gjson.Null }
-	switch session := text(m.result.Get("sessionId")); {
-	case m.isError():
+	has := func(field string) bool { return m.Result.Get(field).Type != gjson.Null }
+	switch session := rawjson.Text(m.Result.Get("sessionId")); {
+	case m.IsError():
 		if !g.requested && g.tracker.version < 2 {
 			g.doubts.failed(g.asking(), line)
 		}
@@ -93,7 +94,7 @@ func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
 		return g.supplyOpening(m, session), nil
 	case has("modes"), has("models"), has("configOptions"):
 		return g.supplySettings(m, line)
-	case !isAcknowledgement(m.result):
+	case !isAcknowledgement(m.Result):
 		return nil, nil
 	}
 	if replayed := g.known(sessionReplayed); len(replayed) == 1 {
@@ -107,7 +108,7 @@ func (g *gaps) supply(m message, line int) ([]turnstile.Call, error) {
 }
 
 func introducesAgent(m message) bool {
-	return first(m.result, "protocolVersion", "agentInfo", "agentCapabilities").Exists()
+	return rawjson.First(m.Result, "protocolVersion", "agentInfo", "agentCapabilities").Exists()
 }
 
 // isAcknowledgement reports whether a result is empty, or repeats what was set. ACP
@@ -115,7 +116,7 @@ func introducesAgent(m message) bool {
 func isAcknowledgement(result gjson.Result) bool {
 	fields := result.Map()
 	delete(fields, "_meta")
-	return len(fields) == 0 || first(result, "modeId", "currentModeId", "modelId", "currentModelId").Exists()
+	return len(fields) == 0 || rawjson.First(result, "modeId", "currentModeId", "modelId", "currentModelId").Exists()
 }
 
 // supplyOpening takes a result that names its session for a load's, since some
@@ -176,7 +177,7 @@ func (g *gaps) supplySettings(m message, line int) ([]turnstile.Call, error) {
 }
 
 // opensSession reports whether a result has what that of a set never has.
-func opensSession(m message) bool { return first(m.result, "modes", "models").Exists() }
+func opensSession(m message) bool { return rawjson.First(m.Result, "modes", "models").Exists() }
 
 // release gives the held result to a session that appears without having been opened.
 func (g *gaps) release(session string) []turnstile.Call {
@@ -202,18 +203,18 @@ func errUnattributed(candidates []string) error {
 
 func (g *gaps) request(reply message, method, session string) []turnstile.Call {
 	g.supplied = true
-	request := envelope{ID: json.RawMessage(reply.id.Raw), Method: method, Params: rawJSON(sessionParams{Session: session})}
+	request := envelope{ID: json.RawMessage(reply.ID.Raw), Method: method, Params: rawJSON(sessionParams{Session: session})}
 	return g.tracker.record(editorSide, parseMessage(request.line()))
 }
 
 // notice keeps what a message shows of the session that it names.
 func (g *gaps) notice(session string, m message) {
-	kind := m.params.Get("update.sessionUpdate").Str
+	kind := m.Params.Get("update.sessionUpdate").Str
 	switch known := g.sessions[session]; {
 	case known == sessionOpened:
 	case kind == "user_message_chunk":
 		g.sessions[session] = sessionReplayed
-	case known == 0 || m.method == methodPermission:
+	case known == 0 || m.Method == methodPermission:
 		g.sessions[session] = sessionNamed // History holds no requests.
 	}
 	_, working := g.working[session]
@@ -233,7 +234,7 @@ func (g *gaps) pass(from side, m message) []turnstile.Call {
 	for _, call := range calls {
 		switch call.Command.(type) {
 		case fsm.Open:
-			if m.isReply() {
+			if m.IsReply() {
 				g.sessions[call.Session] = sessionOpened
 				delete(g.working, call.Session)
 			}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // maxWrapping is how many objects, arrays and strings may lie around a message.
@@ -101,10 +103,10 @@ func sameMessage(a, b wrapped) bool {
 // any setting of the recorder's.
 func isMessage(object gjson.Result, depth int) bool {
 	m := parseMessage(object.Raw)
-	if m.method != "" {
-		return depth == 0 || m.params.Exists() || m.id.Exists() || hasVersion(object)
+	if m.Method != "" {
+		return depth == 0 || m.Params.Exists() || m.ID.Exists() || hasVersion(object)
 	}
-	return m.id.Exists() && (m.result.Exists() || m.failed.Exists())
+	return m.ID.Exists() && (m.Result.Exists() || m.Error.Exists())
 }
 
 // hasVersion tells the field of JSON-RPC from a recorder's key of the same name.
@@ -140,23 +142,23 @@ func isStderr(labels []label) bool { return says(labels, "stderr") }
 // a reply may repeat its request's method, and have its body under "params".
 func asJSONRPC(object gjson.Result, labels []label) string {
 	m := parseMessage(object.Raw)
-	answers := m.result.Exists() || m.isError()
-	restored := envelope{Version: "2.0", ID: nonNull(m.id)}
+	answers := m.Result.Exists() || m.IsError()
+	restored := envelope{Version: "2.0", ID: nonNull(m.ID)}
 	switch {
-	case m.method == "":
+	case m.Method == "":
 		return object.Raw
 	case says(labels, "notification"), says(labels, "request"):
-		restored.Method, restored.Params = m.method, nonNull(m.params)
-	case !says(labels, "response") && (!answers || m.params.Exists()):
+		restored.Method, restored.Params = m.Method, nonNull(m.Params)
+	case !says(labels, "response") && (!answers || m.Params.Exists()):
 		return object.Raw
-	case m.isError():
-		return errorReply(m.id, m.failed)
-	case !answers && m.params.Get("code").Type == gjson.Number && m.params.Get("message").Type == gjson.String:
-		return errorReply(m.id, m.params)
+	case m.IsError():
+		return errorReply(m.ID, m.Error)
+	case !answers && m.Params.Get("code").Type == gjson.Number && m.Params.Get("message").Type == gjson.String:
+		return errorReply(m.ID, m.Params)
 	default:
-		restored.Result = json.RawMessage(cmp.Or(m.result.Raw, m.params.Raw))
+		restored.Result = json.RawMessage(cmp.Or(m.Result.Raw, m.Params.Raw))
 	}
-	return encode(restored)
+	return rawjson.Encode(restored)
 }
 
 func errorReply(id, failure gjson.Result) string {

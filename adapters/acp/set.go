@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // editorSet is the gate of the editor's own set. It goes to the agent unchanged, unless
@@ -35,17 +36,17 @@ func (e editorSet) out(raw string) string {
 		return raw
 	}
 	e.fact.Withdraw()
-	s.tracker.forget(editorSide, idKey(e.message.id))
+	s.tracker.forget(editorSide, rawjson.IDKey(e.message.ID))
 	s.tracked.forgetSet(e.set)
 	switch {
 	case errors.Is(refusal, turnstile.ErrDeclined):
 		e.decline()
-	case !e.message.isRequest():
+	case !e.message.IsRequest():
 		s.logger.Warn("a set was dropped", "session", s.tracked.id, "error", refusal)
 	case errors.Is(refusal, eventlog.ErrUnavailable):
-		s.courier.send(editorSide, errorLine(e.message.id.Raw, codeInternal, refusal))
+		s.courier.send(editorSide, errorLine(e.message.ID.Raw, codeInternal, refusal))
 	default:
-		s.courier.send(editorSide, errorLine(e.message.id.Raw, codeInvalidParams, refusal))
+		s.courier.send(editorSide, errorLine(e.message.ID.Raw, codeInvalidParams, refusal))
 	}
 	return ""
 }
@@ -60,12 +61,12 @@ func (e editorSet) decline() {
 	if s.tracked.declined != nil {
 		s.tracked.declined[name] = true
 	}
-	if e.message.isRequest() {
+	if e.message.IsRequest() {
 		result := `{}`
-		if e.message.method == methodSetOption {
+		if e.message.Method == methodSetOption {
 			result = `{"configOptions":` + s.tracked.currentOptions(shown) + `}`
 		}
-		s.courier.send(editorSide, envelope{ID: json.RawMessage(e.message.id.Raw), Result: json.RawMessage(result)}.line())
+		s.courier.send(editorSide, envelope{ID: json.RawMessage(e.message.ID.Raw), Result: json.RawMessage(result)}.line())
 	}
 	if name == fsm.SettingMode {
 		s.showMode(shown.Value)
@@ -94,7 +95,7 @@ func (s *session) sendWish(setting fsm.Setting) {
 		return
 	}
 	id := s.courier.newID()
-	request.ID = json.RawMessage(encode(id))
+	request.ID = json.RawMessage(rawjson.Encode(id))
 	s.tracker.expect(s.tracked, `"`+id, request.Method, &setCall{setting: setting.Name, value: setting.Wish.Value, wish: setting.Wish.ID})
 	s.courier.sendInTurn(agentSide, s, request.line())
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // readSettings reads the modes, models and configOptions of a result or an
@@ -16,10 +17,10 @@ func (t *Tracker) readSettings(ts *trackedSession, body gjson.Result) fsm.Report
 	var report fsm.Report
 	if modes := body.Get("modes"); modes.IsObject() {
 		ts.legacyModes = true
-		t.addSetting(&report, legacyCatalog(fsm.SettingMode, modes.Get("availableModes"), "id"), text(modes.Get("currentModeId")))
+		t.addSetting(&report, legacyCatalog(fsm.SettingMode, modes.Get("availableModes"), "id"), rawjson.Text(modes.Get("currentModeId")))
 	}
 	if models := body.Get("models"); models.IsObject() {
-		t.addSetting(&report, legacyCatalog(fsm.SettingModel, models.Get("availableModels"), "modelId"), text(models.Get("currentModelId")))
+		t.addSetting(&report, legacyCatalog(fsm.SettingModel, models.Get("availableModels"), "modelId"), rawjson.Text(models.Get("currentModelId")))
 	}
 	if options := body.Get("configOptions"); options.IsArray() {
 		report = report.Then(t.readOptions(ts, options))
@@ -29,7 +30,7 @@ func (t *Tracker) readSettings(ts *trackedSession, body gjson.Result) fsm.Report
 
 func legacyCatalog(setting string, offered gjson.Result, idField string) fsm.Catalog {
 	catalog := fsm.Catalog{Setting: setting}
-	for _, item := range items(offered) {
+	for _, item := range rawjson.Items(offered) {
 		catalog.Choices = appendChoice(catalog.Choices, item, idField)
 	}
 	return catalog
@@ -37,7 +38,7 @@ func legacyCatalog(setting string, offered gjson.Result, idField string) fsm.Cat
 
 func appendChoice(choices []fsm.Choice, item gjson.Result, idField string) []fsm.Choice {
 	if id := scalar(item.Get(idField)); id != "" {
-		return append(choices, fsm.Choice{ID: id, Name: text(item.Get("name")), Description: text(item.Get("description"))})
+		return append(choices, fsm.Choice{ID: id, Name: rawjson.Text(item.Get("name")), Description: rawjson.Text(item.Get("description"))})
 	}
 	return choices
 }
@@ -47,7 +48,7 @@ func (t *Tracker) readOptions(ts *trackedSession, options gjson.Result) fsm.Repo
 	ts.options, ts.settings = strings.Clone(options.Raw), nameSettings(options.Array())
 	for _, option := range options.Array() {
 		id := optionID(option)
-		catalog := fsm.Catalog{Setting: ts.settings[id], OptionID: id, Title: text(option.Get("name"))}
+		catalog := fsm.Catalog{Setting: ts.settings[id], OptionID: id, Title: rawjson.Text(option.Get("name"))}
 		if catalog.Setting == "" {
 			continue
 		}
@@ -58,9 +59,9 @@ func (t *Tracker) readOptions(ts *trackedSession, options gjson.Result) fsm.Repo
 		if catalog.Boolean {
 			catalog.Choices = []fsm.Choice{{ID: "true", Name: "On"}, {ID: "false", Name: "Off"}}
 		}
-		for _, item := range items(option.Get("options")) {
+		for _, item := range rawjson.Items(option.Get("options")) {
 			catalog.Choices = appendChoice(catalog.Choices, item, "value")
-			for _, grouped := range items(item.Get("options")) {
+			for _, grouped := range rawjson.Items(item.Get("options")) {
 				catalog.Choices = appendChoice(catalog.Choices, grouped, "value")
 			}
 		}
@@ -69,7 +70,9 @@ func (t *Tracker) readOptions(ts *trackedSession, options gjson.Result) fsm.Repo
 	return report
 }
 
-func optionID(option gjson.Result) string { return text(first(option, "configId", "id")) }
+func optionID(option gjson.Result) string {
+	return rawjson.Text(rawjson.First(option, "configId", "id"))
+}
 
 // nameSettings maps option ids to settings. The first option of a category is
 // that setting, and failing that, one with no category that has its name. Some
@@ -171,11 +174,11 @@ type setCall struct {
 }
 
 func (t *Tracker) readSet(ts *trackedSession, m message) *setCall {
-	switch m.method {
+	switch m.Method {
 	case methodSetMode:
-		return &setCall{setting: fsm.SettingMode, value: text(m.params.Get("modeId"))}
+		return &setCall{setting: fsm.SettingMode, value: rawjson.Text(m.Params.Get("modeId"))}
 	case methodSetModel:
-		set := &setCall{setting: fsm.SettingModel, value: text(m.params.Get("modelId"))}
+		set := &setCall{setting: fsm.SettingModel, value: rawjson.Text(m.Params.Get("modelId"))}
 		model, effort, _ := strings.Cut(set.value, "[")
 		// Without a config option, the model itself is known by the whole id.
 		whole := ts.optionFor(fsm.SettingModel) == "" && strings.Contains(ts.values[fsm.SettingModel], "[")
@@ -184,18 +187,18 @@ func (t *Tracker) readSet(ts *trackedSession, m message) *setCall {
 		}
 		return set
 	}
-	id := text(m.params.Get("configId"))
-	return &setCall{setting: cmp.Or(ts.settings[id], id), value: scalar(m.params.Get("value"))}
+	id := rawjson.Text(m.Params.Get("configId"))
+	return &setCall{setting: cmp.Or(ts.settings[id], id), value: scalar(m.Params.Get("value"))}
 }
 
 // setResult reads the agent's reply to a set.
 func (t *Tracker) setResult(ts *trackedSession, set *setCall, reply message) fsm.SetResult {
 	ts.forgetSet(set)
 	result := fsm.SetResult{Setting: set.setting, Wish: set.wish}
-	switch options := reply.result.Get("configOptions"); {
-	case reply.isError():
+	switch options := reply.Result.Get("configOptions"); {
+	case reply.IsError():
 		result.Refusal = reply.refusal()
-	case len(items(options)) > 0:
+	case len(rawjson.Items(options)) > 0:
 		result.Report = t.readOptions(ts, options)
 	case !set.overtaken && set.setting != "":
 		t.addValue(&result.Report, set.setting, set.value)
@@ -278,7 +281,7 @@ func (ts *trackedSession) currentOptions(shown fsm.OptionValue) string {
 
 func encodeValue(value string, boolean bool) string {
 	if boolean {
-		return encode(value == "true")
+		return rawjson.Encode(value == "true")
 	}
-	return encode(value)
+	return rawjson.Encode(value)
 }

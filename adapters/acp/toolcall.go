@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/adapters/taskstream"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // A connection remembers this much of its newest tool calls.
@@ -35,15 +36,15 @@ type toolCall struct {
 
 // with returns the call after an update, whose missing or empty fields say nothing.
 func (c toolCall) with(update gjson.Result) toolCall {
-	c.name = cmp.Or(text(update.Get("name")), c.name)
-	c.title = cmp.Or(text(update.Get("title")), c.title)
-	c.kind = cmp.Or(text(update.Get("kind")), c.kind)
+	c.name = cmp.Or(rawjson.Text(update.Get("name")), c.name)
+	c.title = cmp.Or(rawjson.Text(update.Get("title")), c.title)
+	c.kind = cmp.Or(rawjson.Text(update.Get("kind")), c.kind)
 	c.input = cmp.Or(filled(update.Get("rawInput")), c.input)
 	c.locations = cmp.Or(filled(update.Get("locations")), c.locations)
 	if content := filled(update.Get("content")); content != "" && (content != c.content || c.chunks != nil) {
 		c.content, c.chunks, c.reported = content, nil, false
 	}
-	c.status = cmp.Or(text(update.Get("status")), c.status)
+	c.status = cmp.Or(rawjson.Text(update.Get("status")), c.status)
 	return c
 }
 
@@ -85,8 +86,8 @@ func (c toolCall) size() int {
 // activity reads the result of a completed call.
 func (c toolCall) activity() (fsm.ReportActivity, bool) {
 	var texts []string
-	for _, item := range items(gjson.Parse(c.joined().content)) {
-		if part := first(item, "content.text", "text").Str; part != "" {
+	for _, item := range rawjson.Items(gjson.Parse(c.joined().content)) {
+		if part := rawjson.First(item, "content.text", "text").Str; part != "" {
 			texts = append(texts, part)
 		}
 	}
@@ -104,11 +105,11 @@ func (c toolCall) files() (paths []string, existing bool) {
 			paths, exists[path] = append(paths, path), known
 		}
 	}
-	for _, item := range items(gjson.Parse(c.content)) {
+	for _, item := range rawjson.Items(gjson.Parse(c.content)) {
 		if item.Get("type").Str != "diff" {
 			continue
 		}
-		changes := items(item.Get("changes"))
+		changes := rawjson.Items(item.Get("changes"))
 		for _, change := range changes {
 			add(change.Get("path").Str, change.Get("operation").Str == "modify")
 			if old := change.Get("oldPath"); old.Exists() {
@@ -119,7 +120,7 @@ func (c toolCall) files() (paths []string, existing bool) {
 			add(item.Get("path").Str, item.Get("oldText").Str != "")
 		}
 	}
-	for _, location := range items(gjson.Parse(c.locations)) {
+	for _, location := range rawjson.Items(gjson.Parse(c.locations)) {
 		add(location.Get("path").Str, exists[location.Get("path").Str])
 	}
 	return paths, len(paths) > 0 && !slices.ContainsFunc(paths, func(path string) bool { return !exists[path] })
@@ -127,7 +128,7 @@ func (c toolCall) files() (paths []string, existing bool) {
 
 // directory returns the one that a call's content notes, as in "[in api] (Run the tests)".
 func (c toolCall) directory(note string) string {
-	for _, item := range items(gjson.Parse(c.content)) {
+	for _, item := range rawjson.Items(gjson.Parse(c.content)) {
 		if rest, noted := strings.CutPrefix(item.Get("content.text").Str, note); noted {
 			dir, _, _ := strings.Cut(rest+" ", "] ")
 			return dir
@@ -183,15 +184,15 @@ func (t *Tracker) askOf(id string, call toolCall) fsm.Ask {
 
 // readRequest reads a permission request of either version.
 func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
-	subject, told := params.Get("subject"), first(params, "toolCall", "subject.toolCall")
-	id := cmp.Or(text(told.Get("toolCallId")), text(subject.Get("toolCallId")))
+	subject, told := params.Get("subject"), rawjson.First(params, "toolCall", "subject.toolCall")
+	id := cmp.Or(rawjson.Text(told.Get("toolCallId")), rawjson.Text(subject.Get("toolCallId")))
 	key := toolCallKey{ts.id, id}
 	known := t.tools.get(key)
 	known.accounted = true
 	t.tools.put(key, known)
 	call := known.with(told).joined()
 	if subject.Get("type").Str == "command" {
-		call.kind, call.input = string(fsm.KindExecute), encode(struct {
+		call.kind, call.input = string(fsm.KindExecute), rawjson.Encode(struct {
 			Command string `json:"command"`
 			Cwd     string `json:"cwd,omitempty"`
 		}{subject.Get("command").Str, subject.Get("cwd").Str})
@@ -199,9 +200,9 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 		call.input = cmp.Or(filled(subject), call.input)
 	}
 	ask := t.askOf(id, call)
-	ask.Title, ask.Description = cmp.Or(text(params.Get("title")), ask.Title), text(params.Get("description"))
+	ask.Title, ask.Description = cmp.Or(rawjson.Text(params.Get("title")), ask.Title), rawjson.Text(params.Get("description"))
 	// OpenCode's request leaves out the directory, which an earlier update may have had.
-	ask.Dir = cmp.Or(ask.Dir, text(gjson.Get(known.input, "workdir")))
+	ask.Dir = cmp.Or(ask.Dir, rawjson.Text(gjson.Get(known.input, "workdir")))
 	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
 		ask.Kind = fsm.KindSwitchMode
 	}
@@ -220,8 +221,8 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 
 func readAnswers(offered gjson.Result) []fsm.Option {
 	var options []fsm.Option
-	for _, item := range items(offered) {
-		option := fsm.Option{ID: text(item.Get("optionId")), Name: text(item.Get("name")), Kind: fsm.OptionKind(text(item.Get("kind")))}
+	for _, item := range rawjson.Items(offered) {
+		option := fsm.Option{ID: rawjson.Text(item.Get("optionId")), Name: rawjson.Text(item.Get("name")), Kind: fsm.OptionKind(rawjson.Text(item.Get("kind")))}
 		switch twin := slices.IndexFunc(options, func(o fsm.Option) bool { return o.ID == option.ID }); {
 		case len(options) > fsm.MaxOptions:
 			return options // That is enough for it to be refused.
@@ -237,9 +238,9 @@ func readAnswers(offered gjson.Result) []fsm.Option {
 // readAnswer reads an editor's reply to a request. An error, or anything else
 // that is not a clear choice, is a deny.
 func readAnswer(key string, reply message) fsm.Command {
-	outcome := reply.result.Get("outcome")
-	switch option := text(outcome.Get("optionId")); {
-	case reply.isError():
+	outcome := reply.Result.Get("outcome")
+	switch option := rawjson.Text(outcome.Get("optionId")); {
+	case reply.IsError():
 		return fsm.Answer{Key: key, Effect: fsm.Deny, Reason: "the editor replied with an error", Relayed: true}
 	case outcome.Get("outcome").Str == "cancelled":
 		return fsm.Cancel{Key: key, Reason: "the editor cancelled it"}

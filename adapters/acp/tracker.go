@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/profile"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // maxIdleCalls bounds the unanswered requests that are remembered only so that
@@ -140,8 +141,8 @@ func (c *call) key() string { return strconv.Itoa(c.arrival) }
 
 // observe takes the next message.
 func (t *Tracker) observe(from side, m message) fact {
-	if m.isReply() {
-		c := t.forget(from.Other(), idKey(m.id))
+	if m.IsReply() {
+		c := t.forget(from.Other(), rawjson.IDKey(m.ID))
 		if c == nil {
 			return fact{}
 		}
@@ -154,12 +155,12 @@ func (t *Tracker) observe(from side, m message) fact {
 		return f
 	}
 	var f fact
-	if m.isRequest() {
+	if m.IsRequest() {
 		t.arrivals++
-		f.call = &call{id: strings.Clone(m.id.Raw), method: strings.Clone(m.method), arrival: t.arrivals}
+		f.call = &call{id: strings.Clone(m.ID.Raw), method: strings.Clone(m.Method), arrival: t.arrivals}
 	}
 	switch {
-	case m.method == methodCancelRequest:
+	case m.Method == methodCancelRequest:
 		return t.withdrawn(from, m)
 	case from == agentSide:
 		t.agentSent(&f, m)
@@ -169,7 +170,7 @@ func (t *Tracker) observe(from side, m message) fact {
 	if c := f.call; c != nil {
 		c.tracked = f.tracked
 		if c.tracked != nil || c.creates() || len(t.calls[from]) < maxIdleCalls {
-			t.calls[from][idKey(m.id)] = c
+			t.calls[from][rawjson.IDKey(m.ID)] = c
 		}
 	}
 	if f.tracked != nil {
@@ -205,25 +206,25 @@ func (t *Tracker) meet(f *fact) {
 
 func (t *Tracker) editorSent(f *fact, m message) {
 	if f.call != nil {
-		f.call.cwd = text(m.params.Get("cwd"))
+		f.call.cwd = rawjson.Text(m.Params.Get("cwd"))
 		if f.call.creates() {
 			t.creating++
-			if m.method == methodFork {
+			if m.Method == methodFork {
 				f.call.parent = m.session()
 			}
 			return
 		}
 	}
-	if m.method == methodInitialize {
-		t.names[editorSide] = name(first(m.params, "clientInfo.name", "info.name"))
+	if m.Method == methodInitialize {
+		t.names[editorSide] = name(rawjson.First(m.Params, "clientInfo.name", "info.name"))
 	}
 	others := []string{methodLoad, methodResume, methodCancel, methodSetMode, methodSetModel, methodSetOption}
-	if !closes(m.method) && !prompts(m.method) && !slices.Contains(others, m.method) || m.session() == "" {
+	if !closes(m.Method) && !prompts(m.Method) && !slices.Contains(others, m.Method) || m.session() == "" {
 		return
 	}
 	ts := t.tracked(m.session())
 	f.tracked = ts
-	switch m.method {
+	switch m.Method {
 	case methodLoad, methodResume:
 		if f.call != nil {
 			ts.loading++
@@ -288,7 +289,7 @@ func (ts *trackedSession) nextTurn() {
 }
 
 func (t *Tracker) withdrawn(from side, m message) fact {
-	c := t.calls[from][idKey(m.params.Get("requestId"))]
+	c := t.calls[from][rawjson.IDKey(m.Params.Get("requestId"))]
 	if c == nil || c.tracked == nil || !c.tracked.opened {
 		return fact{}
 	}
@@ -304,17 +305,17 @@ func (t *Tracker) withdrawn(from side, m message) fact {
 
 func (t *Tracker) agentReplied(f *fact, m message) {
 	switch c := f.call; {
-	case c.method == methodInitialize && !m.isError():
-		t.initialized(m.result)
+	case c.method == methodInitialize && !m.IsError():
+		t.initialized(m.Result)
 	case c.creates():
 		t.creating--
-		if session := text(m.result.Get("sessionId")); session != "" {
+		if session := rawjson.Text(m.Result.Get("sessionId")); session != "" {
 			f.tracked = t.tracked(session)
 			f.tracked.parent, f.tracked.subagent, f.tracked.declined = c.parent, false, nil
 			if c.parent != "" {
 				f.tracked.declined = map[string]bool{}
 			}
-			t.opened(f, fsm.OpenedNew, m.result)
+			t.opened(f, fsm.OpenedNew, m.Result)
 		}
 	case f.tracked == nil:
 	case c.loads():
@@ -326,7 +327,7 @@ func (t *Tracker) agentReplied(f *fact, m message) {
 		t.steeringReplied(f, m)
 	case c.set != nil:
 		f.add(t.setResult(f.tracked, c.set, m))
-	case closes(c.method) && !m.isError():
+	case closes(c.method) && !m.IsError():
 		f.closedWith = t.close(f.tracked)[1:]
 		f.add(fsm.Close{})
 	}
@@ -356,21 +357,21 @@ func (t *Tracker) close(ts *trackedSession) []*trackedSession {
 func (t *Tracker) loadReplied(f *fact, m message) {
 	ts, announced := f.tracked, f.tracked.announced
 	ts.loading, ts.announced = max(0, ts.loading-1), ""
-	if m.isError() {
+	if m.IsError() {
 		return
 	}
-	if announced != "" && len(items(m.result.Get("configOptions"))) == 0 {
+	if announced != "" && len(rawjson.Items(m.Result.Get("configOptions"))) == 0 {
 		ts.early = ts.early.Then(t.readOptions(ts, gjson.Parse(announced)))
-		m.result = gjson.Parse(replaceField(m.result.Raw, "configOptions", "null"))
+		m.Result = gjson.Parse(replaceField(m.Result.Raw, "configOptions", "null"))
 	}
 	ts.parent, ts.subagent = "", false
-	t.opened(f, fsm.OpenedAgain, m.result)
+	t.opened(f, fsm.OpenedAgain, m.Result)
 }
 
 // steeringReplied starts a turn that has no prompt. Unless the agent tells of its
 // end, it lasts until that of the next prompt.
 func (t *Tracker) steeringReplied(f *fact, m message) {
-	if ts := f.tracked; t.version < 2 && m.result.Get("outcome").Str == "startedNewTurn" {
+	if ts := f.tracked; t.version < 2 && m.Result.Get("outcome").Str == "startedNewTurn" {
 		if ts.cancelled {
 			ts.nextTurn()
 		}
@@ -381,7 +382,7 @@ func (t *Tracker) steeringReplied(f *fact, m message) {
 
 func (t *Tracker) initialized(result gjson.Result) {
 	t.version = max(1, result.Get("protocolVersion").Int())
-	t.names[agentSide] = name(first(result, "agentInfo.name", "info.name"))
+	t.names[agentSide] = name(rawjson.First(result, "agentInfo.name", "info.name"))
 	t.profile = profile.For(t.names[agentSide], t.profiles)
 }
 
@@ -405,7 +406,7 @@ func (t *Tracker) promptReplied(f *fact, m message) {
 	ts := f.tracked
 	if t.version >= 2 {
 		// The result only acknowledges, and the turn ends when the agent is idle.
-		if m.isError() {
+		if m.IsError() {
 			ts.prompts = max(0, ts.prompts-1)
 		}
 		return
@@ -414,15 +415,15 @@ func (t *Tracker) promptReplied(f *fact, m message) {
 		return
 	}
 	ts.prompts = max(0, ts.prompts-1)
-	if (ts.prompts > 0 || ts.running && m.isError()) && !ts.cancelled {
+	if (ts.prompts > 0 || ts.running && m.IsError()) && !ts.cancelled {
 		return // Prompts that overlap make one turn.
 	}
-	reason := text(m.result.Get("stopReason"))
-	if m.isError() {
+	reason := rawjson.Text(m.Result.Get("stopReason"))
+	if m.IsError() {
 		reason = "error"
 	}
 	ts.running, ts.cancelled, f.trace = false, false, ts.trace
-	f.add(fsm.EndTurn{Reason: reason, Refused: m.isError()})
+	f.add(fsm.EndTurn{Reason: reason, Refused: m.IsError()})
 	if ts.prompts > 0 {
 		f.add(fsm.StartTurn{Observed: true})
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // ErrMalformed means that a message of a transcript is not one of ACP.
@@ -65,10 +66,10 @@ func errSender(word string) error {
 
 func (m message) check() error {
 	switch {
-	case m.method == "" && !m.result.Exists() && !m.failed.Exists():
+	case m.Method == "" && !m.Result.Exists() && !m.Error.Exists():
 		return fmt.Errorf("%w: it has no method, result or error", ErrMalformed)
-	case (m.method == methodPermission || m.method == methodUpdate) && m.session() == "":
-		return fmt.Errorf("%w: %s names no sessionId", ErrMalformed, m.method)
+	case (m.Method == methodPermission || m.Method == methodUpdate) && m.session() == "":
+		return fmt.Errorf("%w: %s names no sessionId", ErrMalformed, m.Method)
 	}
 	return nil
 }
@@ -101,10 +102,10 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 	}
 	switch {
 	case from == agentSide || ts.closed:
-	case (m.method == methodLoad || m.method == methodResume) && !ts.opened:
+	case (m.Method == methodLoad || m.Method == methodResume) && !ts.opened:
 		// A load shows that the session exists, even if it is refused.
-		commands = append(commands, fsm.Open{Agent: t.names[agentSide], Cwd: text(m.params.Get("cwd"))})
-	case m.method == methodPrompt && t.prompted(ts, f.call):
+		commands = append(commands, fsm.Open{Agent: t.names[agentSide], Cwd: rawjson.Text(m.Params.Get("cwd"))})
+	case m.Method == methodPrompt && t.prompted(ts, f.call):
 		commands = append(commands, fsm.StartTurn{Observed: true})
 	}
 	return commands
@@ -112,18 +113,18 @@ func (t *Tracker) confirmed(from side, m message, f fact) []fsm.Command {
 
 // sender returns the only side that can have sent a message, if there is one.
 func (m message) sender() (side, bool) {
-	has := func(prefix string) bool { return strings.HasPrefix(m.method, prefix) }
+	has := func(prefix string) bool { return strings.HasPrefix(m.Method, prefix) }
 	switch {
-	case m.method == "" && m.result.Get("outcome").Type == gjson.String: // That of steering.
+	case m.Method == "" && m.Result.Get("outcome").Type == gjson.String: // That of steering.
 		return agentSide, false
-	case m.method == "" && m.result.Get("outcome").Exists():
+	case m.Method == "" && m.Result.Get("outcome").Exists():
 		return editorSide, true
-	case m.method == "":
-		return agentSide, introducesAgent(m) || first(m.result, "sessionId", "stopReason", "configOptions", "modes", "models").Exists()
-	case m.method == methodUpdate, m.method == methodPermission, has("fs/"), has("terminal/"), has("elicitation/"):
+	case m.Method == "":
+		return agentSide, introducesAgent(m) || rawjson.First(m.Result, "sessionId", "stopReason", "configOptions", "modes", "models").Exists()
+	case m.Method == methodUpdate, m.Method == methodPermission, has("fs/"), has("terminal/"), has("elicitation/"):
 		return agentSide, true
 	}
-	return editorSide, m.method == methodInitialize || m.method == methodSteer || has("session/")
+	return editorSide, m.Method == methodInitialize || m.Method == methodSteer || has("session/")
 }
 
 func (t *Tracker) guessSender(m message) side {
@@ -131,14 +132,14 @@ func (t *Tracker) guessSender(m message) side {
 	switch {
 	case sure:
 		return from
-	case m.method == methodCancelRequest:
-		return t.newestSender(m.params.Get("requestId"))
-	case m.method == "":
-		return t.newestSender(m.id).Other()
+	case m.Method == methodCancelRequest:
+		return t.newestSender(m.Params.Get("requestId"))
+	case m.Method == "":
+		return t.newestSender(m.ID).Other()
 	}
 	// An extension could be either's. Taking it for the editor's must not displace
 	// a request of the editor's that is open under the same id.
-	if _, taken := t.calls[editorSide][idKey(m.id)]; taken {
+	if _, taken := t.calls[editorSide][rawjson.IDKey(m.ID)]; taken {
 		return agentSide
 	}
 	return editorSide
@@ -146,7 +147,7 @@ func (t *Tracker) guessSender(m message) side {
 
 // newestSender returns who sent the newest open request with an id.
 func (t *Tracker) newestSender(id gjson.Result) side {
-	editors, agents := t.calls[editorSide][idKey(id)], t.calls[agentSide][idKey(id)]
+	editors, agents := t.calls[editorSide][rawjson.IDKey(id)], t.calls[agentSide][rawjson.IDKey(id)]
 	if agents != nil && (editors == nil || agents.arrival > editors.arrival) {
 		return agentSide
 	}
@@ -155,5 +156,5 @@ func (t *Tracker) newestSender(id gjson.Result) side {
 
 // awaits reports whether a side has a request open under a reply's id.
 func (t *Tracker) awaits(sender side, reply message) bool {
-	return t.calls[sender][idKey(reply.id)] != nil
+	return t.calls[sender][rawjson.IDKey(reply.ID)] != nil
 }

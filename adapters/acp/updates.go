@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // The kinds of session/update that concern a session's state.
@@ -35,15 +36,15 @@ func matters(kind string) bool {
 }
 
 func (t *Tracker) agentSent(f *fact, m message) {
-	if m.method != methodPermission && m.method != methodUpdate || m.session() == "" {
+	if m.Method != methodPermission && m.Method != methodUpdate || m.session() == "" {
 		return
 	}
-	ts, update := t.tracked(m.session()), m.params.Get("update")
+	ts, update := t.tracked(m.session()), m.Params.Get("update")
 	switch kind := update.Get("sessionUpdate").Str; {
-	case m.method == methodPermission:
+	case m.Method == methodPermission:
 		if f.call != nil {
 			f.tracked = ts
-			t.asked(f, m.params)
+			t.asked(f, m.Params)
 		}
 	case ts.shut():
 	case kind == updateSubagent || kind == updateSpawned:
@@ -72,12 +73,12 @@ func (t *Tracker) asked(f *fact, params gjson.Result) {
 
 // adopt notes a sub-agent's session, which is opened once it does something.
 func (t *Tracker) adopt(parent *trackedSession, update gjson.Result) {
-	id := text(first(update, "sessionId", "subagentSessionId"))
+	id := rawjson.Text(rawjson.First(update, "sessionId", "subagentSessionId"))
 	if id == "" || id == parent.id {
 		return
 	}
 	if child := t.tracked(id); !child.opened && !child.subagent && child.loading == 0 {
-		child.parent, child.subagent, child.cwd = parent.id, true, cmp.Or(text(update.Get("cwd")), parent.cwd)
+		child.parent, child.subagent, child.cwd = parent.id, true, cmp.Or(rawjson.Text(update.Get("cwd")), parent.cwd)
 		parent.subagents = append(parent.subagents, id)
 	}
 }
@@ -86,7 +87,7 @@ func (t *Tracker) updated(f *fact, update gjson.Result) {
 	var report fsm.Report
 	switch kind := update.Get("sessionUpdate").Str; kind {
 	case updateMode:
-		t.addValue(&report, fsm.SettingMode, text(first(update, "currentModeId", "modeId")))
+		t.addValue(&report, fsm.SettingMode, rawjson.Text(rawjson.First(update, "currentModeId", "modeId")))
 	case updateOptions:
 		report = t.readSettings(f.tracked, update)
 	case updateChat:
@@ -137,7 +138,7 @@ func (t *Tracker) stateUpdated(f *fact, update gjson.Result) {
 		}
 	case state == "idle" && ts.inTurn():
 		if ts.running {
-			f.add(fsm.EndTurn{Reason: text(update.Get("stopReason"))})
+			f.add(fsm.EndTurn{Reason: rawjson.Text(update.Get("stopReason"))})
 		} else {
 			f.add(fsm.CancelTurn{})
 		}
@@ -155,7 +156,7 @@ func (t *Tracker) infoUpdated(f *fact, update gjson.Result) {
 }
 
 func (t *Tracker) toolCallUpdated(f *fact, kind string, update gjson.Result) {
-	key := toolCallKey{f.tracked.id, text(update.Get("toolCallId"))}
+	key := toolCallKey{f.tracked.id, rawjson.Text(update.Get("toolCallId"))}
 	call := t.tools.get(key)
 	switch {
 	case kind == updateToolContent:

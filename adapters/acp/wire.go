@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // The messages that the proxy writes on its own. Ids are JSON text, so that a
@@ -32,10 +33,10 @@ type rpcError struct {
 
 func (e envelope) line() string {
 	e.Version = "2.0"
-	return encode(e) + "\n"
+	return rawjson.Encode(e) + "\n"
 }
 
-func rawJSON[T any](value T) json.RawMessage { return json.RawMessage(encode(value)) }
+func rawJSON[T any](value T) json.RawMessage { return json.RawMessage(rawjson.Encode(value)) }
 
 func errorLine(id string, code int, cause error) string {
 	return envelope{ID: json.RawMessage(id), Error: &rpcError{code, "turnstile: " + cause.Error()}}.line()

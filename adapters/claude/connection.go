@@ -5,6 +5,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
@@ -146,7 +147,7 @@ func (c *connection) agentRequest(m message) string {
 // follow notices that the agent is in another session than the proxy thought, as after
 // /clear. The new one goes on from the old.
 func (c *connection) follow(m message) {
-	id, old := text(m.body.Get("session_id")), c.session
+	id, old := rawjson.Text(m.body.Get("session_id")), c.session
 	if old == nil || m.kind != typeSystem || m.subtype != "init" || id == "" || id == old.id {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -35,11 +36,11 @@ type gate struct {
 
 // addTo returns an initialize control with the gate among its hooks.
 func (g *gate) addTo(initialize string) string {
-	matcher := with(gateMatcher, "hookCallbackIds", encode([]string{g.callback}))
+	matcher := rawjson.With(gateMatcher, "hookCallbackIds", rawjson.Encode([]string{g.callback}))
 	if !gjson.Get(initialize, "hooks").IsObject() {
-		initialize = with(initialize, "hooks", `{}`)
+		initialize = rawjson.With(initialize, "hooks", `{}`)
 	}
-	return with(initialize, "hooks.PreToolUse", appended(gjson.Get(initialize, "hooks.PreToolUse"), matcher))
+	return rawjson.With(initialize, "hooks.PreToolUse", appended(gjson.Get(initialize, "hooks.PreToolUse"), matcher))
 }
 
 // initialized takes the response to the first initialize.
@@ -80,7 +81,7 @@ func (s *session) madeIn(dir string, call fsm.Ask) fsm.Ask {
 // screen takes a call at the gate.
 func (s *session) screen(m message) {
 	use := m.body.Get("input")
-	s.gate.cwd = cmp.Or(text(use.Get("cwd")), s.gate.cwd)
+	s.gate.cwd = cmp.Or(rawjson.Text(use.Get("cwd")), s.gate.cwd)
 	r := &request{session: s, message: m, ask: s.madeIn(s.gate.cwd, readCall(m.id, use, use.Get("tool_input"), s.gate.cwd))}
 	s.requests[m.id] = r
 	if r.ask.Tool == toolcall.ClaudeQuestion {
@@ -96,10 +97,10 @@ func (s *session) screen(m message) {
 // screenClient takes a control with which the client has the agent read a file or call an
 // MCP server's tool. No hook sees it, and nobody can be asked about it.
 func (s *session) screenClient(m message) {
-	var check fsm.Command = fsm.CheckRules{Act: fsm.Act{Path: toolcall.InDir(s.gate.cwd, text(m.body.Get("path"))), Read: true}}
+	var check fsm.Command = fsm.CheckRules{Act: fsm.Act{Path: toolcall.InDir(s.gate.cwd, rawjson.Text(m.body.Get("path"))), Read: true}}
 	if m.subtype == controlServerTool {
 		input := json.RawMessage(cmp.Or(m.body.Get("arguments").Raw, `{}`))
-		check = fsm.CheckCall{Call: toolcall.Claude(text(m.body.Get("tool")), input, s.gate.cwd)}
+		check = fsm.CheckCall{Call: toolcall.Claude(rawjson.Text(m.body.Get("tool")), input, s.gate.cwd)}
 	}
 	s.link.Hold(clientSide, clientCall{s.conn, m}, check)
 }
@@ -130,7 +131,7 @@ func (s *session) finishCalls(m message) {
 
 // gateDialog returns the can_use_tool that puts a call at the gate to the client.
 func gateDialog(call fsm.Ask) string {
-	return encode(struct {
+	return rawjson.Encode(struct {
 		Subtype  string          `json:"subtype"`
 		Tool     string          `json:"tool_name"`
 		Input    json.RawMessage `json:"input"`
@@ -147,5 +148,5 @@ func gateResult(resolution fsm.Resolution) string {
 		return `{}`
 	}
 	const denial = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"deny"}}`
-	return with(denial, "hookSpecificOutput.permissionDecisionReason", encode(proxy.Refusal(resolution)))
+	return rawjson.With(denial, "hookSpecificOutput.permissionDecisionReason", rawjson.Encode(proxy.Refusal(resolution)))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // maxEarly bounds the client's messages that wait for the session to be known.
@@ -39,7 +40,7 @@ func (c *connection) initialize(m message) string {
 		c.opening.begun = true
 		c.controls.open[m.id] = sent{subtype: controlInitialize}
 	}
-	return with(m.raw, "request", c.gate.addTo(m.body.Raw))
+	return rawjson.With(m.raw, "request", c.gate.addTo(m.body.Raw))
 }
 
 func (c *connection) keepEarly(m message) {
@@ -79,7 +80,7 @@ func (c *connection) learn(subtype string, m message) {
 		o.report.Catalogs = append(o.report.Catalogs, allowRulesCatalog())
 		o.report.Options = []fsm.OptionValue{{Setting: allowRules, Value: rulesOff}}
 		c.gate.initialized(m)
-		c.controls.send(with(control(controlSettings), "settings", strict(`{}`)), sent{subtype: controlSettings})
+		c.controls.send(rawjson.With(control(controlSettings), "settings", strict(`{}`)), sent{subtype: controlSettings})
 	case controlSettings:
 		c.controls.send(control(controlRead), sent{subtype: controlRead})
 	case controlRead:
@@ -93,7 +94,7 @@ func (c *connection) learn(subtype string, m message) {
 // statusRow finds a value in the result of get_status, which is made for display.
 func statusRow(status gjson.Result, label string) (value string) {
 	if status.Get("label").Str == label {
-		return text(status.Get("value"))
+		return rawjson.Text(status.Get("value"))
 	}
 	if status.Type == gjson.JSON {
 		status.ForEach(func(_, part gjson.Result) bool {

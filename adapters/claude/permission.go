@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -24,8 +25,8 @@ var (
 
 // readCall reads a tool's use, from a request or from the input of a hook.
 func readCall(key string, use, input gjson.Result, cwd string) fsm.Ask {
-	call := toolcall.Claude(text(use.Get("tool_name")), json.RawMessage(input.Raw), cwd)
-	call.Key, call.ToolCall, call.Origin = key, text(use.Get("tool_use_id")), text(use.Get("agent_id"))
+	call := toolcall.Claude(rawjson.Text(use.Get("tool_name")), json.RawMessage(input.Raw), cwd)
+	call.Key, call.ToolCall, call.Origin = key, rawjson.Text(use.Get("tool_use_id")), rawjson.Text(use.Get("agent_id"))
 	call.Options = []fsm.Option{allowOption, denyOption}
 	return call
 }
@@ -70,7 +71,7 @@ type updates struct {
 
 func readUpdates(list gjson.Result) (does updates) {
 	for _, update := range list.Array() {
-		switch kind, mode := update.Get("type").Str, text(update.Get("mode")); {
+		switch kind, mode := update.Get("type").Str, rawjson.Text(update.Get("mode")); {
 		case kind != "setMode":
 			narrows := kind == "removeDirectories" || kind == "addRules" && update.Get("behavior").Str != "allow"
 			does.rules = does.rules || !narrows
@@ -84,7 +85,7 @@ func readUpdates(list gjson.Result) (does updates) {
 // readAnswer reads the client's response to a request. Anything but a clear allow is a
 // deny. A plain allow of a way out of plan mode leads to the mode afterPlan.
 func readAnswer(ask fsm.Ask, m message, afterPlan string) fsm.Answer {
-	answer := fsm.Answer{Key: ask.Key, Effect: fsm.Deny, Reason: text(m.body.Get("message")), Relayed: true}
+	answer := fsm.Answer{Key: ask.Key, Effect: fsm.Deny, Reason: rawjson.Text(m.body.Get("message")), Relayed: true}
 	switch {
 	case m.refusal != "":
 		answer.Reason = "the client replied with an error: " + m.refusal

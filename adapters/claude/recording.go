@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -59,11 +60,11 @@ func (r *Recording) Read(object []byte) (unwrapped []byte, calls []turnstile.Cal
 
 // opening opens a session at the first message that has its id and its directory, or its mode.
 func (r *Recording) opening(m message) (fsm.Open, bool) {
-	id := text(m.body.Get("session_id"))
+	id := rawjson.Text(m.body.Get("session_id"))
 	if m.kind != typeSystem || m.subtype != "init" || id == "" || id == r.session && !r.afresh {
 		return fsm.Open{}, false
 	}
-	r.session, r.cwd = id, text(m.body.Get("cwd"))
+	r.session, r.cwd = id, rawjson.Text(m.body.Get("cwd"))
 	opening := fsm.Open{Agent: agentName, Cwd: r.cwd, Report: fsm.Report{Catalogs: []fsm.Catalog{modes.Catalog()}}.Then(r.unsaid)}
 	if r.afresh {
 		opening.How = fsm.OpenedAgain
@@ -115,7 +116,7 @@ func (r *Recording) request(m message) (fsm.Actor, []fsm.Command) {
 
 func (r *Recording) response(request, m message) (fsm.Actor, []fsm.Command) {
 	var report fsm.Report
-	switch effort := text(request.body.Get("settings.effortLevel")); {
+	switch effort := rawjson.Text(request.body.Get("settings.effortLevel")); {
 	case request.subtype == controlPermission:
 		return clientActor, []fsm.Command{readAnswer(readRequest(request, r.cwd), m, modeDefault)}
 	case m.refusal != "":
@@ -126,7 +127,7 @@ func (r *Recording) response(request, m message) (fsm.Actor, []fsm.Command) {
 	case request.subtype == controlMode:
 		report = modeReport(request.body.Get("mode"))
 	case request.subtype == controlModel:
-		r.models = models{picked: text(request.body.Get("model")), resolved: text(m.body.Get("model"))}
+		r.models = models{picked: rawjson.Text(request.body.Get("model")), resolved: rawjson.Text(m.body.Get("model"))}
 		report.Model = r.models.picked
 	case request.subtype == controlRead:
 		report = r.models.applied(m.body)

@@ -9,6 +9,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // dialogs holds the requests that the client is showing, by the id that it has.
@@ -125,7 +126,7 @@ func (r *request) Reply(resolution fsm.Resolution) {
 	case r.result.Get("behavior").Str == "deny":
 		r.respond(r.result.Raw)
 	default:
-		r.respond(with(`{"behavior":"deny"}`, "message", encode(proxy.Refusal(resolution))))
+		r.respond(rawjson.With(`{"behavior":"deny"}`, "message", rawjson.Encode(proxy.Refusal(resolution))))
 	}
 }
 
@@ -136,14 +137,14 @@ func (r *request) allow(resolution fsm.Resolution) string {
 	case won && resolution.Option == r.answer.Option:
 		result = r.result.Raw
 	case won:
-		result = without(r.result.Raw, "updatedPermissions") // A grant stands in for them.
+		result = rawjson.Without(r.result.Raw, "updatedPermissions") // A grant stands in for them.
 	case resolution.Option == optionAlways:
-		result = with(result, "updatedPermissions", r.message.body.Get("permission_suggestions").Raw)
+		result = rawjson.With(result, "updatedPermissions", r.message.body.Get("permission_suggestions").Raw)
 	}
 	if updates := gjson.Get(result, "updatedPermissions"); r.ask.Kind == fsm.KindSwitchMode && readUpdates(updates).mode == "" {
 		// Left to itself, the agent returns to the mode before plan mode, however wide.
-		setMode := with(`{"type":"setMode","destination":"session"}`, "mode", encode(resolution.Option))
-		result = with(result, "updatedPermissions", appended(updates, setMode))
+		setMode := rawjson.With(`{"type":"setMode","destination":"session"}`, "mode", rawjson.Encode(resolution.Option))
+		result = rawjson.With(result, "updatedPermissions", appended(updates, setMode))
 	}
 	return result
 }
@@ -153,7 +154,7 @@ func appended(list gjson.Result, item string) string {
 	if !list.IsArray() {
 		list.Raw = ""
 	}
-	return with(cmp.Or(list.Raw, `[]`), "-1", item)
+	return rawjson.With(cmp.Or(list.Raw, `[]`), "-1", item)
 }
 
 // respond writes the one response, unless the agent has withdrawn the request.

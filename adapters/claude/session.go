@@ -5,6 +5,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // session translates between one session's messages and its link.
@@ -61,7 +62,7 @@ func (s *session) observe(m message) {
 
 func endOfTurn(result message) fsm.EndTurn {
 	if result.body.Get("is_error").Bool() {
-		return fsm.EndTurn{Reason: cmp.Or(text(result.body.Get("terminal_reason")), "error")}
+		return fsm.EndTurn{Reason: cmp.Or(rawjson.Text(result.body.Get("terminal_reason")), "error")}
 	}
-	return fsm.EndTurn{Reason: text(result.body.Get("stop_reason"))}
+	return fsm.EndTurn{Reason: rawjson.Text(result.body.Get("stop_reason"))}
 }

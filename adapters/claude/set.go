@@ -10,6 +10,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 const (
@@ -64,13 +65,13 @@ func (s *settings) send(setting fsm.Setting) {
 	wish, body := setting.Wish, control(controlSettings)
 	switch {
 	case setting.Name == fsm.SettingMode:
-		body = with(control(controlMode), "mode", encode(wish.Value))
+		body = rawjson.With(control(controlMode), "mode", rawjson.Encode(wish.Value))
 	case setting.Name == fsm.SettingModel:
-		body = with(control(controlModel), "model", encode(wish.Value))
+		body = rawjson.With(control(controlModel), "model", rawjson.Encode(wish.Value))
 	case setting.Name == fsm.SettingThought:
-		body = with(body, "settings.effortLevel", encode(wish.Value))
+		body = rawjson.With(body, "settings.effortLevel", rawjson.Encode(wish.Value))
 	case wish.Value == rulesOff:
-		body = with(body, "settings", strict(s.flags))
+		body = rawjson.With(body, "settings", strict(s.flags))
 	default:
 		s.link.Record(agentSide, fsm.SetResult{Setting: setting.Name, Wish: wish.ID, Refusal: "only the client can give the agent its rules"})
 		return
@@ -92,7 +93,7 @@ func (s *settings) responded(c sent, m message) {
 	case c.subtype == controlRead:
 		report = s.models.applied(m.body)
 	case len(c.changes) == 1 && c.changes[0].Setting == fsm.SettingMode:
-		report = fsm.Report{Mode: cmp.Or(text(m.body.Get("mode")), c.changes[0].Value)}
+		report = fsm.Report{Mode: cmp.Or(rawjson.Text(m.body.Get("mode")), c.changes[0].Value)}
 		report.Level = modes.Level(report.Mode)
 	default:
 		s.applied(c, m)
@@ -121,7 +122,7 @@ func (s *settings) applied(c sent, m message) {
 			s.link.Record(agentSide, fsm.SetResult{Setting: allowRules, Wish: change.Wish, Report: s.note(report)})
 			continue
 		}
-		if resolved := text(m.body.Get("model")); resolved != "" {
+		if resolved := rawjson.Text(m.body.Get("model")); resolved != "" {
 			s.models = models{picked: change.Value, resolved: resolved}
 		}
 		unread = append(unread, change)
@@ -133,7 +134,7 @@ func (s *settings) applied(c sent, m message) {
 func merged(settings string, applied gjson.Result) string {
 	for _, key := range []string{"permissions", "sandbox", "useAutoModeDuringPlan"} {
 		if value := applied.Get(key); value.Exists() {
-			settings = with(settings, key, value.Raw)
+			settings = rawjson.With(settings, key, value.Raw)
 		}
 	}
 	return settings
@@ -177,15 +178,15 @@ func (s *settings) changesOf(m message) (changes []fsm.RelaySet) {
 	}
 	switch flags := m.body.Get("settings"); m.subtype {
 	case controlMode:
-		mode := text(m.body.Get("mode"))
+		mode := rawjson.Text(m.body.Get("mode"))
 		return []fsm.RelaySet{{Setting: fsm.SettingMode, Value: cmp.Or(mode, "unknown"), Level: modes.Level(mode)}}
 	case controlModel:
-		add(fsm.SettingModel, cmp.Or(text(m.body.Get("model")), "default"))
+		add(fsm.SettingModel, cmp.Or(rawjson.Text(m.body.Get("model")), "default"))
 	case controlSettings:
 		if rules := rulesOf(merged(s.flags, flags)); lenient(flags) || rules != rulesOf(s.flags) {
 			add(allowRules, rules)
 		}
-		add(fsm.SettingThought, text(flags.Get("effortLevel")))
+		add(fsm.SettingThought, rawjson.Text(flags.Get("effortLevel")))
 	}
 	return changes
 }
@@ -208,7 +209,7 @@ func (c clientSet) Refuse(cause error) {
 	line := errorLine(c.message.id, cause)
 	if errors.Is(cause, turnstile.ErrDeclined) && c.message.subtype == controlMode {
 		mode := c.settings.link.State().Setting(fsm.SettingMode)
-		line = responseLine(c.message.id, with(`{}`, "mode", encode(cmp.Or(mode.Wish.Value, mode.Value))))
+		line = responseLine(c.message.id, rawjson.With(`{}`, "mode", rawjson.Encode(cmp.Or(mode.Wish.Value, mode.Value))))
 	}
 	c.settings.conn.Send(clientSide, line)
 }

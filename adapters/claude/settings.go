@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // allowRules is the option that says whether the client has given the agent settings by
@@ -30,10 +31,10 @@ func lenient(settings gjson.Result) bool {
 func strict(settings string) string {
 	undone := `{"useAutoModeDuringPlan":false}`
 	if permissions := gjson.Get(settings, "permissions"); permissions.IsObject() {
-		undone = with(undone, "permissions", without(without(permissions.Raw, "allow"), "additionalDirectories"))
+		undone = rawjson.With(undone, "permissions", rawjson.Without(rawjson.Without(permissions.Raw, "allow"), "additionalDirectories"))
 	}
 	if sandbox := gjson.Get(settings, "sandbox"); sandbox.Get("autoAllowBashIfSandboxed").Bool() {
-		undone = with(undone, "sandbox", with(sandbox.Raw, "autoAllowBashIfSandboxed", "false"))
+		undone = rawjson.With(undone, "sandbox", rawjson.With(sandbox.Raw, "autoAllowBashIfSandboxed", "false"))
 	}
 	return undone
 }
@@ -49,7 +50,7 @@ func modeReport(mode gjson.Result) fsm.Report {
 	if mode.Str == "" {
 		return fsm.Report{}
 	}
-	return fsm.Report{Mode: text(mode), Level: modes.Level(mode.Str)}
+	return fsm.Report{Mode: rawjson.Text(mode), Level: modes.Level(mode.Str)}
 }
 
 // models reads the agent's models. It takes them by short names, and reports them by full ones.
@@ -62,13 +63,13 @@ func (m *models) name(reported gjson.Result) string {
 	if reported.Str == m.resolved {
 		return m.picked
 	}
-	return text(reported)
+	return rawjson.Text(reported)
 }
 
 // applied reads the result of get_settings.
 func (m *models) applied(result gjson.Result) fsm.Report {
 	report := fsm.Report{Model: m.name(result.Get("applied.model"))}
-	if effort := text(result.Get("applied.effort")); effort != "" {
+	if effort := rawjson.Text(result.Get("applied.effort")); effort != "" {
 		report.Thought = new(fsm.NamedThought(effort))
 	}
 	return report
@@ -83,10 +84,10 @@ func initialized(result gjson.Result) fsm.Report {
 		}
 	}
 	for _, model := range result.Get("models").Array() {
-		offer(&offered, text(model.Get("value")), text(model.Get("displayName")))
-		offer(&offered, text(model.Get("resolvedModel")), "")
+		offer(&offered, rawjson.Text(model.Get("value")), rawjson.Text(model.Get("displayName")))
+		offer(&offered, rawjson.Text(model.Get("resolvedModel")), "")
 		for _, effort := range model.Get("supportedEffortLevels").Array() {
-			offer(&efforts, text(effort), "")
+			offer(&efforts, rawjson.Text(effort), "")
 		}
 	}
 	report := modeReport(result.Get("current_permission_mode"))

@@ -13,12 +13,12 @@ import (
 // readActs reads a request with which the client has Codex run something or touch a file,
 // outside any turn and whatever the mode.
 func readActs(m message) []fsm.Act {
-	field := func(name string) string { return m.params.Get(name).Str }
-	switch m.method {
+	field := func(name string) string { return m.Params.Get(name).Str }
+	switch m.Method {
 	case "thread/shellCommand":
 		return []fsm.Act{{Command: []string{field("command")}}}
 	case "command/exec", "process/spawn":
-		if words := texts(m.params.Get("command")); len(words) > 0 {
+		if words := texts(m.Params.Get("command")); len(words) > 0 {
 			words[0] = quoteWord(words[0]) // An act's program is text for a shell.
 			return []fsm.Act{{Command: words, Dir: field("cwd")}}
 		}
@@ -71,8 +71,8 @@ func (c *connection) acted(m message, acts []fsm.Act) string {
 // serverToolCalled takes the client's own call of an MCP server's tool. Nobody can be asked
 // about it, so an ask rule refuses it too.
 func (c *connection) serverToolCalled(m message) string {
-	tool := mcpTool(m.params.Get("server").Str, m.params.Get("tool").Str)
-	call := toolcall.Codex(tool, json.RawMessage(cmp.Or(m.params.Get("arguments").Raw, "{}")), "")
+	tool := mcpTool(m.Params.Get("server").Str, m.Params.Get("tool").Str)
+	call := toolcall.Codex(tool, json.RawMessage(cmp.Or(m.Params.Get("arguments").Raw, "{}")), "")
 	a := act{thread: c.meet(m.thread()), request: m, checks: []fsm.Command{fsm.CheckCall{Call: call}}}
 	c.stalls++
 	a.thread.whenAttached(a.judge)
@@ -99,7 +99,7 @@ func (c *connection) endAct(m message, refusal error) {
 	if refusal != nil {
 		c.refuse(m, refusal)
 	} else {
-		c.conn.Send(agentSide, m.raw)
+		c.conn.Send(agentSide, m.Raw)
 	}
 	c.unstall()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -34,23 +35,23 @@ type approval struct {
 
 // readApproval reports false for any other message, such as a question.
 func readApproval(m message, known calls) (a approval, ok bool) {
-	a = approval{method: strings.Clone(m.method), results: map[string]string{}}
+	a = approval{method: strings.Clone(m.Method), results: map[string]string{}}
 	switch {
-	case !m.isRequest():
+	case !m.IsRequest():
 		return a, false
-	case m.method == methodCommandApproval:
-		a.readCommand(m.params)
-	case m.method == methodFileApproval:
-		started, _ := known.open.Get(callKey{m.thread(), m.params.Get("itemId").Str})
-		a.readChanges(m.params, started.ask)
-	case m.method == methodPermissionsApproval:
-		a.readPermissions(m.params)
-	case m.method == methodElicitation && m.params.Get("_meta.codex_approval_kind").Str == "mcp_tool_call":
-		a.readServerCall(m.params, known)
+	case m.Method == methodCommandApproval:
+		a.readCommand(m.Params)
+	case m.Method == methodFileApproval:
+		started, _ := known.open.Get(callKey{m.thread(), m.Params.Get("itemId").Str})
+		a.readChanges(m.Params, started.ask)
+	case m.Method == methodPermissionsApproval:
+		a.readPermissions(m.Params)
+	case m.Method == methodElicitation && m.Params.Get("_meta.codex_approval_kind").Str == "mcp_tool_call":
+		a.readServerCall(m.Params, known)
 	default:
 		return a, false
 	}
-	a.ask.ToolCall = cmp.Or(text(m.params.Get("itemId")), a.ask.ToolCall)
+	a.ask.ToolCall = cmp.Or(rawjson.Text(m.Params.Get("itemId")), a.ask.ToolCall)
 	return a, true
 }
 
@@ -62,7 +63,7 @@ func decisionResult(decision string) string { return `{"decision":` + decision +
 
 func (a *approval) offerDecisions(options ...fsm.Option) {
 	for _, option := range options {
-		a.offer(option, decisionResult(encode(option.ID)))
+		a.offer(option, decisionResult(rawjson.Encode(option.ID)))
 	}
 }
 
@@ -82,7 +83,7 @@ func acceptForSession(leadsTo fsm.Level) fsm.Option {
 func (a *approval) readCommand(params gjson.Result) {
 	input := shellInput{
 		Command: script(params.Get("command").Str), Cwd: params.Get("cwd").Str, Description: params.Get("reason").Str,
-		Host: params.Get("networkApprovalContext.host").Str, Permissions: json.RawMessage(first(params, "additionalPermissions").Raw),
+		Host: params.Get("networkApprovalContext.host").Str, Permissions: json.RawMessage(rawjson.First(params, "additionalPermissions").Raw),
 	}
 	a.ask = commandAsk(input)
 	switch kind := params.Get("kind").Str; {
@@ -98,15 +99,15 @@ func (a *approval) readCommand(params gjson.Result) {
 	a.offerDecisions(acceptOnce, acceptForSession(fsm.LevelUnknown))
 	if prefix := params.Get("proposedExecpolicyAmendment"); prefix.IsArray() {
 		option := fsm.Option{ID: optionRule, Name: "Always allow what starts with " + strings.Join(texts(prefix), " "), Kind: fsm.AllowAlways, Saved: true}
-		a.offer(option, decisionResult(with("{}", optionRule+".execpolicy_amendment", prefix.Raw)))
+		a.offer(option, decisionResult(rawjson.With("{}", optionRule+".execpolicy_amendment", prefix.Raw)))
 	}
 	a.offerDecisions(decline, cancelTurn)
-	for i, rule := range items(params.Get("proposedNetworkPolicyAmendments")) {
+	for i, rule := range rawjson.Items(params.Get("proposedNetworkPolicyAmendments")) {
 		option := fsm.Option{ID: optionHost + ":" + strconv.Itoa(i), Name: "Always allow " + rule.Get("host").Str, Kind: fsm.AllowAlways, Saved: true}
 		if rule.Get("action").Str != "allow" {
 			option.Name, option.Kind, option.Saved = "Always deny "+rule.Get("host").Str, fsm.RejectAlways, false
 		}
-		a.offer(option, decisionResult(with("{}", optionHost+".network_policy_amendment", rule.Raw)))
+		a.offer(option, decisionResult(rawjson.With("{}", optionHost+".network_policy_amendment", rule.Raw)))
 	}
 }
 
@@ -115,9 +116,9 @@ func (a *approval) readChanges(params gjson.Result, started fsm.Ask) {
 	if started.Kind != fsm.KindEdit {
 		a.ask = toolcall.CodexChanges(nil, "")
 	}
-	a.ask.Description = text(params.Get("reason"))
+	a.ask.Description = rawjson.Text(params.Get("reason"))
 	leadsTo := fsm.LevelUnknown
-	if root := text(params.Get("grantRoot")); root != "" {
+	if root := rawjson.Text(params.Get("grantRoot")); root != "" {
 		a.ask.Paths, leadsTo = append(slices.Clone(a.ask.Paths), root), fsm.LevelDefault
 	}
 	a.offerDecisions(acceptOnce, acceptForSession(leadsTo), decline, cancelTurn)
@@ -125,15 +126,15 @@ func (a *approval) readChanges(params gjson.Result, started fsm.Ask) {
 
 // readPermissions reads a request to widen the sandbox, after which commands run unasked in it.
 func (a *approval) readPermissions(params gjson.Result) {
-	wanted := cmp.Or(first(params, "permissions").Raw, "{}")
+	wanted := cmp.Or(rawjson.First(params, "permissions").Raw, "{}")
 	input := shellInput{Cwd: params.Get("cwd").Str, Description: params.Get("reason").Str, Permissions: json.RawMessage(wanted)}
-	a.ask = toolcall.Codex("request_permissions", json.RawMessage(encode(input)), input.Cwd)
+	a.ask = toolcall.Codex("request_permissions", json.RawMessage(rawjson.Encode(input)), input.Cwd)
 	a.ask.Title, a.ask.ForPerson = "Widen the sandbox", true
 	files := params.Get("permissions.fileSystem")
 	written := texts(files.Get("write"))
 	a.ask.Paths = slices.Concat(texts(files.Get("read")), written)
-	for _, entry := range items(files.Get("entries")) {
-		path := text(entry.Get("path.path"))
+	for _, entry := range rawjson.Items(files.Get("entries")) {
+		path := rawjson.Text(entry.Get("path.path"))
 		if entry.Get("access").Str == "write" {
 			written = append(written, path) // A pattern or a special place is empty, and counts as outside.
 		}
@@ -161,7 +162,7 @@ func levelOfWriting(paths []string, cwd string) (level fsm.Level) {
 // readServerCall reads the approval of an MCP server's tool, which does not name its call.
 func (a *approval) readServerCall(params gjson.Result, known calls) {
 	tool := mcpTool(params.Get("serverName").Str, params.Get("_meta.tool_name").Str)
-	a.ask = toolcall.Codex(tool, json.RawMessage(cmp.Or(first(params, "_meta.tool_params").Raw, "{}")), "")
+	a.ask = toolcall.Codex(tool, json.RawMessage(cmp.Or(rawjson.First(params, "_meta.tool_params").Raw, "{}")), "")
 	a.ask.ToolCall = known.idOf(params.Get("threadId").Str, a.ask)
 	a.offer(acceptOnce, `{"action":"accept","content":null}`)
 	for _, term := range params.Get("_meta.persist").Array() {
@@ -178,9 +179,9 @@ func (a *approval) readServerCall(params gjson.Result, known calls) {
 
 // readAnswer reads the client's reply. An error, or anything else that is no clear choice, is a deny.
 func (a *approval) readAnswer(reply message) fsm.Answer {
-	answer := fsm.Answer{Key: a.ask.Key, Option: a.chosen(reply.result), Relayed: true}
+	answer := fsm.Answer{Key: a.ask.Key, Option: a.chosen(reply.Result), Relayed: true}
 	switch {
-	case reply.isError():
+	case reply.IsError():
 		return fsm.Answer{Key: a.ask.Key, Effect: fsm.Deny, Reason: "the client replied with an error", Relayed: true}
 	case a.results[answer.Option] != "":
 	case slices.Contains([]string{optionSession, optionRule, optionAlways}, answer.Option):
@@ -213,12 +214,12 @@ func (a *approval) chosen(result gjson.Result) string {
 			return id
 		}
 	}
-	return text(decision)
+	return rawjson.Text(decision)
 }
 
 func chosenPermissions(result gjson.Result) string {
 	switch {
-	case !first(result, "permissions.network", "permissions.fileSystem").Exists():
+	case !rawjson.First(result, "permissions.network", "permissions.fileSystem").Exists():
 		return optionDecline
 	case result.Get("scope").Str == "session":
 		return optionSession
@@ -227,7 +228,7 @@ func chosenPermissions(result gjson.Result) string {
 }
 
 func chosenAction(result gjson.Result) string {
-	switch action, term := text(result.Get("action")), result.Get("_meta.persist").Str; {
+	switch action, term := rawjson.Text(result.Get("action")), result.Get("_meta.persist").Str; {
 	case action == optionAccept && term == "session":
 		return optionSession
 	case action == optionAccept && term == "always":

@@ -13,6 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -82,24 +83,24 @@ func mcpTool(server, tool string) string { return "mcp__" + server + "__" + tool
 
 // readItem reads an item of a turn, if it is a tool call.
 func readItem(item gjson.Result) (ask fsm.Ask, ok bool) {
-	arguments := json.RawMessage(cmp.Or(first(item, "arguments").Raw, "{}"))
+	arguments := json.RawMessage(cmp.Or(rawjson.First(item, "arguments").Raw, "{}"))
 	switch item.Get("type").Str {
 	case "commandExecution":
-		ask = commandAsk(shellInput{Command: script(text(item.Get("command"))), Cwd: text(item.Get("cwd"))})
+		ask = commandAsk(shellInput{Command: script(rawjson.Text(item.Get("command"))), Cwd: rawjson.Text(item.Get("cwd"))})
 	case "fileChange":
-		ask = changesAsk(items(item.Get("changes")))
+		ask = changesAsk(rawjson.Items(item.Get("changes")))
 	case "mcpToolCall":
 		ask = toolcall.Codex(mcpTool(item.Get("server").Str, item.Get("tool").Str), arguments, "")
 	case "dynamicToolCall":
-		ask = toolcall.Codex(text(item.Get("tool")), arguments, "")
+		ask = toolcall.Codex(rawjson.Text(item.Get("tool")), arguments, "")
 	case "imageView":
-		ask = toolcall.Codex("view_image", json.RawMessage(with("{}", "path", encode(item.Get("path").Str))), "")
+		ask = toolcall.Codex("view_image", json.RawMessage(rawjson.With("{}", "path", rawjson.Encode(item.Get("path").Str))), "")
 	case "webSearch":
 		ask = fsm.Ask{Kind: fsm.KindFetch, Tool: "web_search", Title: "Search the web for " + item.Get("query").Str}
 	default:
 		return ask, false
 	}
-	ask.ToolCall = text(item.Get("id"))
+	ask.ToolCall = rawjson.Text(item.Get("id"))
 	return ask, true
 }
 
@@ -113,7 +114,7 @@ type shellInput struct {
 }
 
 func commandAsk(input shellInput) fsm.Ask {
-	return toolcall.Codex(toolShell, json.RawMessage(encode(input)), input.Cwd)
+	return toolcall.Codex(toolShell, json.RawMessage(rawjson.Encode(input)), input.Cwd)
 }
 
 // script returns what a command hands to one of the system's shells, and any other
@@ -161,10 +162,10 @@ func changesAsk(changes []gjson.Result) fsm.Ask {
 	var patch strings.Builder
 	var paths []string
 	for _, change := range changes {
-		file, kind := text(change.Get("path")), change.Get("kind.type").Str
+		file, kind := rawjson.Text(change.Get("path")), change.Get("kind.type").Str
 		paths = append(paths, file)
 		patch.WriteString(kind + " " + file)
-		if moved := text(change.Get("kind.move_path")); moved != "" {
+		if moved := rawjson.Text(change.Get("kind.move_path")); moved != "" {
 			paths = append(paths, moved)
 			patch.WriteString(" to " + moved)
 		}

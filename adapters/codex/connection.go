@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -99,7 +100,7 @@ func (c *connection) Stopped(cause error) {
 	}
 	for _, r := range c.approvals {
 		if r.shown && !c.hidden[methodResolved] {
-			params := with(r.thread.params(), "requestId", r.message.id.Raw)
+			params := rawjson.With(r.thread.params(), "requestId", r.message.ID.Raw)
 			c.conn.Send(clientSide, notificationLine(methodResolved, params))
 		}
 	}
@@ -120,7 +121,7 @@ func (c *connection) Line(from stdio.Side, line string) string {
 	switch {
 	case from == agentSide:
 		return c.fromAgent(m)
-	case m.isReply():
+	case m.IsReply():
 		return c.clientReplied(m)
 	case c.stalls == 0:
 		return c.fromClient(m)
@@ -134,33 +135,33 @@ func (c *connection) Line(from stdio.Side, line string) string {
 
 // fromClient returns what goes to Codex at once for a request or a notification.
 func (c *connection) fromClient(m message) string {
-	if !m.isRequest() {
-		return m.raw // Codex acts on no notification.
+	if !m.IsRequest() {
+		return m.Raw // Codex acts on no notification.
 	}
 	if acts := readActs(m); len(acts) > 0 {
 		return c.acted(m, acts)
 	}
 	switch {
-	case m.method == methodInitialize:
+	case m.Method == methodInitialize:
 		return c.initialize(m)
 	case m.opens():
 		return c.open(m)
 	case m.thread() == "":
-	case m.method == methodUpdate:
+	case m.Method == methodUpdate:
 		return c.updateRequested(m)
 	case prompts(m):
 		return c.prompted(m)
-	case m.method == methodServerTool:
+	case m.Method == methodServerTool:
 		return c.serverToolCalled(m)
 	case c.threads[m.thread()] == nil:
-	case m.method == methodInterrupt:
+	case m.Method == methodInterrupt:
 		return c.threads[m.thread()].interruptRequested(m)
-	case m.method == methodUpdateTurn:
+	case m.Method == methodUpdateTurn:
 		return c.threads[m.thread()].turnUpdateRequested(m)
-	case m.method == methodUnsubscribe:
+	case m.Method == methodUnsubscribe:
 		c.await(m, c.threads[m.thread()].unsubscribed)
 	}
-	return m.raw
+	return m.Raw
 }
 
 // clientReplied passes only the replies to what the client was asked directly. Any other
@@ -175,18 +176,18 @@ func (c *connection) clientReplied(m message) string {
 		return ""
 	}
 	delete(c.questions, m.key())
-	return m.raw
+	return m.Raw
 }
 
 // fromAgent returns what goes to the client.
 func (c *connection) fromAgent(m message) string {
 	switch {
-	case m.isReply():
+	case m.IsReply():
 		return c.agentReplied(m)
-	case m.isRequest():
+	case m.IsRequest():
 		return c.asked(m)
-	case c.notified(m) && !c.hidden[m.method]:
-		return m.raw
+	case c.notified(m) && !c.hidden[m.Method]:
+		return m.Raw
 	}
 	return ""
 }
@@ -196,21 +197,21 @@ func (c *connection) agentReplied(m message) string {
 		delete(c.awaited, m.key())
 		return read(m)
 	}
-	if c.conn.Owns(m.id.Str) {
+	if c.conn.Owns(m.ID.Str) {
 		return ""
 	}
-	return m.raw
+	return m.Raw
 }
 
 // notified records a notification, and reports whether the client should have it.
 func (c *connection) notified(m message) bool {
 	switch t := c.threads[m.thread()]; {
-	case m.method == methodResolved:
-		return c.resolved(idKey(m.params.Get("requestId")))
-	case m.method == methodHookStarted || m.method == methodHookCompleted:
-		return !isGateRun(m.params)
-	case m.method == methodTurnStarted && m.thread() != "":
-		c.meet(m.thread()).turnStarted(text(m.params.Get("turn.id")))
+	case m.Method == methodResolved:
+		return c.resolved(rawjson.IDKey(m.Params.Get("requestId")))
+	case m.Method == methodHookStarted || m.Method == methodHookCompleted:
+		return !isGateRun(m.Params)
+	case m.Method == methodTurnStarted && m.thread() != "":
+		c.meet(m.thread()).turnStarted(rawjson.Text(m.Params.Get("turn.id")))
 	case t != nil:
 		t.notified(m)
 	}
@@ -224,7 +225,7 @@ func (c *connection) await(m message, read func(reply message) string) {
 
 // call sends a request of the proxy's own. If Codex takes longer than patience, read gets an error.
 func (c *connection) call(method, params string, patience time.Duration, read func(reply message)) {
-	id := encode(c.conn.NewID())
+	id := rawjson.Encode(c.conn.NewID())
 	late := parseMessage(errorLine(id, fmt.Errorf("there was no answer to %s within %s", method, patience)))
 	timer := time.AfterFunc(patience, func() { c.conn.Do(func() { c.agentReplied(late) }) })
 	c.awaited[late.key()] = func(reply message) string {
@@ -237,8 +238,8 @@ func (c *connection) call(method, params string, patience time.Duration, read fu
 
 // refuse answers a request of the client's in Codex's place.
 func (c *connection) refuse(m message, cause error) {
-	if m.isRequest() {
-		c.conn.Send(clientSide, errorLine(m.id.Raw, cause))
+	if m.IsRequest() {
+		c.conn.Send(clientSide, errorLine(m.ID.Raw, cause))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
 
@@ -52,7 +53,7 @@ func (t *thread) checkHooks() {
 	t.gate.absent = ""
 	t.gate.checks++
 	t.connection.call(methodListFeatures, t.params(), probePatience, func(reply message) {
-		if reply.result.Get(`data.#(name=="hooks").enabled`).Type == gjson.False {
+		if reply.Result.Get(`data.#(name=="hooks").enabled`).Type == gjson.False {
 			t.gate.absent = reasonSwitchedOff
 		}
 		t.gate.checks--
@@ -107,11 +108,11 @@ func (c *connection) judgeEvent(hook context.Context, event string) gateVerdict 
 }
 
 func (c *connection) screen(call *gateCall, event gjson.Result) {
-	id, tool := cmp.Or(text(event.Get("agent_id")), text(event.Get("session_id"))), text(event.Get("tool_name"))
+	id, tool := cmp.Or(rawjson.Text(event.Get("agent_id")), rawjson.Text(event.Get("session_id"))), rawjson.Text(event.Get("tool_name"))
 	switch name := event.Get("hook_event_name").Str; {
 	case name == eventPrompt:
 		if t := c.threads[id]; t != nil {
-			t.gate.heard, t.gate.absent = text(event.Get("turn_id")), ""
+			t.gate.heard, t.gate.absent = rawjson.Text(event.Get("turn_id")), ""
 		}
 		call.Pass()
 	case name != eventCall || id == "" || tool == "":
@@ -119,9 +120,9 @@ func (c *connection) screen(call *gateCall, event gjson.Result) {
 	case tool == toolcall.CodexQuestion:
 		call.Pass()
 	default:
-		call.thread, call.turn, call.cwd = c.meet(id), text(event.Get("turn_id")), text(event.Get("cwd"))
+		call.thread, call.turn, call.cwd = c.meet(id), rawjson.Text(event.Get("turn_id")), rawjson.Text(event.Get("cwd"))
 		call.approval = readGateCall(tool, event.Get("tool_input"), call.cwd)
-		call.approval.ask.Key, call.approval.ask.ToolCall = c.conn.NewID(), text(event.Get("tool_use_id"))
+		call.approval.ask.Key, call.approval.ask.ToolCall = c.conn.NewID(), rawjson.Text(event.Get("tool_use_id"))
 		call.thread.whenAttached(call.screen)
 	}
 }
@@ -129,7 +130,7 @@ func (c *connection) screen(call *gateCall, event gjson.Result) {
 func readGateCall(tool string, input gjson.Result, cwd string) approval {
 	raw := input.Raw
 	if tool == toolShell && input.IsObject() && cwd != "" {
-		raw = with(raw, "cwd", encode(cwd))
+		raw = rawjson.With(raw, "cwd", rawjson.Encode(cwd))
 	}
 	a := approval{method: methodCommandApproval, ask: toolcall.Codex(tool, json.RawMessage(raw), cwd), results: map[string]string{}}
 	a.offerDecisions(acceptOnce, decline, cancelTurn)
@@ -186,7 +187,7 @@ func (g *gateCall) Show() bool {
 		command = ask.Tool + " " + string(ask.Input)
 	}
 	c.dialogs[`"`+ask.Key] = g
-	c.conn.Send(clientSide, requestLine(encode(ask.Key), methodCommandApproval, encode(dialogParams{
+	c.conn.Send(clientSide, requestLine(rawjson.Encode(ask.Key), methodCommandApproval, rawjson.Encode(dialogParams{
 		Kind: "command", Thread: g.thread.id, Turn: g.turn, Item: ask.ToolCall, StartedAt: time.Now().UnixMilli(),
 		Reason:  "A rule of Turnstile's policy asks first. An allow also answers Codex's own request to run this outside its sandbox.",
 		Command: command, Cwd: g.cwd, Decisions: []string{optionAccept, optionDecline, optionCancel},
@@ -207,7 +208,7 @@ func (g *gateCall) Withdraw() {
 	c, key := g.thread.connection, g.approval.ask.Key
 	delete(c.dialogs, `"`+key)
 	if !c.hidden[methodResolved] {
-		c.conn.Send(clientSide, notificationLine(methodResolved, encode(threadParams{Thread: g.thread.id, Request: key})))
+		c.conn.Send(clientSide, notificationLine(methodResolved, rawjson.Encode(threadParams{Thread: g.thread.id, Request: key})))
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // On the gate's socket, a hook writes its event as one line and gets one line back. It
@@ -161,7 +163,7 @@ func (s *gateSocket) answer(life context.Context, conn net.Conn, judge func(cont
 		_, _ = conn.Read(make([]byte, 1)) // It returns when the hook has ended.
 		cancel()
 	})
-	_, _ = io.WriteString(conn, encode(judge(ctx, event))+"\n") // A hook that gets none denies.
+	_, _ = io.WriteString(conn, rawjson.Encode(judge(ctx, event))+"\n") // A hook that gets none denies.
 }
 
 func (s *gateSocket) close() {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // The events that the gate is a hook of. At a prompt it only shows that it runs.
@@ -70,7 +72,7 @@ func (h hooks) handler(event string) hookHandler {
 
 // trust returns the entry of hooks.state without which Codex skips a hook.
 func (h hookHandler) trust(eventInKey string) string {
-	identity := encode(struct {
+	identity := rawjson.Encode(struct {
 		Event string        `json:"event_name"`
 		Hooks []hookHandler `json:"hooks"`
 	}{eventInKey, []hookHandler{h}})
@@ -94,15 +96,15 @@ func (h hooks) addTo(params string) string {
 	}
 	table, config := h.gather(gjson.Get(params, "config"))
 	for _, event := range hookEvents {
-		groups, handler := items(gjson.Get(table, event.name)), h.handler(event.name)
+		groups, handler := rawjson.Items(gjson.Get(table, event.name)), h.handler(event.name)
 		all := "["
 		for _, group := range groups {
 			all += group.Raw + ","
 		}
-		table = with(table, event.name, all+`{"hooks":[`+encode(handler)+`]}]`)
-		table = with(table, "state."+gjson.Escape(hookKey(event.inKey, len(groups))), handler.trust(event.inKey))
+		table = rawjson.With(table, event.name, all+`{"hooks":[`+rawjson.Encode(handler)+`]}]`)
+		table = rawjson.With(table, "state."+gjson.Escape(hookKey(event.inKey, len(groups))), handler.trust(event.inKey))
 	}
-	return with(params, "config", with(config, "hooks", table))
+	return rawjson.With(params, "config", rawjson.With(config, "hooks", table))
 }
 
 // gather splits a thread's configuration into its one table of hooks, and the rest. Codex
@@ -123,7 +125,7 @@ func (h hooks) gather(config gjson.Result) (table, rest string) {
 			for i := range parts {
 				parts[i] = gjson.Escape(parts[i])
 			}
-			table, rest = with(table, strings.Join(parts, "."), value.Raw), without(rest, gjson.Escape(key.Str))
+			table, rest = rawjson.With(table, strings.Join(parts, "."), value.Raw), rawjson.Without(rest, gjson.Escape(key.Str))
 		}
 		return true
 	})

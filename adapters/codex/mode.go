@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // The words of a mode.
@@ -81,7 +82,7 @@ func readApprovalPolicy(value gjson.Result) string {
 	case value.Get("granular").Exists():
 		return "granular"
 	}
-	return cmp.Or(text(value), unreadable)
+	return cmp.Or(rawjson.Text(value), unreadable)
 }
 
 // readReviewer takes any reviewer but the user for a model.
@@ -98,7 +99,7 @@ func readReviewer(value gjson.Result) string {
 // readSandbox puts a profile of the user's own first, since the sandbox that Codex
 // reports for one only approximates it.
 func readSandbox(fields gjson.Result) string {
-	profile, policy := first(fields, "permissions", "activePermissionProfile.id"), first(fields, "sandboxPolicy", "sandbox")
+	profile, policy := rawjson.First(fields, "permissions", "activePermissionProfile.id"), rawjson.First(fields, "sandboxPolicy", "sandbox")
 	if profile.Type != gjson.Null {
 		known := sandboxNamed(profile.Str)
 		if known == "" {
@@ -111,7 +112,7 @@ func readSandbox(fields gjson.Result) string {
 	if policy.Type == gjson.Null {
 		return ""
 	}
-	name := cmp.Or(text(policy), text(policy.Get("type")), unreadable)
+	name := cmp.Or(rawjson.Text(policy), rawjson.Text(policy.Get("type")), unreadable)
 	return cmp.Or(sandboxNamed(name), name)
 }
 

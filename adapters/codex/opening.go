@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // needed lists the notifications that the proxy reads.
@@ -23,16 +24,16 @@ var experimental = []string{methodUpdated}
 // turns, and for the notifications that the proxy needs. The client gets what it asked for.
 func (c *connection) initialize(m message) string {
 	const optOut = "capabilities.optOutNotificationMethods"
-	params, unwanted := m.params.Raw, texts(m.params.Get(optOut))
-	if !m.params.IsObject() || c.surveyed {
-		return m.raw
+	params, unwanted := m.Params.Raw, texts(m.Params.Get(optOut))
+	if !m.Params.IsObject() || c.surveyed {
+		return m.Raw
 	}
 	asked := slices.Clone(unwanted)
-	if !m.params.Get("capabilities").IsObject() {
-		params = with(params, "capabilities", "{}")
+	if !m.Params.Get("capabilities").IsObject() {
+		params = rawjson.With(params, "capabilities", "{}")
 	}
-	if m.params.Get("capabilities.experimentalApi").Type != gjson.True {
-		params, unwanted = with(params, "capabilities.experimentalApi", "true"), append(unwanted, experimental...)
+	if m.Params.Get("capabilities.experimentalApi").Type != gjson.True {
+		params, unwanted = rawjson.With(params, "capabilities.experimentalApi", "true"), append(unwanted, experimental...)
 	}
 	clear(c.hidden)
 	kept := []string{}
@@ -43,7 +44,7 @@ func (c *connection) initialize(m message) string {
 		}
 	}
 	if !slices.Equal(kept, asked) {
-		params = with(params, optOut, encode(kept))
+		params = rawjson.With(params, optOut, rawjson.Encode(kept))
 	}
 	return m.withParams(params)
 }
@@ -53,20 +54,20 @@ func (c *connection) survey() {
 	c.surveyed = true
 	c.stalls += 2
 	c.call(methodReadConfig, `{"includeLayers":true}`, probePatience, func(reply message) {
-		if reply.isError() {
+		if reply.IsError() {
 			c.conn.Logger.Warn("hooks on Codex's command line, if it has any, are not kept", "error", reply.refusal())
 		}
-		c.hooks.launched = readLaunchedHooks(reply.result)
+		c.hooks.launched = readLaunchedHooks(reply.Result)
 		c.unstall()
 	})
 	c.call(methodRequirements, "", probePatience, func(reply message) {
-		if reply.result.Get("requirements.allowManagedHooksOnly").Bool() {
+		if reply.Result.Get("requirements.allowManagedHooksOnly").Bool() {
 			c.ungated = "Codex's requirements allow only managed hooks"
 		}
 		c.unstall()
 	})
 	c.call(methodListModels, `{"includeHidden":true}`, updatePatience, func(reply message) {
-		c.models = readModels(reply.result)
+		c.models = readModels(reply.Result)
 		for _, t := range c.threads {
 			t.offerModels()
 		}
@@ -80,19 +81,19 @@ func (c *connection) open(m message) string {
 		c.survey()
 		return ""
 	}
-	o := opening{connection: c, method: m.method, source: m.thread(), asked: readMode(m.params)}
+	o := opening{connection: c, method: m.Method, source: m.thread(), asked: readMode(m.Params)}
 	if o.asked == (mode{}) {
-		o.asked = readConfiguredMode(m.params.Get("config"))
+		o.asked = readConfiguredMode(m.Params.Get("config"))
 	}
-	if m.method == methodResume && o.source != "" {
+	if m.Method == methodResume && o.source != "" {
 		o.loading = c.thread(o.source)
 		o.loading.beginLoad()
 	}
 	c.await(m, o.answered)
 	if c.socket == nil {
-		return m.raw
+		return m.Raw
 	}
-	return m.withParams(c.hooks.addTo(m.params.Raw))
+	return m.withParams(c.hooks.addTo(m.Params.Raw))
 }
 
 // opening is such a request while Codex has it.
@@ -107,13 +108,13 @@ type opening struct {
 }
 
 func (o opening) answered(reply message) string {
-	if id := text(reply.result.Get("thread.id")); id != "" {
-		o.opened(o.connection.thread(id), reply.result)
+	if id := rawjson.Text(reply.Result.Get("thread.id")); id != "" {
+		o.opened(o.connection.thread(id), reply.Result)
 	}
 	if o.loading != nil {
 		o.loading.endLoad(errors.New(reply.refusal()))
 	}
-	return reply.raw
+	return reply.Raw
 }
 
 func (o opening) opened(t *thread, result gjson.Result) {
@@ -143,12 +144,12 @@ func (o opening) opened(t *thread, result gjson.Result) {
 
 // readOpening reads the result that has a thread, all but its settings.
 func readOpening(method, source string, result gjson.Result) fsm.Attach {
-	attach := fsm.Attach{Agent: agentName, Cwd: text(first(result, "cwd", "thread.cwd")), ModeFromNextTurn: true}
+	attach := fsm.Attach{Agent: agentName, Cwd: rawjson.Text(rawjson.First(result, "cwd", "thread.cwd")), ModeFromNextTurn: true}
 	switch parent := readParent(result); {
 	case method == methodResume:
 		attach.How = fsm.OpenedAgain
 	case method == methodFork:
-		attach.How, attach.Parent = fsm.OpenedNew, cmp.Or(text(result.Get("thread.forkedFromId")), source)
+		attach.How, attach.Parent = fsm.OpenedNew, cmp.Or(rawjson.Text(result.Get("thread.forkedFromId")), source)
 	case method == methodStart:
 		attach.How = fsm.OpenedNew
 	case parent != "":
@@ -157,9 +158,9 @@ func readOpening(method, source string, result gjson.Result) fsm.Attach {
 	return attach
 }
 
-func readParent(result gjson.Result) string { return text(result.Get("thread.parentThreadId")) }
+func readParent(result gjson.Result) string { return rawjson.Text(result.Get("thread.parentThreadId")) }
 
 // readConfiguredMode reads what a thread's configuration says of its mode.
 func readConfiguredMode(config gjson.Result) mode {
-	return mode{readApprovalPolicy(config.Get("approval_policy")), text(config.Get("sandbox_mode")), readReviewer(config.Get("approvals_reviewer"))}
+	return mode{readApprovalPolicy(config.Get("approval_policy")), rawjson.Text(config.Get("sandbox_mode")), readReviewer(config.Get("approvals_reviewer"))}
 }

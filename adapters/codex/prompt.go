@@ -7,6 +7,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // maxPrompts bounds the prompts that wait in one thread.
@@ -19,12 +20,12 @@ var (
 
 // prompts reports whether a request may set the model to work.
 func prompts(m message) bool {
-	switch m.method {
+	switch m.Method {
 	case methodTurn, methodSteer, "review/start", "thread/compact/start", "thread/queue/add", "thread/queue/start",
 		"thread/realtime/start", "thread/realtime/appendText", "thread/approveGuardianDeniedAction":
 		return true
 	case "thread/goal/set":
-		status := m.params.Get("status").Str
+		status := m.Params.Get("status").Str
 		return status == "" || status == "active"
 	}
 	return false
@@ -87,8 +88,8 @@ func (t *thread) movePrompts() {
 func (p *prompt) change() {
 	t := p.thread
 	var asked settings
-	if p.request.method == methodTurn {
-		asked = readRequested(p.request.params)
+	if p.request.Method == methodTurn {
+		asked = readRequested(p.request.Params)
 	}
 	p.habits = t.habits
 	picks, doubted := t.habits.carry(asked, t.inForce)
@@ -98,8 +99,8 @@ func (p *prompt) change() {
 	}
 	params := t.params()
 	for _, field := range append([]string{"model", "effort", "collaborationMode"}, modeFields...) {
-		if value := p.request.params.Get(field); value.Exists() {
-			params = with(params, field, value.Raw)
+		if value := p.request.Params.Get(field); value.Exists() {
+			params = rawjson.With(params, field, value.Raw)
 		}
 	}
 	repeats := slices.DeleteFunc(slices.Clone(settingNames), func(name string) bool { return slices.Contains(picks, name) })
@@ -130,7 +131,7 @@ func (p *prompt) changed(failure error) {
 func (p *prompt) judge() {
 	t := p.thread
 	commands := []fsm.Command{fsm.CheckPrompt{}}
-	if p.request.method == methodTurn {
+	if p.request.Method == methodTurn {
 		commands[0] = fsm.StartTurn{}
 	}
 	if reason := t.whyUngated(); reason != "" {
@@ -143,7 +144,7 @@ func (p *prompt) judge() {
 // Pass implements [proxy.Held].
 func (p *prompt) Pass() {
 	p.stage = admitted
-	if turn := &p.thread.turn; p.request.method == methodTurn {
+	if turn := &p.thread.turn; p.request.Method == methodTurn {
 		turn.running, turn.interrupted = true, turn.interrupted && turn.id != ""
 	}
 	p.thread.movePrompts()
@@ -168,13 +169,13 @@ func (p *prompt) leave() (wasWaiting bool) {
 
 // send takes out of a turn/start whatever would change the settings that are in force.
 func (p *prompt) send() {
-	t, line := p.thread, p.request.raw
+	t, line := p.thread, p.request.Raw
 	p.leave()
-	if p.request.method == methodTurn {
-		if asked := readRequested(p.request.params); !asked.agrees(fsm.SettingMode, t.inForce) {
+	if p.request.Method == methodTurn {
+		if asked := readRequested(p.request.Params); !asked.agrees(fsm.SettingMode, t.inForce) {
 			t.warn(fmt.Sprintf("the session's mode is %s, and turns run in that.", t.inForce.mode))
 		}
-		line = p.request.withParams(t.inForce.keeping(p.request.params.Raw, settingCollaboration, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought))
+		line = p.request.withParams(t.inForce.keeping(p.request.Params.Raw, settingCollaboration, fsm.SettingMode, fsm.SettingModel, fsm.SettingThought))
 		t.unanswered = append(t.unanswered, p)
 		t.connection.await(p.request, p.answered)
 	}
@@ -185,16 +186,16 @@ func (p *prompt) send() {
 func (p *prompt) answered(reply message) string {
 	t := p.thread
 	t.unanswered = slices.DeleteFunc(t.unanswered, func(other *prompt) bool { return other == p })
-	if reply.isError() {
+	if reply.IsError() {
 		t.turnRefused()
 	}
-	if id := text(reply.result.Get("turn.id")); t.turn.id == "" || t.turn.id == id {
+	if id := rawjson.Text(reply.Result.Get("turn.id")); t.turn.id == "" || t.turn.id == id {
 		t.gate.due = id
 		if t.turn.running {
 			t.turn.accepted = id
 		}
 	}
-	return reply.raw
+	return reply.Raw
 }
 
 // turnRefused ends the turn of a prompt that Codex never ran, unless another one has begun.

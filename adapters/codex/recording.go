@@ -11,6 +11,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
@@ -54,13 +55,13 @@ func NewRecording() *Recording {
 // that record what Codex confirmed.
 func (r *Recording) Read(object []byte) (unwrapped []byte, calls []turnstile.Call, err error) {
 	m, from := parseMessage(string(object)), ""
-	if root := gjson.Parse(m.raw); m.method == "" && root.Get("message").IsObject() {
+	if root := gjson.Parse(m.Raw); m.Method == "" && root.Get("message").IsObject() {
 		m, from = parseMessage(root.Get("message").Raw), root.Get("from").Str
 		if from != "client" && from != "agent" {
 			return nil, nil, fmt.Errorf(`%w: "from" is %.40q; it must be "client" or "agent"`, ErrMalformed, from)
 		}
 	}
-	if !gjson.Valid(m.raw) || m.method == "" && !m.result.Exists() && !m.failed.Exists() {
+	if !gjson.Valid(m.Raw) || m.Method == "" && !m.Result.Exists() && !m.Error.Exists() {
 		return nil, nil, fmt.Errorf("%w: it has no method, result or error", ErrMalformed)
 	}
 	r.read = nil
@@ -69,7 +70,7 @@ func (r *Recording) Read(object []byte) (unwrapped []byte, calls []turnstile.Cal
 	} else {
 		err = r.fromAgent(m)
 	}
-	return []byte(m.raw), r.read, err
+	return []byte(m.Raw), r.read, err
 }
 
 // sender tells the side from the message, since both count their ids from 0.
@@ -77,9 +78,9 @@ func (r *Recording) sender(m message) stdio.Side {
 	_, clientAsked := r.requests[m.key()]
 	_, agentAsked := r.approvals[m.key()]
 	switch {
-	case m.isReply() && (first(m.result, "decision", "answers", "action", "permissions").Exists() || m.isError() && agentAsked && !clientAsked):
+	case m.IsReply() && (rawjson.First(m.Result, "decision", "answers", "action", "permissions").Exists() || m.IsError() && agentAsked && !clientAsked):
 		return clientSide
-	case m.isRequest() && !strings.HasPrefix(m.method, "item/") && m.method != methodElicitation:
+	case m.IsRequest() && !strings.HasPrefix(m.Method, "item/") && m.Method != methodElicitation:
 		return clientSide
 	}
 	return agentSide
@@ -100,17 +101,17 @@ func (r *Recording) meet(id string) *recordedThread {
 
 func (r *Recording) fromClient(m message) {
 	switch a, asked := r.approvals[m.key()]; {
-	case m.isReply() && asked:
+	case m.IsReply() && asked:
 		delete(r.approvals, m.key())
 		r.add(a.thread, clientActor, a.readAnswer(m))
-	case m.method == methodInitialize:
+	case m.Method == methodInitialize:
 		clear(r.threads)
 		clear(r.requests)
 		clear(r.approvals)
-	case m.method == methodInterrupt && r.threads[m.thread()] != nil:
+	case m.Method == methodInterrupt && r.threads[m.thread()] != nil:
 		r.add(m.thread(), clientActor, fsm.CancelTurn{})
 	}
-	if m.isRequest() {
+	if m.IsRequest() {
 		r.requests[m.key()] = m
 	}
 }
@@ -118,12 +119,12 @@ func (r *Recording) fromClient(m message) {
 func (r *Recording) fromAgent(m message) error {
 	a, isApproval := readApproval(m, r.calls)
 	switch open, repeated := r.approvals[m.key()]; {
-	case m.isReply():
+	case m.IsReply():
 		request := r.requests[m.key()]
 		delete(r.requests, m.key())
-		r.replied(request, m.result)
+		r.replied(request, m.Result)
 	case isApproval && m.thread() == "":
-		return fmt.Errorf("%w: %s names no threadId", ErrMalformed, m.method)
+		return fmt.Errorf("%w: %s names no threadId", ErrMalformed, m.Method)
 	case isApproval && repeated && open.thread == m.thread() && open.ask.ToolCall == a.ask.ToolCall:
 	case isApproval:
 		r.meet(m.thread())
@@ -138,18 +139,18 @@ func (r *Recording) fromAgent(m message) error {
 }
 
 func (r *Recording) replied(request message, result gjson.Result) {
-	id := text(result.Get("thread.id"))
-	switch asked := readRequested(request.params); {
+	id := rawjson.Text(result.Get("thread.id"))
+	switch asked := readRequested(request.Params); {
 	case id != "" && result.Get("approvalPolicy").Exists():
 		r.opened(id, request, result)
-	case request.method == methodTurn && result.Exists() && asked != settings{} && request.thread() != "":
+	case request.Method == methodTurn && result.Exists() && asked != settings{} && request.thread() != "":
 		// Only a client of the experimental API is told what a turn has changed.
 		r.report(request.thread(), asked)
 	}
 }
 
 func (r *Recording) opened(id string, request message, result gjson.Result) {
-	attach := readOpening(cmp.Or(request.method, methodResume), request.thread(), result)
+	attach := readOpening(cmp.Or(request.Method, methodResume), request.thread(), result)
 	if r.threads[id] != nil {
 		attach.How = fsm.OpenedUnseen // It is loaded already, and its requests stay open.
 	} else {
@@ -167,21 +168,21 @@ func (r *Recording) report(id string, now settings) {
 }
 
 func (r *Recording) notified(m message) {
-	switch id := m.thread(); m.method {
+	switch id := m.thread(); m.Method {
 	case methodUpdated:
-		r.report(id, readReported(m.params.Get("threadSettings")))
+		r.report(id, readReported(m.Params.Get("threadSettings")))
 	case methodTurnStarted:
 		r.meet(id)
 		r.add(id, agentActor, fsm.StartTurn{Observed: true})
 	case methodTurnCompleted:
 		r.meet(id)
-		r.add(id, agentActor, readEnd(m.params))
+		r.add(id, agentActor, readEnd(m.Params))
 	case methodItemStarted:
-		r.calls.started(id, m.params.Get("item"))
+		r.calls.started(id, m.Params.Get("item"))
 	case methodItemCompleted:
-		r.calls.completed(id, m.params.Get("item"))
+		r.calls.completed(id, m.Params.Get("item"))
 	case methodResolved:
-		key := idKey(m.params.Get("requestId"))
+		key := rawjson.IDKey(m.Params.Get("requestId"))
 		if a, open := r.approvals[key]; open {
 			delete(r.approvals, key)
 			r.add(a.thread, agentActor, fsm.Cancel{Key: a.ask.Key, Reason: "the agent called it resolved, and the recording has no answer"})

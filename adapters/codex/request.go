@@ -13,6 +13,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // steerPatience is for Codex to take a deny's reason, before it gets the deny without.
@@ -37,16 +38,16 @@ func (c *connection) asked(m message) string {
 	switch open := c.approvals[m.key()]; {
 	case !isApproval:
 		c.questions[m.key()] = true
-		return m.raw
+		return m.Raw
 	case m.thread() == "":
-		c.conn.Send(agentSide, errorLine(m.id.Raw, errors.New("the request names no thread")))
+		c.conn.Send(agentSide, errorLine(m.ID.Raw, errors.New("the request names no thread")))
 		return ""
 	case open != nil && c.dialogs[m.key()] != nil && open.approval.ask.Same(a.ask):
-		return m.raw // Codex repeats what is pending when a thread is resumed.
+		return m.Raw // Codex repeats what is pending when a thread is resumed.
 	case open != nil:
 		return ""
 	}
-	a.ask.Key = "request " + m.id.Raw
+	a.ask.Key = "request " + m.ID.Raw
 	r := &request{thread: c.meet(m.thread()), approval: a, message: m}
 	c.approvals[m.key()] = r
 	c.calls.markAsked(r.thread.id, a.ask.ToolCall)
@@ -85,7 +86,7 @@ func (r *request) allowedAtGate() bool {
 func (r *request) Show() bool {
 	if c := r.thread.connection; !r.settled {
 		r.shown, c.dialogs[r.message.key()] = true, r
-		c.conn.Send(clientSide, r.message.raw)
+		c.conn.Send(clientSide, r.message.Raw)
 	}
 	return r.shown
 }
@@ -98,7 +99,7 @@ func (t *thread) warnOfWait(pending fsm.Request) {
 }
 
 func (r *request) answered(reply message) {
-	r.result = reply.result.Raw
+	r.result = reply.Result.Raw
 	r.answer = r.thread.session.Answer(r.approval.readAnswer(reply))
 }
 
@@ -113,7 +114,7 @@ func (r *request) Reply(resolution fsm.Resolution) {
 	case r.settled:
 	case resolution.Allowed() && r.approval.method == methodPermissionsApproval && proxy.Won(r.answer):
 		// The client may grant a part, and Codex takes no more than it asked for.
-		r.send(with(r.result, "scope", gjson.Get(result, "scope").Raw))
+		r.send(rawjson.With(r.result, "scope", gjson.Get(result, "scope").Raw))
 	case resolution.Allowed():
 		r.send(result)
 	case stops(resolution) && !t.turn.interrupted && results[optionCancel] != "":
@@ -131,14 +132,14 @@ func stops(r fsm.Resolution) bool { return r.Outcome == fsm.Cancelled || r.Outco
 func (r *request) explain(resolution fsm.Resolution, result string) {
 	t := r.thread
 	words := "Turnstile refused the call that was waiting for approval: " + proxy.Refusal(resolution)
-	params := encode(threadParams{Thread: t.id, ExpectedTurn: t.turn.id, Input: []textInput{{"text", words}}})
+	params := rawjson.Encode(threadParams{Thread: t.id, ExpectedTurn: t.turn.id, Input: []textInput{{"text", words}}})
 	t.connection.call(methodSteer, params, steerPatience, func(message) { r.send(result) })
 }
 
 func (r *request) send(result string) {
 	if !r.settled {
 		r.settled = true
-		r.thread.connection.conn.Send(agentSide, resultLine(r.message.id.Raw, result))
+		r.thread.connection.conn.Send(agentSide, resultLine(r.message.ID.Raw, result))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 const (
@@ -30,19 +31,19 @@ type settings struct {
 // readRequested reads the params of a request, in which a collaboration mode beats the
 // model and effort beside it.
 func readRequested(params gjson.Result) settings {
-	s := settings{mode: readMode(params), model: text(params.Get("model")), effort: text(params.Get("effort"))}
+	s := settings{mode: readMode(params), model: rawjson.Text(params.Get("model")), effort: rawjson.Text(params.Get("effort"))}
 	if with := params.Get("collaborationMode"); with.IsObject() {
-		s.collaboration, s.model = text(with.Get("mode")), cmp.Or(text(with.Get("settings.model")), s.model)
-		s.effort = cmp.Or(text(with.Get("settings.reasoning_effort")), effortOfModel)
+		s.collaboration, s.model = rawjson.Text(with.Get("mode")), cmp.Or(rawjson.Text(with.Get("settings.model")), s.model)
+		s.effort = cmp.Or(rawjson.Text(with.Get("settings.reasoning_effort")), effortOfModel)
 	}
 	return s
 }
 
 // readReported reads the result that opens a thread, or the settings of a notification.
 func readReported(fields gjson.Result) settings {
-	s := settings{mode: readMode(fields), model: text(fields.Get("model")), collaboration: text(fields.Get("collaborationMode.mode"))}
+	s := settings{mode: readMode(fields), model: rawjson.Text(fields.Get("model")), collaboration: rawjson.Text(fields.Get("collaborationMode.mode"))}
 	if fields.Get("effort").Exists() || fields.Get("reasoningEffort").Exists() {
-		s.effort = cmp.Or(text(first(fields, "effort", "reasoningEffort")), effortOfModel)
+		s.effort = cmp.Or(rawjson.Text(rawjson.First(fields, "effort", "reasoningEffort")), effortOfModel)
 	}
 	return s
 }
@@ -138,17 +139,17 @@ func (s settings) keeping(params string, names ...string) string {
 		switch {
 		case asked.agrees(name, s):
 		case name == fsm.SettingMode:
-			params = without(params, modeFields...)
+			params = rawjson.Without(params, modeFields...)
 		case name == settingCollaboration:
-			params = without(params, "collaborationMode", "model", "effort") // Those two did not count beside it.
+			params = rawjson.Without(params, "collaborationMode", "model", "effort") // Those two did not count beside it.
 		case name == fsm.SettingModel && collaborates:
-			params = with(without(params, "model"), inside+"model", encode(s.model))
+			params = rawjson.With(rawjson.Without(params, "model"), inside+"model", rawjson.Encode(s.model))
 		case name == fsm.SettingModel:
-			params = without(params, "model")
+			params = rawjson.Without(params, "model")
 		case collaborates && s.effort != effortOfModel:
-			params = with(without(params, "effort"), inside+"reasoning_effort", encode(s.effort))
+			params = rawjson.With(rawjson.Without(params, "effort"), inside+"reasoning_effort", rawjson.Encode(s.effort))
 		default:
-			params = without(params, "effort", inside+"reasoning_effort")
+			params = rawjson.Without(params, "effort", inside+"reasoning_effort")
 		}
 	}
 	return params
@@ -166,10 +167,10 @@ func readModels(result gjson.Result) (list models) {
 	if result.Get("nextCursor").Type != gjson.Null {
 		return nil // A part of the list would refuse the rest.
 	}
-	for _, entry := range items(result.Get("data")) {
-		m := model{choice: fsm.Choice{ID: text(first(entry, "model", "id")), Name: text(entry.Get("displayName"))}}
-		for _, effort := range items(entry.Get("supportedReasoningEfforts")) {
-			m.efforts = append(m.efforts, fsm.Choice{ID: text(effort.Get("reasoningEffort"))})
+	for _, entry := range rawjson.Items(result.Get("data")) {
+		m := model{choice: fsm.Choice{ID: rawjson.Text(rawjson.First(entry, "model", "id")), Name: rawjson.Text(entry.Get("displayName"))}}
+		for _, effort := range rawjson.Items(entry.Get("supportedReasoningEfforts")) {
+			m.efforts = append(m.efforts, fsm.Choice{ID: rawjson.Text(effort.Get("reasoningEffort"))})
 		}
 		list = append(list, m)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/proxy"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 var errNotLoaded = errors.New("the thread is not loaded; resume it first")
@@ -58,19 +59,19 @@ func (c *connection) meet(id string) *thread {
 	return t
 }
 
-func (t *thread) params() string { return encode(threadParams{Thread: t.id}) }
+func (t *thread) params() string { return rawjson.Encode(threadParams{Thread: t.id}) }
 
 func (t *thread) described(reply message) {
 	c := t.connection
 	t.asking = false
-	switch unloaded := reply.isError() || reply.result.Get("thread.status.type").Str == "notLoaded"; {
+	switch unloaded := reply.IsError() || reply.Result.Get("thread.status.type").Str == "notLoaded"; {
 	case t.session != nil || t.loads > 0 || c.threads[t.id] != t:
 	case unloaded && t.turn.id == "":
 		t.forget(errNotLoaded)
 	default:
-		attach := readOpening(methodReadThread, "", reply.result)
+		attach := readOpening(methodReadThread, "", reply.Result)
 		t.adoptedBy(c.threads[attach.Parent])
-		t.inForce, t.subscribed = t.inForce.over(readReported(reply.result.Get("thread"))), true
+		t.inForce, t.subscribed = t.inForce.over(readReported(reply.Result.Get("thread"))), true
 		attach.Report = t.inForce.opening()
 		t.attach(attach)
 		t.runWaiting(nil)
@@ -146,22 +147,22 @@ func (t *thread) forget(cause error) {
 }
 
 func (t *thread) notified(m message) {
-	switch m.method {
+	switch m.Method {
 	case methodUpdated:
-		t.reported(readReported(m.params.Get("threadSettings")))
+		t.reported(readReported(m.Params.Get("threadSettings")))
 	case methodTurnCompleted:
-		t.turnEnded(readEnd(m.params))
+		t.turnEnded(readEnd(m.Params))
 	case methodItemStarted:
-		t.connection.calls.started(t.id, m.params.Get("item"))
-		if m.params.Get("item.type").Str == "userMessage" {
-			t.expectGate(m.params.Get("turnId").Str)
+		t.connection.calls.started(t.id, m.Params.Get("item"))
+		if m.Params.Get("item.type").Str == "userMessage" {
+			t.expectGate(m.Params.Get("turnId").Str)
 		}
 	case methodItemCompleted:
-		if record, unasked := t.connection.calls.completed(t.id, m.params.Get("item")); unasked && t.session != nil {
+		if record, unasked := t.connection.calls.completed(t.id, m.Params.Get("item")); unasked && t.session != nil {
 			t.session.Note(record)
 		}
 	case methodStatus:
-		if !t.subscribed && t.turn.running && m.params.Get("status.type").Str != "active" {
+		if !t.subscribed && t.turn.running && m.Params.Get("status.type").Str != "active" {
 			t.turnEnded(fsm.EndTurn{})
 		}
 	case methodArchived, methodDeleted:
@@ -183,8 +184,8 @@ func (t *thread) record(command fsm.Command) {
 
 // unsubscribed keeps the session, since Codex keeps the thread and its turn for a while.
 func (t *thread) unsubscribed(reply message) string {
-	t.subscribed = t.subscribed && reply.isError()
-	return reply.raw
+	t.subscribed = t.subscribed && reply.IsError()
+	return reply.Raw
 }
 
 func (t *thread) reported(now settings) {
@@ -222,6 +223,6 @@ func (t *thread) offerModels() {
 func (t *thread) warn(words string) {
 	if t.warned != words && !t.connection.hidden[methodWarning] {
 		t.warned = words
-		t.connection.conn.Send(clientSide, notificationLine(methodWarning, encode(threadParams{Thread: t.id, Message: "Turnstile: " + words})))
+		t.connection.conn.Send(clientSide, notificationLine(methodWarning, rawjson.Encode(threadParams{Thread: t.id, Message: "Turnstile: " + words})))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // turn is a thread's turn under way, or the zero turn.
@@ -48,7 +49,7 @@ func (t *thread) turnEnded(end fsm.EndTurn) {
 }
 
 func readEnd(params gjson.Result) fsm.EndTurn {
-	switch status := text(params.Get("turn.status")); status {
+	switch status := rawjson.Text(params.Get("turn.status")); status {
 	case "completed":
 		return fsm.EndTurn{}
 	case "interrupted":
@@ -71,20 +72,20 @@ func (t *thread) sendInterrupt() {
 	if id == "" {
 		return
 	}
-	c.call(methodInterrupt, with(t.params(), "turnId", encode(id)), probePatience, func(reply message) {
+	c.call(methodInterrupt, rawjson.With(t.params(), "turnId", rawjson.Encode(id)), probePatience, func(reply message) {
 		// A review starts under another id than it runs under. Without one, any turn is meant.
-		if reply.isError() && t.turn.id == id {
-			c.call(methodInterrupt, with(t.params(), "turnId", `""`), probePatience, func(message) {})
+		if reply.IsError() && t.turn.id == id {
+			c.call(methodInterrupt, rawjson.With(t.params(), "turnId", `""`), probePatience, func(message) {})
 		}
 	})
 }
 
 // interruptRequested sends the client's interrupt ahead of the replies that it calls for.
 func (t *thread) interruptRequested(m message) string {
-	if id := m.params.Get("turnId").Str; id != "" && t.turn.id != "" && id != t.turn.id {
-		return m.raw
+	if id := m.Params.Get("turnId").Str; id != "" && t.turn.id != "" && id != t.turn.id {
+		return m.Raw
 	}
-	t.connection.conn.Send(agentSide, m.raw)
+	t.connection.conn.Send(agentSide, m.Raw)
 	t.turn.interrupted = t.turn.running
 	t.dropPrompts(errInterrupted)
 	if t.session != nil {
@@ -96,13 +97,13 @@ func (t *thread) interruptRequested(m message) string {
 // turnUpdateRequested holds a change of the reviewer for one turn to the ceiling. It is no
 // setting of the thread's, so nothing is recorded.
 func (t *thread) turnUpdateRequested(m message) string {
-	asked := mode{reviewer: readReviewer(m.params.Get("approvalsReviewer"))}.over(cmp.Or(t.turn.mode, t.inForce.mode))
+	asked := mode{reviewer: readReviewer(m.Params.Get("approvalsReviewer"))}.over(cmp.Or(t.turn.mode, t.inForce.mode))
 	if t.session == nil || asked.reviewer == reviewerUser {
-		return m.raw
+		return m.Raw
 	}
 	if err := t.session.State().CheckMode(fsm.Mode{ID: asked.String(), Level: asked.level()}); err != nil {
 		t.connection.refuse(m, err)
 		return ""
 	}
-	return m.raw
+	return m.Raw
 }

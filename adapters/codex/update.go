@@ -10,6 +10,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // updatePatience is for Codex to take a change of settings, and report it.
@@ -70,22 +71,22 @@ func (u *update) send() {
 			return
 		}
 		params.Thread = t.id
-		u.params = encode(params)
+		u.params = rawjson.Encode(params)
 	}
 	u.wanted = readRequested(gjson.Parse(u.params))
-	if !u.request.isRequest() {
+	if !u.request.IsRequest() {
 		c.call(methodUpdate, u.params, updatePatience, u.answered)
 		return
 	}
 	c.await(u.request, func(reply message) string {
 		u.answered(reply)
-		return reply.raw
+		return reply.Raw
 	})
 	c.conn.Send(agentSide, u.request.withParams(u.params))
 }
 
 func (u *update) answered(reply message) {
-	if reply.isError() {
+	if reply.IsError() {
 		u.end(errors.New(reply.refusal()))
 		return
 	}
@@ -155,7 +156,7 @@ func (r *relay) start() {
 	for _, name := range r.names {
 		set := fsm.RelaySet{Setting: name, Value: wanted.value(name), Wish: t.connection.conn.NewID()}
 		if name == fsm.SettingMode {
-			set.Level, set.Saved, set.Repeated = wanted.mode.level(), r.doubted, r.doubted && !r.update.request.isRequest()
+			set.Level, set.Saved, set.Repeated = wanted.mode.level(), r.doubted, r.doubted && !r.update.request.IsRequest()
 		}
 		sets, r.update.wishes[name] = append(sets, set), set.Wish
 	}
@@ -179,7 +180,7 @@ func (r *relay) Refuse(cause error) {
 	t.relays--
 	r.update.recordResults(cause)
 	if slices.Contains(r.names, fsm.SettingMode) && r.refused(cause) {
-		r.names, r.update.params = r.names[1:], without(r.update.params, modeFields...)
+		r.names, r.update.params = r.names[1:], rawjson.Without(r.update.params, modeFields...)
 		r.start()
 		return
 	}
@@ -205,10 +206,10 @@ func (t *thread) intended() settings {
 
 // updateRequested takes the client's thread/settings/update, which is always a new pick.
 func (c *connection) updateRequested(m message) string {
-	asked := readRequested(m.params)
+	asked := readRequested(m.Params)
 	names := slices.DeleteFunc(slices.Clone(settingNames), func(name string) bool { return !asked.names(name) })
 	if len(names) == 0 {
-		return m.raw
+		return m.Raw
 	}
 	t := c.meet(m.thread())
 	t.whenAttached(func(failure error) {
@@ -217,7 +218,7 @@ func (c *connection) updateRequested(m message) string {
 			return
 		}
 		doubted := t.habits.picked(asked, t.intended())
-		(&relay{update: &update{thread: t, request: m, params: m.params.Raw}, asked: asked, names: names, doubted: doubted, refused: t.declined}).start()
+		(&relay{update: &update{thread: t, request: m, params: m.Params.Raw}, asked: asked, names: names, doubted: doubted, refused: t.declined}).start()
 	})
 	return ""
 }
@@ -235,7 +236,7 @@ func (t *thread) declined(cause error) bool {
 func (t *thread) keepIfNarrower(asked mode) {
 	params := asked.change(t.inForce.mode)
 	params.Thread = t.id
-	r := &relay{update: &update{thread: t, params: encode(params)}, asked: settings{mode: asked}, names: []string{fsm.SettingMode}, doubted: true}
+	r := &relay{update: &update{thread: t, params: rawjson.Encode(params)}, asked: settings{mode: asked}, names: []string{fsm.SettingMode}, doubted: true}
 	r.refused = func(error) bool { return false }
 	r.start()
 }

@@ -1,6 +1,10 @@
 package codex
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/turnstile/turnstile/internal/rawjson"
+)
 
 // The messages that the proxy writes on its own. Ids are JSON text, so that a peer's comes
 // back as it was spelt. Codex leaves out the "jsonrpc" field, and so do they.
@@ -22,23 +26,23 @@ type rpcError struct {
 }
 
 func requestLine(id, method, params string) string {
-	return encode(envelope{ID: json.RawMessage(id), Method: method, Params: json.RawMessage(params)})
+	return rawjson.Encode(envelope{ID: json.RawMessage(id), Method: method, Params: json.RawMessage(params)})
 }
 
 func notificationLine(method, params string) string { return requestLine("", method, params) }
 
 func resultLine(id, result string) string {
-	return encode(envelope{ID: json.RawMessage(id), Result: json.RawMessage(result)})
+	return rawjson.Encode(envelope{ID: json.RawMessage(id), Result: json.RawMessage(result)})
 }
 
 func errorLine(id string, cause error) string {
-	return encode(envelope{ID: json.RawMessage(id), Error: rpcError{codeRefused, "turnstile: " + cause.Error()}})
+	return rawjson.Encode(envelope{ID: json.RawMessage(id), Error: rpcError{codeRefused, "turnstile: " + cause.Error()}})
 }
 
 // failedTurnLine ends a turn in Codex's place.
 func failedTurnLine(thread, turn string, cause error) string {
-	failed := with(with(`{"items":[],"status":"failed"}`, "id", encode(turn)), "error.message", encode("turnstile: "+cause.Error()))
-	return notificationLine("turn/completed", with(encode(threadParams{Thread: thread}), "turn", failed))
+	failed := rawjson.With(rawjson.With(`{"items":[],"status":"failed"}`, "id", rawjson.Encode(turn)), "error.message", rawjson.Encode("turnstile: "+cause.Error()))
+	return notificationLine("turn/completed", rawjson.With(rawjson.Encode(threadParams{Thread: thread}), "turn", failed))
 }
 
 // threadParams are those of the proxy's requests and notifications about a thread.
@@ -100,5 +104,5 @@ func denialOutput(reason string) string {
 		} `json:"hookSpecificOutput"`
 	}
 	output.Specific.Event, output.Specific.Decision, output.Specific.Reason = eventCall, "deny", reason
-	return encode(output) + "\n"
+	return rawjson.Encode(output) + "\n"
 }
