@@ -162,7 +162,7 @@ func (t *trial) commands(ctx context.Context, log eventlog.Log, sessions int, co
 	}, err
 }
 
-// warmHosts returns hosts that have the sessions in their caches, and any policy.
+// warmHosts returns hosts that have the sessions in their caches, and any policy, once the sweep runs.
 func (t *trial) warmHosts(ctx context.Context, log eventlog.Log, count, sessions int) (hosts []*turnstile.Host, err error) {
 	for range count {
 		host, err := t.newHost(log)
@@ -180,7 +180,7 @@ func (t *trial) warmHosts(ctx context.Context, log eventlog.Log, count, sessions
 		}
 		hosts = append(hosts, host)
 	}
-	return hosts, nil
+	return hosts, awaitSweeper(ctx, hosts[0])
 }
 
 func (t *trial) newHost(log eventlog.Log, options ...turnstile.Option) (*turnstile.Host, error) {
