@@ -159,6 +159,21 @@ func TestASweeperThatClosesHandsOverWithoutWaitingOutItsTerm(t *testing.T) {
 	})
 }
 
+func TestOneSweepsOfHostsThatStartTogetherAfterTheLastHasClosed(t *testing.T) {
+	onFakeClock(t, func(w *world) {
+		last := w.host()
+		w.elapse(time.Second)
+		w.ok(last.Close())
+		var meters []*meter
+		for range 50 {
+			meters = append(meters, w.meter())
+			w.hostOn(meters[len(meters)-1])
+			w.elapse(150 * time.Millisecond)
+			testkit.Same(w, sweepers(meters), []int{0})
+		}
+	})
+}
+
 func TestHostsSweepWhenNoneCanBeElected(t *testing.T) {
 	onFakeClock(t, func(w *world) {
 		full := w.meter()

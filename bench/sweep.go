@@ -10,8 +10,8 @@ import (
 )
 
 // awaitSweeper returns once some host sweeps and has caught up with the log, which it shows
-// by expiring a request that nobody waits for. An election can outlast a turn: without
-// this, one turn would be spared the sweep, and another would pay for both.
+// by expiring a request that nobody waits for. So no turn pays for the commits of an
+// earlier one.
 func awaitSweeper(ctx context.Context, host *turnstile.Host) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

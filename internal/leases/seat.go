@@ -30,23 +30,38 @@ type Seat struct {
 type tenure struct {
 	Holder string        `json:"holder,omitempty"`
 	Term   time.Duration `json:"term,omitempty"`
+	// Interim marks a holder that gives way to any claim.
+	Interim bool `json:"interim,omitempty"`
 }
 
 // NewSeat returns a contender that, once it holds the seat, may be silent for a term.
 // To take over from a dead holder it must claim more than twice in a term.
 func NewSeat(log eventlog.Log, key, holder string, term time.Duration) *Seat {
-	return &Seat{bucket: log.Bucket(eventlog.Leases), key: key, self: tenure{holder, term}}
+	return &Seat{bucket: log.Bucket(eventlog.Leases), key: key, self: tenure{Holder: holder, Term: term}}
 }
 
 // Claim takes or renews the seat, and reports false if a rival holds it.
-func (s *Seat) Claim(ctx context.Context) (bool, error) {
+func (s *Seat) Claim(ctx context.Context) (bool, error) { return s.take(ctx, false) }
+
+// Borrow is a claim that yields to those who were waiting. A seat that was given up is
+// held only until anybody claims it, but against others who would borrow it.
+func (s *Seat) Borrow(ctx context.Context) (bool, error) { return s.take(ctx, true) }
+
+func (s *Seat) take(ctx context.Context, borrow bool) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.self.Term/2)
 	defer cancel()
-	if err := s.Look(ctx); err != nil || !s.unrivalled {
+	current, err := s.read(ctx)
+	if err != nil {
 		return false, err
 	}
+	s.unrivalled = s.vacant(current) || current.Interim && !borrow
+	if !s.unrivalled {
+		return false, nil
+	}
+	next := s.self
+	next.Interim = borrow && s.seen.Revision != 0
 	began := time.Now()
-	switch err := s.write(ctx, s.self); {
+	switch err := s.write(ctx, next); {
 	case errors.Is(err, eventlog.ErrConflict):
 		s.unrivalled = false
 		return false, nil
@@ -57,15 +72,20 @@ func (s *Seat) Claim(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// Look reads the seat as a claim does, and leaves it as it is.
+// Look reads the seat, and leaves it as it is.
 func (s *Seat) Look(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.self.Term/2)
 	defer cancel()
 	current, err := s.read(ctx)
 	if err == nil {
-		s.unrivalled = current.Holder == "" || current.Holder == s.self.Holder || s.seen.Lapsed(current.Term)
+		s.unrivalled = s.vacant(current)
 	}
 	return err
+}
+
+// vacant reports whether no live rival has the seat that was just read.
+func (s *Seat) vacant(current tenure) bool {
+	return current.Holder == "" || current.Holder == s.self.Holder || s.seen.Lapsed(current.Term)
 }
 
 // Unrivalled reports whether the last claim or look that reached the log met no live rival,

@@ -82,12 +82,10 @@ func (c *contender) stand(ctx context.Context, failing bool) {
 	case c.arrived:
 		_, _ = c.seat.Claim(ctx)
 	default:
-		// A seat that was given up is left for a moment to the hosts that have stood by. They
-		// are likelier to stay, and each change of sweeper starts every owner's term again.
+		// The hosts that have stood by come first. They are likelier to stay, and each change
+		// of sweeper starts every owner's term again.
 		c.arrived = true
-		if err := c.seat.Look(ctx); err == nil && c.seat.Revision() == 0 {
-			_, _ = c.seat.Claim(ctx)
-		}
+		_, _ = c.seat.Borrow(ctx)
 	}
 }
 
