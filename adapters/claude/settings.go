@@ -31,7 +31,7 @@ func lenient(settings gjson.Result) bool {
 func strict(settings string) string {
 	undone := `{"useAutoModeDuringPlan":false}`
 	if permissions := gjson.Get(settings, "permissions"); permissions.IsObject() {
-		undone = rawjson.With(undone, "permissions", rawjson.Without(rawjson.Without(permissions.Raw, "allow"), "additionalDirectories"))
+		undone = rawjson.With(undone, "permissions", rawjson.Without(permissions.Raw, "allow", "additionalDirectories"))
 	}
 	if sandbox := gjson.Get(settings, "sandbox"); sandbox.Get("autoAllowBashIfSandboxed").Bool() {
 		undone = rawjson.With(undone, "sandbox", rawjson.With(sandbox.Raw, "autoAllowBashIfSandboxed", "false"))

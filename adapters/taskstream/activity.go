@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // ParseActivity finds what a sub-agent did in the result of a tool. The result
@@ -39,5 +40,5 @@ func activityOf(object gjson.Result) (fsm.ReportActivity, bool) {
 		return fsm.ReportActivity{}, false
 	}
 	// The clones keep a large result from living as long as its activity.
-	return fsm.ReportActivity{Content: strings.Clone(text), Thought: strings.Clone(object.Get("thought").Str)}, true
+	return fsm.ReportActivity{Content: strings.Clone(text), Thought: rawjson.Text(object.Get("thought"))}, true
 }

@@ -9,11 +9,11 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // ErrClosed means that a [Bridge] has been closed, or the line's task ended
@@ -134,7 +134,7 @@ func (b *Bridge) denyMalformed(message []byte) {
 	if err != nil || typeOf(line) != typeRequest {
 		return
 	}
-	key := strings.Clone(line.Get("requestId").Str)
+	key := rawjson.Text(line.Get("requestId"))
 	if head, err := b.reader.headerOf(line); err == nil && key != "" {
 		b.task(head.Task).refuse(key, head.Trace)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
 // Errors of a [Reader].
@@ -136,7 +137,7 @@ func (r *Reader) headerOf(line gjson.Result) (header, error) {
 	case r.firstTask == "":
 		return header{}, fmt.Errorf("%w, and no line before it names a task; add one", ErrNoTask)
 	}
-	return header{Task: strings.Clone(cmp.Or(task.Str, r.firstTask)), Trace: strings.Clone(line.Get("traceId").Str)}, nil
+	return header{Task: strings.Clone(cmp.Or(task.Str, r.firstTask)), Trace: rawjson.Text(line.Get("traceId"))}, nil
 }
 
 // decode fills a line's struct, and words a mismatch in the stream's terms.
@@ -164,7 +165,7 @@ func readToolCall(line gjson.Result) ([]fsm.Command, error) {
 			continue
 		}
 		if activity, ok := activityOf(content); ok {
-			activity.ToolCall = strings.Clone(line.Get("toolId").Str)
+			activity.ToolCall = rawjson.Text(line.Get("toolId"))
 			commands = append(commands, activity)
 		}
 	}

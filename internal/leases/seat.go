@@ -40,11 +40,11 @@ func NewSeat(log eventlog.Log, key, holder string, term time.Duration) *Seat {
 	return &Seat{bucket: log.Bucket(eventlog.Leases), key: key, self: tenure{Holder: holder, Term: term}}
 }
 
-// Claim takes or renews the seat, and reports false if a rival holds it.
+// Claim takes or renews the seat, and reports false if a rival holds it that did not borrow it.
 func (s *Seat) Claim(ctx context.Context) (bool, error) { return s.take(ctx, false) }
 
-// Borrow is a claim that yields to those who were waiting. A seat that was given up is
-// held only until anybody claims it, but against others who would borrow it.
+// Borrow takes a vacant seat, and yields to those who were waiting: one that was given up
+// is kept from other borrowers, but goes to the next claim.
 func (s *Seat) Borrow(ctx context.Context) (bool, error) { return s.take(ctx, true) }
 
 func (s *Seat) take(ctx context.Context, borrow bool) (bool, error) {
