@@ -67,7 +67,7 @@ linters:
           list-mode: lax
           files:
             - "**/internal/{audit,backup,checkpoint,codec,corruption,erase,feed,leases,lifetime,locks,mandate}/*.go"
-            - "**/internal/{history,inbox,listing,parallel,pass,readahead,readmodels,rebuild,states,sweep,verify}/*.go"
+            - "**/internal/{history,hunks,inbox,listing,parallel,pass,readahead,readmodels,rebuild,states,sweep,verify}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/turnstile/turnstile$, desc: "a part holds what it uses, never the host" }

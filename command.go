@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/hunks"
 	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 	"github.com/turnstile/turnstile/internal/states"
@@ -209,7 +210,7 @@ func (h *Host) env(call Call) fsm.Env {
 	env := fsm.Env{
 		Session: call.Session, Time: time.Now(), Actor: call.Actor, Trace: call.Trace,
 		Key: call.key, Version: call.version, Epoch: call.epoch, Rule: h.config.rule,
-		FollowSymlinks: symlinks.Follow, Parent: call.parent, Confined: call.confined,
+		FollowSymlinks: symlinks.Follow, Shorten: hunks.Shorten, Parent: call.parent, Confined: call.confined,
 		Scope: call.scope, MustExist: call.mustExist,
 	}
 	if call.versions != nil {

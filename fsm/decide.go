@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -44,6 +45,10 @@ type Env struct {
 	// FollowSymlinks returns where a path leads through symbolic links, or nothing if
 	// that is unknown. Without it, a path leads where it says.
 	FollowSymlinks func(path string) string
+	// Shorten gets a request's content that is over [MaxTextBytes], as it was and redacted.
+	// It returns a shorter form of the redacted one, or nothing. Unless that fits, a preview
+	// is stored.
+	Shorten func(content, redacted json.RawMessage) json.RawMessage
 	// Parent is the state of the session that an [Attach] or [Inherit] names as its parent.
 	Parent *State
 }

@@ -35,7 +35,8 @@ const (
 // Limits that shorten, because an agent's facts cannot be refused.
 const (
 	// MaxTextBytes limits a request's input, content, command and paths, and an
-	// activity's content and thought. More is stored as a marked preview.
+	// activity's content and thought. More is stored as a marked preview, or as
+	// [Env.Shorten] has it: a host keeps the changed lines of diffs.
 	MaxTextBytes = 64 << 10
 	// MaxTitleBytes limits a request's title and description in the same way.
 	MaxTitleBytes = 16 << 10

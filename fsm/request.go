@@ -295,10 +295,21 @@ func (d *decision) store(c Ask) Request {
 		Origin:      d.conceal(c.Origin),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
 		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
-		Input: redact.json("input", d.concealKeys(c.Input)), Content: redact.json("content", d.concealKeys(c.Content)),
+		Input: wholeOrPreview(redact.json("input", d.concealKeys(c.Input))), Content: d.storeContent(c.Content),
 		Paths: redact.paths(c.Paths), Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Hook: d.hooked, Trace: d.env.Trace, InForce: d.inForce(),
 	}
+}
+
+// storeContent redacts first, since a redactor would not know a secret from a part of it.
+func (d *decision) storeContent(content json.RawMessage) json.RawMessage {
+	redacted := d.env.Redact.json("content", d.concealKeys(content))
+	if len(redacted) > MaxTextBytes && d.env.Shorten != nil {
+		if short := d.env.Shorten(content, redacted); len(short) > 0 && fits(short) {
+			return short
+		}
+	}
+	return wholeOrPreview(redacted)
 }
 
 func (d *decision) deadline(timeout time.Duration) time.Time {

@@ -54,7 +54,7 @@ func (r Redactor) paths(paths []string) []string {
 	return kept
 }
 
-// json takes valid JSON and returns it as it is stored.
+// json takes valid JSON and returns it compact and redacted, or nothing for null.
 func (r Redactor) json(field string, value json.RawMessage) json.RawMessage {
 	value = compact(value)
 	if len(value) == 0 || string(value) == "null" {
@@ -63,7 +63,17 @@ func (r Redactor) json(field string, value json.RawMessage) json.RawMessage {
 	if r != nil {
 		value = r.strings(field, value, 0)
 	}
-	if len(value) <= MaxTextBytes && !tooDeep(value) {
+	return value
+}
+
+func fits(value json.RawMessage) bool { return len(value) <= MaxTextBytes && !tooDeep(value) }
+
+// wholeOrPreview returns redacted JSON as it is stored.
+func wholeOrPreview(value json.RawMessage) json.RawMessage {
+	if value == nil {
+		return nil
+	}
+	if fits(value) {
 		return bytes.ToValidUTF8(value, []byte(replacement))
 	}
 	value, _ = plainjson.Marshal(preview{
