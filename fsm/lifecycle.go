@@ -211,14 +211,9 @@ func (o Opening) check() error {
 	return nil
 }
 
-func (p SessionInitialized) apply(s *State, e Event) {
-	s.Cwd = p.Cwd
-	s.addOwner(e.Actor)
-}
+func (SessionInitialized) apply(s *State, e Event) { s.addOwner(e.Actor) }
 
-func (p SessionReopened) apply(s *State, _ Event) {
-	s.Cwd, s.Turn = cmp.Or(p.Cwd, s.Cwd), Turn{}
-}
+func (SessionReopened) apply(s *State, _ Event) { s.Turn = Turn{} }
 
 func (SessionReset) apply(s *State, _ Event) {
 	s.Settings, s.Grants, s.memory.TrustNext, s.memory.FirstSeen = nil, nil, false, false

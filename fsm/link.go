@@ -227,7 +227,7 @@ func (d *decision) ownsLink() error {
 }
 
 func (p AgentAttached) apply(s *State, _ Event) {
-	s.Link, s.Cwd = p.Link, cmp.Or(p.Cwd, s.Cwd)
+	s.Link = p.Link
 	s.addOwner(p.For)
 	if p.Continued {
 		return

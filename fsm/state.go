@@ -15,6 +15,7 @@ const FoldVersion = 3
 // does not exist.
 type State struct {
 	Summary
+	// Cwd repeats that of the summary, which the first release did not have there.
 	Cwd    string `json:"cwd,omitempty"`
 	Link   Link   `json:"link,omitzero"`
 	Hooks  Hooks  `json:"hooks,omitzero"`
@@ -71,7 +72,9 @@ func Evolve(s State, e Event) State {
 }
 
 func (s *State) evolve(e Event) {
+	s.Summary.Cwd = s.Cwd // A state that was built by hand, or from its JSON, has only the latter.
 	s.apply(e)
+	s.Cwd = s.Summary.Cwd
 	e.Data.apply(s, e)
 	s.followHooks(e)
 	s.remember(e.Note)
@@ -133,7 +136,7 @@ func DecodeSnapshot(data []byte, unmarshal func([]byte, any) error) (State, erro
 	if slices.Contains(snap.Memory.Resolutions, nil) || slices.Contains(snap.Memory.Receipts, nil) {
 		return State{}, failf(ErrInvalid, "unreadable snapshot: it has an empty entry")
 	}
-	snap.memory = snap.Memory
+	snap.memory, snap.Summary.Cwd = snap.Memory, snap.Cwd
 	return snap.State, nil
 }
 

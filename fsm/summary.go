@@ -1,6 +1,9 @@
 package fsm
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Summary is the part of a [State] that lists show. It folds by itself, so a
 // read model can keep one for every session.
@@ -16,7 +19,9 @@ type Summary struct {
 	InTurn       bool `json:"inTurn,omitempty"`
 	OpenRequests int  `json:"openRequests,omitempty"`
 
-	Agent  string            `json:"agent,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	// Cwd is the session's working directory.
+	Cwd    string            `json:"cwd,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
 
 	Mode  string `json:"mode,omitempty"`
@@ -39,10 +44,12 @@ func (s *Summary) apply(e Event) {
 	s.ID, s.Version, s.Updated = e.Session, e.Version, e.Time
 	switch p := e.Data.(type) {
 	case SessionInitialized:
-		s.Phase, s.Agent, s.Labels = sessionMachine.initial, p.Agent, p.Labels
+		s.Phase, s.Agent, s.Cwd, s.Labels = sessionMachine.initial, p.Agent, p.Cwd, p.Labels
 	case SessionReopened:
+		s.Cwd = cmp.Or(p.Cwd, s.Cwd)
 		s.reopen(p.Agent)
 	case AgentAttached:
+		s.Cwd = cmp.Or(p.Cwd, s.Cwd)
 		if !p.Continued {
 			s.reopen(p.Agent)
 		}

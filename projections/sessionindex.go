@@ -94,17 +94,19 @@ func (x *sessionIndex) removeLabels(row *sessionRow) {
 	}
 }
 
-// seeker returns the first session of some list that is at or past an id, or nil.
-type seeker func(id string) *sessionRow
-
 // candidates yields the sessions past an id that have a query's phase and labels. Each
 // list skips to where the others are, so the cost is that of the shortest.
 func (x *sessionIndex) candidates(query Query, after string) iter.Seq[*sessionRow] {
 	lists := x.listsFor(query)
 	return func(yield func(*sessionRow) bool) {
-		id, agreed := after+"\x00", 0
+		if len(lists) == 1 {
+			lists[0].ascend(after+"\x00", yield)
+			return
+		}
+		// The id is that of the session on which the lists are to agree, unless it is done.
+		id, done, agreed := after, true, 0
 		for i := 0; ; i = (i + 1) % len(lists) {
-			row := lists[i](id)
+			row := lists[i].seek(id, done)
 			if row == nil {
 				return
 			}
@@ -112,58 +114,57 @@ func (x *sessionIndex) candidates(query Query, after string) iter.Seq[*sessionRo
 				id, agreed = row.id, 0
 			}
 			agreed++
-			if agreed < len(lists) {
-				continue
-			}
-			if !yield(row) {
+			done = agreed == len(lists)
+			if done && !yield(row) {
 				return
 			}
-			id, agreed = id+"\x00", 0
 		}
 	}
 }
 
-func (x *sessionIndex) listsFor(query Query) []seeker {
-	var lists []seeker
+func (x *sessionIndex) listsFor(query Query) []*sessionList {
+	var lists []*sessionList
 	for key, value := range query.Scope.Complete(query.Labels) {
 		// An empty value asks for the sessions without the label, of which there is no list.
 		if value != "" {
-			lists = append(lists, x.seekLabel(newLabel(key, value)))
+			lists = append(lists, &sessionList{byLabel: x.byLabel, label: newLabel(key, value)})
 		}
 	}
 	if query.Phase != "" {
-		return append(lists, seekIn(x.inPhase(query.Phase)))
+		return append(lists, &sessionList{rows: x.inPhase(query.Phase)})
 	}
 	if lists == nil {
-		return []seeker{seekIn(x.all)}
+		return []*sessionList{{rows: x.all}}
 	}
 	return lists
 }
 
-func seekIn(tree *btree.BTreeG[*sessionRow]) seeker {
-	pivot := new(sessionRow)
-	return func(id string) *sessionRow {
-		pivot.id = id
-		return firstFrom(tree, pivot)
-	}
+// sessionList is the sessions of a tree of rows, or else those with one label.
+type sessionList struct {
+	rows    *btree.BTreeG[*sessionRow]
+	byLabel *btree.BTreeG[labelled]
+	label   label
+	// pivot spares each seek an allocation.
+	pivot sessionRow
 }
 
-func (x *sessionIndex) seekLabel(wanted label) seeker {
-	pivot := labelled{wanted, new(sessionRow)}
-	return func(id string) *sessionRow {
-		pivot.row.id = id
-		if found := firstFrom(x.byLabel, pivot); found.label == wanted {
-			return found.row
+// ascend visits the sessions at or past an id, until visit returns false.
+func (l *sessionList) ascend(id string, visit func(*sessionRow) bool) {
+	l.pivot.id = id
+	if l.rows != nil {
+		l.rows.Ascend(&l.pivot, visit)
+		return
+	}
+	l.byLabel.Ascend(labelled{l.label, &l.pivot}, func(item labelled) bool { return item.label == l.label && visit(item.row) })
+}
+
+// seek returns the first session at or past an id, or only past it, or nil.
+func (l *sessionList) seek(id string, onlyPast bool) (first *sessionRow) {
+	l.ascend(id, func(row *sessionRow) bool {
+		if !onlyPast || row.id != id {
+			first = row
 		}
-		return nil
-	}
-}
-
-// firstFrom returns the zero value if no item is at or past the pivot.
-func firstFrom[T any](tree *btree.BTreeG[T], pivot T) (first T) {
-	tree.Ascend(pivot, func(item T) bool {
-		first = item
-		return false
+		return first == nil
 	})
 	return first
 }

@@ -18,6 +18,8 @@ type sessionRow struct {
 	updated time.Time
 	labels  labelSet
 	traits  unique.Handle[traits]
+	// cwd is no trait, since each session may have its own.
+	cwd unique.Handle[string]
 	// frozen says that a checkpoint may be reading the row, so a change needs a copy.
 	frozen bool
 }
@@ -33,9 +35,12 @@ type traits struct {
 }
 
 // newSessionRow returns the row of a session that has no events yet.
-func newSessionRow(id string) *sessionRow { return &sessionRow{id: id, traits: noTraits} }
+func newSessionRow(id string) *sessionRow { return &sessionRow{id: id, traits: noTraits, cwd: noCwd} }
 
-var noTraits = unique.Make(traits{})
+var (
+	noTraits = unique.Make(traits{})
+	noCwd    = unique.Make("")
+)
 
 // set takes all of a summary but its id and labels.
 func (r *sessionRow) set(s *fsm.Summary) {
@@ -46,6 +51,9 @@ func (r *sessionRow) set(s *fsm.Summary) {
 	}
 	if t != r.traits.Value() {
 		r.traits = unique.Make(t)
+	}
+	if s.Cwd != r.cwd.Value() {
+		r.cwd = unique.Make(s.Cwd)
 	}
 }
 
@@ -63,7 +71,7 @@ func (r *sessionRow) summary() fsm.Summary { return r.withLabels(r.labels.unpack
 func (r *sessionRow) withLabels(labels map[string]string) fsm.Summary {
 	t := r.traits.Value()
 	return fsm.Summary{
-		ID: r.id, Version: r.version, Updated: r.updated, Labels: labels,
+		ID: r.id, Version: r.version, Updated: r.updated, Cwd: r.cwd.Value(), Labels: labels,
 		Phase: t.phase, Level: t.level, Agent: t.agent, Mode: t.mode, Model: t.model, Thought: t.thought,
 		OpenRequests: t.openRequests, ContextTokens: t.contextTokens, InTurn: t.inTurn, Inferred: t.inferred,
 	}
@@ -113,11 +121,15 @@ func (set labelSet) unpack() map[string]string {
 		return nil
 	}
 	labels := map[string]string{}
+	set.unpackInto(labels)
+	return labels
+}
+
+func (set labelSet) unpackInto(labels map[string]string) {
 	for l := range set.all() {
 		key, rest := cutText(string(l))
 		labels[key], _ = cutText(rest)
 	}
-	return labels
 }
 
 func cutText(packed string) (text, rest string) {

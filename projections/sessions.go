@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -16,7 +17,7 @@ import (
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
-// Sessions is the phase, labels, current mode and model state of every session.
+// Sessions is the phase, directory, labels, current mode and model state of every session.
 // The zero value is ready for use.
 type Sessions struct {
 	mu   sync.RWMutex
@@ -30,7 +31,7 @@ type Sessions struct {
 
 // Name returns the projection's name.
 func (*Sessions) Name() string {
-	return checkpoint.BuiltIn + "sessions.2.fold" + strconv.Itoa(fsm.FoldVersion)
+	return checkpoint.BuiltIn + "sessions.3.fold" + strconv.Itoa(fsm.FoldVersion)
 }
 
 // Apply takes the next event. It fails if the session's versions have a gap.
@@ -104,23 +105,41 @@ func (s *Sessions) Get(session string) (fsm.Summary, bool) {
 	return fsm.Summary{}, false
 }
 
+// batchRows is how many rows a list looks at under one hold of the lock, so that a search
+// which passes over many does not keep events waiting.
+const batchRows = 1024
+
 // List returns sessions in the order of their ids. The first list sorts them, and a
-// later page costs about the same however many there are.
+// later page costs about the same however many there are, unless it is of a search.
 func (s *Sessions) List(query Query) (Page[fsm.Summary], error) {
 	page := Page[fsm.Summary]{Items: []fsm.Summary{}}
-	after, err := query.start()
-	if err != nil {
+	after, badQuery := query.start()
+	filter, badSearch := newFilter(query)
+	if err := cmp.Or(badQuery, badSearch); err != nil {
 		return page, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for row := range s.candidates(query, after) {
-		summary := row.summary()
-		if query.matches(summary) && !page.add(summary, query.Limit, func(s fsm.Summary) string { return s.ID }) {
-			break
-		}
+	for more := true; more; {
+		after, more = s.addBatch(&page, filter, after)
 	}
 	return page, nil
+}
+
+// addBatch adds to a page from the rows past an id. If there may be more to add, it
+// returns the id to go on from.
+func (s *Sessions) addBatch(page *Page[fsm.Summary], filter *filter, after string) (last string, more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := 0
+	for row := range s.candidates(Query(filter.query), after) {
+		if filter.passes(row) && !page.add(row.summary(), filter.query.Limit, func(s fsm.Summary) string { return s.ID }) {
+			break
+		}
+		seen++
+		if seen == batchRows {
+			return row.id, true
+		}
+	}
+	return "", false
 }
 
 // candidates yields the sessions past an id that may match a query, in order.

@@ -108,7 +108,7 @@ func TestEveryFieldOfASummaryIsKept(t *testing.T) {
 	})
 }
 
-// Looking at a session allocates its labels, so allocations count the sessions looked at.
+// Sorting the sessions again would show in the allocations.
 func TestAPageAfterAWriteCostsTheSameInALongerList(t *testing.T) {
 	common, rare := map[string]string{"team": "a"}, map[string]string{"team": "a", "ticket": "1"}
 	cost := func(sessions int, query projections.Query) float64 {
@@ -118,6 +118,9 @@ func TestAPageAfterAWriteCostsTheSameInALongerList(t *testing.T) {
 		}
 		r.apply(t, "z", fsm.SessionInitialized{Labels: rare})
 		r.apply(t, "z", fsm.SessionClosed{})
+		if query.Limit == 0 {
+			testkit.Same(t, r.list.Candidates(query), 1)
+		}
 		return testing.AllocsPerRun(20, func() {
 			r.apply(t, fmt.Sprint("new", len(r.folded)), fsm.SessionInitialized{})
 			testkit.Same(t, len(testkit.Must(r.list.List(query)).Items), 1)
@@ -126,6 +129,23 @@ func TestAPageAfterAWriteCostsTheSameInALongerList(t *testing.T) {
 	for _, query := range []projections.Query{{Limit: 1}, {Session: "z"}, {Labels: rare}, {Labels: common, Phase: fsm.Closed}} {
 		if short, long := cost(50, query), cost(5000, query); long > 2*short {
 			t.Errorf("%+v takes %v allocations among 50 sessions, and %v among 5000", query, short, long)
+		}
+	}
+}
+
+func TestASearchGoesThroughALongListWithoutAllocatingForEachSession(t *testing.T) {
+	const sessions = 20_000
+	r := &roster{folded: map[string]fsm.Summary{}}
+	labels := map[string]string{"team": "a", "env": "prod"}
+	for i := range sessions {
+		r.apply(t, fmt.Sprintf("s%05d", i), fsm.SessionInitialized{Cwd: fmt.Sprintf("/Ü/%d/", i%1000), Labels: labels})
+	}
+	for _, query := range []projections.Query{{}, {Labels: labels, Phase: fsm.Idle}} {
+		query.Search, query.Limit = "ü/23/ team=a", 7
+		testkit.Same(t, len(r.pages(query)), sessions/1000)
+		query.Search = "team=a nothing"
+		if allocations := testing.AllocsPerRun(2, func() { testkit.Must(r.list.List(query)) }); allocations > sessions/20 {
+			t.Errorf("%+v takes %v allocations", query, allocations)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 	}
 	query := projections.Query{
 		Session: x.query("session"), Phase: fsm.Phase(x.query("phase")), Labels: labels, Scope: x.identity.Scope,
-		After: x.query("after"), Limit: limit,
+		Search: x.query("search"), Kind: fsm.ToolKind(x.query("kind")), After: x.query("after"), Limit: limit,
 	}
 	page, err := read(ctx, query)
 	// A page that names its damaged sessions is sound for all others.

@@ -28,7 +28,7 @@ const maxWholeBytes = 4 << 10
 
 // Entry is a pending request. It never changes.
 type Entry struct {
-	// Request has only its id, session, time and approvals unless it is whole.
+	// Request has only its id, session, kind, time and approvals unless it is whole.
 	fsm.Request
 	// Position is that of the commit which holds the rest, and Bytes the size of it all.
 	Position eventlog.Position `json:"position,omitempty"`
@@ -57,7 +57,7 @@ type Queue struct {
 }
 
 // Name returns the projection's name.
-func (*Queue) Name() string { return checkpoint.BuiltIn + "queue.1" }
+func (*Queue) Name() string { return checkpoint.BuiltIn + "queue.2" }
 
 // Apply takes the next event, and keeps a request whole for want of its position.
 func (q *Queue) Apply(_ context.Context, event fsm.Event) error {
@@ -91,7 +91,7 @@ func entryOf(r fsm.Request, position eventlog.Position) *Entry {
 		return &Entry{Request: r}
 	}
 	// A decoded string would keep the whole request in memory.
-	summary := fsm.Request{ID: strings.Clone(r.ID), Session: strings.Clone(r.Session), Time: r.Time}
+	summary := fsm.Request{ID: strings.Clone(r.ID), Session: strings.Clone(r.Session), Kind: fsm.ToolKind(strings.Clone(string(r.Kind))), Time: r.Time}
 	return &Entry{Request: summary, Position: position, Bytes: size}
 }
 

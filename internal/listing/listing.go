@@ -19,14 +19,19 @@ type Query struct {
 	Phase   fsm.Phase
 	Labels  map[string]string
 	Scope   fsm.Scope
+	Search  string
+	Kind    fsm.ToolKind
 	After   string
 	Limit   int
+	Count   bool
 }
 
 // NeedsSummaries reports whether the filters ask for more than a session's id.
-func (q Query) NeedsSummaries() bool { return q.Phase != "" || len(q.Labels) > 0 || !q.Scope.IsZero() }
+func (q Query) NeedsSummaries() bool {
+	return q.Phase != "" || len(q.Labels) > 0 || !q.Scope.IsZero() || q.Search != ""
+}
 
-// Matches reports whether a session passes the filters.
+// Matches reports whether a session passes the filters, other than the [Search].
 func (q Query) Matches(session fsm.Summary) bool {
 	for key, value := range q.Labels {
 		if session.Labels[key] != value {

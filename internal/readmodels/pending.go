@@ -36,7 +36,11 @@ func (s *Set) Pending(ctx context.Context, query projections.Query) (projections
 		if err != nil {
 			return page, fmt.Errorf("list pending requests: %w", err)
 		}
-		entries, next, err := queue.Page(listing.Query(query), listing.PageBytes, wanted(query, sessions, damaged))
+		passes, err := filterOf(query, sessions)
+		if err != nil {
+			return page, err
+		}
+		entries, next, err := queue.Page(listing.Query(query), listing.PageBytes, unlessDamaged(passes, damaged))
 		if err != nil {
 			return page, err
 		}
@@ -50,24 +54,27 @@ func (s *Set) Pending(ctx context.Context, query projections.Query) (projections
 		}
 		session := func(r fsm.Request) string { return r.Session }
 		page.Items, page.Next = inScope(requests, query.Scope, sessions, session), next
-		page = withoutDamaged(page, query, append(damaged, unreadable...), session)
+		damaged = append(damaged, unreadable...)
+		page.Total = queue.Total(listing.Query(query), unlessDamaged(passes, damaged))
+		page = withoutDamaged(page, query, damaged, session)
 		page.Damaged = inScope(page.Damaged, query.Scope, sessions, damagedSession)
 		return page, corruption.LeftOut("list pending requests", page.Damaged)
 	})
 }
 
-// wanted returns the test of a session's id for a query. sessions is nil unless that
-// asks for a phase or labels.
-func wanted(query projections.Query, sessions *projections.Sessions, damaged []projections.Damage) func(string) bool {
+// filterOf returns the test of a session's id for a query. sessions is nil unless that
+// needs summaries.
+func filterOf(query projections.Query, sessions *projections.Sessions) (func(string) bool, error) {
+	if sessions == nil {
+		return func(string) bool { return true }, nil
+	}
+	return sessions.Filter(query)
+}
+
+// unlessDamaged returns a test that damaged sessions fail too.
+func unlessDamaged(passes func(string) bool, damaged []projections.Damage) func(string) bool {
 	return func(id string) bool {
-		if slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == id }) {
-			return false
-		}
-		if sessions == nil {
-			return true
-		}
-		session, _ := sessions.Get(id)
-		return listing.Query(query).Matches(session)
+		return !slices.ContainsFunc(damaged, func(d projections.Damage) bool { return d.Session == id }) && passes(id)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 // Session is a session in full.
 type Session struct {
 	fsm.Summary
-	Cwd string `json:"cwd,omitempty"`
 	// Wanted holds the value of each wish, by setting.
 	Wanted   map[string]string `json:"wanted"`
 	Pending  []Request         `json:"pending"`
@@ -33,7 +32,7 @@ type Session struct {
 // Of returns the form of a state, with the grants that are active at a time.
 func Of(state fsm.State, now time.Time) Session {
 	session := Session{
-		Summary: state.Summary, Cwd: state.Cwd, Wanted: map[string]string{},
+		Summary: state.Summary, Wanted: map[string]string{},
 		Pending: RequestsOf(state.Pending), Settings: append([]fsm.Setting{}, state.Settings...),
 		Grants: []fsm.Grant{}, Policy: state.Policy, Link: state.Link, Hooks: state.Hooks,
 		Blocked: state.Blocked, AboveCeiling: state.AboveCeiling(),
