@@ -11,7 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,13 +122,35 @@ func compiled(t *testing.T, file *ast.File) importer.Lookup {
 }
 
 func TestTheLinksInTheDocsLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`(?m)(?:^|[ !(])\[[^\]]+\]\(([^):#]+)(#[^)]*)?\)`)
-	for _, page := range docstest.Pages(t, root) {
-		for _, match := range link.FindAllStringSubmatch(page.Text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page.Path), match[1])); err != nil {
+	pages := docstest.Pages(t, root)
+	anchors := map[string][]string{}
+	for _, page := range pages {
+		anchors[page.Path] = page.Anchors()
+	}
+	for _, page := range pages {
+		for _, link := range page.Links() {
+			path, anchor, hasAnchor := strings.Cut(link, "#")
+			target := page.Path
+			if path != "" {
+				target = filepath.Join(filepath.Dir(page.Path), path)
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page.Path, err)
+			} else if hasAnchor && !slices.Contains(anchors[target], anchor) {
+				t.Errorf("%s: the link to %s names no heading", page.Path, link)
 			}
 		}
+	}
+}
+
+func TestLinksAndAnchorsAreReadAsGitHubReadsThem(t *testing.T) {
+	page := docstest.Page{Text: "# `hook claude|codex`\n[a](#x), [b\nc](d.md#e), [f](https://example.com), `g[h](i)`\n" +
+		"```sh\n# j[k](l)\n```\n## Edge cases\n## Edge cases\n"}
+	if got, want := page.Links(), []string{"#x", "d.md#e"}; !slices.Equal(got, want) {
+		t.Errorf("the links are %q, want %q", got, want)
+	}
+	if got, want := page.Anchors(), []string{"hook-claudecodex", "edge-cases", "edge-cases-1"}; !slices.Equal(got, want) {
+		t.Errorf("the anchors are %q, want %q", got, want)
 	}
 }
 

@@ -2,6 +2,7 @@
 package docstest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -49,4 +50,35 @@ func (p Page) Blocks(language string) []Block {
 		blocks = append(blocks, Block{Line: 1 + strings.Count(p.Text[:match[2]], "\n"), Code: p.Text[match[2]:match[3]]})
 	}
 	return blocks
+}
+
+// Links returns the targets of the page's relative links.
+func (p Page) Links() []string {
+	var links []string
+	text := regexp.MustCompile("`[^`]*`").ReplaceAllString(p.prose(), "")
+	for _, match := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(text, -1) {
+		links = append(links, match[1])
+	}
+	return links
+}
+
+// Anchors returns the names that GitHub gives the page's headings.
+func (p Page) Anchors() []string {
+	var anchors []string
+	punctuation, seen := regexp.MustCompile(`[^\pL\pN _-]`), map[string]int{}
+	for _, match := range regexp.MustCompile(`(?m)^#+ (.+)`).FindAllStringSubmatch(p.prose(), -1) {
+		name := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
+		anchor := name
+		if seen[name] > 0 {
+			anchor = fmt.Sprintf("%s-%d", name, seen[name])
+		}
+		seen[name]++
+		anchors = append(anchors, anchor)
+	}
+	return anchors
+}
+
+// prose returns the page without its blocks of code.
+func (p Page) prose() string {
+	return regexp.MustCompile("(?ms)^ *```.*?^ *```").ReplaceAllString(p.Text, "")
 }
