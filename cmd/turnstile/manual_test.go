@@ -21,9 +21,22 @@ func commandsIn(page docstest.Page) (commands [][]string) {
 	return commands
 }
 
+// typedIn returns the same for the lines that are typed at a prompt in a page's console blocks.
+func typedIn(page docstest.Page) [][]string {
+	var script strings.Builder
+	for _, block := range page.Blocks("console") {
+		for line := range strings.Lines(block.Code) {
+			if typed, ok := strings.CutPrefix(line, "$ "); ok {
+				script.WriteString(typed)
+			}
+		}
+	}
+	return commandsIn(docstest.Page{Text: "```sh\n" + script.String() + "```"})
+}
+
 func TestTheCommandsInTheDocsParse(t *testing.T) {
 	for _, page := range docstest.Pages(t, "../..") {
-		for _, args := range commandsIn(page) {
+		for _, args := range append(commandsIn(page), typedIn(page)...) {
 			a := &app{stderr: io.Discard, out: newPrinter(io.Discard, false)}
 			command, rest, err := a.rootCommand().Find(args)
 			if err == nil {
