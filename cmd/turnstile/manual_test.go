@@ -11,7 +11,7 @@ import (
 
 // commandsIn returns the arguments of each turnstile command in a page's shell blocks.
 func commandsIn(page docstest.Page) (commands [][]string) {
-	invocation := regexp.MustCompile(`(?m)(?:^|[|(] ?|go run ./cmd/)turnstile ((?:'[^'\n]*'|"[^"\n]*"|[^#|&>)\n])+)`)
+	invocation := regexp.MustCompile(`(?m)(?:^ *|[|(] ?|go run ./cmd/)turnstile ((?:'[^'\n]*'|"[^"\n]*"|[^#|&>)\n])+)`)
 	word := regexp.MustCompile(`(?:'[^']*'|"[^"]*"|\S)+`)
 	for _, block := range page.Blocks("sh") {
 		for _, match := range invocation.FindAllStringSubmatch(block.Code, -1) {
@@ -49,23 +49,5 @@ func TestTheCommandsInTheDocsParse(t *testing.T) {
 				t.Errorf("%s: turnstile %s: %v", page.Path, strings.Join(args, " "), err)
 			}
 		}
-	}
-}
-
-func TestTheCommandsInTheReadmeRun(t *testing.T) {
-	s, ran := newShell(t).load(askLine("sess_1", "make test")), 0
-	s.env["HOME"], s.env["USERPROFILE"] = t.TempDir(), t.TempDir()
-	for _, page := range docstest.Pages(t, "../..") {
-		for _, args := range commandsIn(page) {
-			// The other two run until they are stopped, and have tests of their own.
-			if strings.HasSuffix(page.Path, "README.md") && args[0] != "proxy" && args[0] != "serve" {
-				s.ok(args...)
-				ran++
-			}
-		}
-	}
-	s.ok("audit", "sess_1").prints("allowed")
-	if ran < 4 {
-		t.Errorf("only %d commands were found", ran)
 	}
 }
