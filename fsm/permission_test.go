@@ -137,6 +137,15 @@ func TestLargeTextIsStoredAsAMarkedPreview(t *testing.T) {
 	equal(t, "hashed", strings.Contains(content, fmt.Sprintf("%x", sha256.Sum256([]byte(long)))), true)
 }
 
+func TestARequestKeepsADirectoryThatIsNotTheSessions(t *testing.T) {
+	s := given(t, unlinked("ask"))
+	s.env.Redact = func(field, text string) string { return strings.ReplaceAll(text, "hunter2", field) }
+	s.and(fsm.Ask{Dir: "/repo"}, fsm.Ask{Dir: "/repo/hunter2"}, fsm.Ask{Dir: strings.Repeat("a", 2*fsm.MaxPathBytes)})
+	equal(t, "the session's", s.state.Pending[0].Dir, "")
+	equal(t, "another", s.state.Pending[1].Dir, "/repo/path")
+	equal(t, "the size of a long one", len(s.state.Pending[2].Dir), fsm.MaxPathBytes)
+}
+
 func TestRedactionReachesEveryText(t *testing.T) {
 	s := given(t, unlinked("ask"))
 	s.env.Redact = func(_, text string) string { return strings.ReplaceAll(text, "hunter2", "***") }

@@ -74,7 +74,7 @@ type Ask struct {
 	Origin      string
 	// TitleIsCommand says that the title is the command, if the input has none.
 	TitleIsCommand bool
-	// Dir is where the call runs, unless Input names a directory. Only rules see it.
+	// Dir is where the call runs, unless Input names a directory.
 	Dir string
 
 	Kind     ToolKind
@@ -118,7 +118,9 @@ type Request struct {
 	Tool        string   `json:"tool,omitempty"`
 	ToolCall    string   `json:"toolCall,omitempty"`
 	// Command is that of [Ask.CommandLine].
-	Command     string          `json:"command,omitempty"`
+	Command string `json:"command,omitempty"`
+	// Dir is that of the [Ask], unless it is the session's. It may be relative to that.
+	Dir         string          `json:"dir,omitempty"`
 	Input       json.RawMessage `json:"input,omitempty"`
 	Content     json.RawMessage `json:"content,omitempty"`
 	Paths       []string        `json:"paths,omitempty"`
@@ -294,11 +296,18 @@ func (d *decision) store(c Ask) Request {
 		Description: redact.text("description", cmp.Or(c.Description, d.remark), MaxTitleBytes),
 		Origin:      d.conceal(c.Origin),
 		Kind:        c.Kind, Tool: clip(c.Tool, MaxNameBytes), ToolCall: clip(c.ToolCall, MaxNameBytes),
-		Command: clip(c.commandLine(redact), MaxTextBytes), ForPerson: c.ForPerson,
+		Command: clip(c.commandLine(redact), MaxTextBytes), Dir: d.storeDir(c.Dir), ForPerson: c.ForPerson,
 		Input: wholeOrPreview(redact.json("input", d.concealKeys(c.Input))), Content: d.storeContent(c.Content),
 		Paths: redact.paths(c.Paths), Options: options, Fingerprint: c.fingerprint(), Vague: c.vague(d.env.Epoch != 0 && !d.Link.Remote),
 		Time: d.env.Time, Deadline: d.deadline(c.Timeout), Epoch: d.env.Epoch, Hook: d.hooked, Trace: d.env.Trace, InForce: d.inForce(),
 	}
+}
+
+func (d *decision) storeDir(dir string) string {
+	if dir == d.Cwd {
+		return ""
+	}
+	return d.env.Redact.text("path", dir, MaxPathBytes)
 }
 
 // storeContent redacts first, since a redactor would not know a secret from a part of it.

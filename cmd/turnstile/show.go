@@ -102,6 +102,7 @@ func printRequest(out *printer, r fsm.Request) error {
 		f.field("description", plain.of(r.Description))
 	}
 	f.field("command", plain.of(r.CommandLine()))
+	f.field("dir", plain.of(r.Dir))
 	f.field("origin", plain.of(r.Origin))
 	f.field("paths", plain.of(strings.Join(r.Paths, ", ")))
 	f.field("input", plain.of(string(r.Input)))

@@ -43,7 +43,7 @@ func Replay(ctx context.Context, reader pass.Reader, p *policy.Policy, since tim
 // judge follows no link, since the files were another machine's, or have changed.
 func judge(p *policy.Policy, state fsm.State, r fsm.Request) fsm.Ruling {
 	// The stored command stands in as the title, for when the input does not have it.
-	ask := fsm.Ask{Title: r.Command, TitleIsCommand: true, Kind: r.Kind, Tool: r.Tool, Input: r.Input, Paths: r.Paths}
+	ask := fsm.Ask{Title: r.Command, TitleIsCommand: true, Kind: r.Kind, Tool: r.Tool, Dir: r.Dir, Input: r.Input, Paths: r.Paths}
 	ruling := mandate.Judge(p, state, ask, nil)
 	if ruling.Verdict == fsm.VerdictAllow && (!r.RuleMayAllow() || storedInPart(r)) {
 		return fsm.Ruling{}
@@ -55,7 +55,7 @@ func judge(p *policy.Policy, state fsm.State, r fsm.Request) fsm.Ruling {
 func storedInPart(r fsm.Request) bool {
 	cut := func(text string) bool { return strings.Contains(text, cutMark) }
 	preview := gjson.GetBytes(r.Input, "truncated").Bool() && gjson.GetBytes(r.Input, "preview").Exists()
-	return preview || cut(r.Command) || cut(r.Tool) || slices.ContainsFunc(r.Paths, cut)
+	return preview || cut(r.Command) || cut(r.Tool) || cut(r.Dir) || slices.ContainsFunc(r.Paths, cut)
 }
 
 // tally is a replay in the making.

@@ -49,6 +49,9 @@ func TestAReplayJudgesAsAHostWouldHave(t *testing.T) {
 		"a preview that is denied":  {padded("rm x"), denied},
 		"one for a person":          {forPerson, none},
 		"a path":                    {fsm.Ask{Kind: fsm.KindEdit, Paths: []string{"/project/src/a"}}, allowed},
+		"a path in a directory":     {fsm.Ask{Kind: fsm.KindEdit, Dir: "src", Paths: []string{"a"}}, allowed},
+		"a path in another one":     {fsm.Ask{Kind: fsm.KindEdit, Dir: "/other", Paths: []string{"src/a"}}, none},
+		"a directory that was cut":  {fsm.Ask{Kind: fsm.KindExecute, Dir: strings.Repeat("a/", fsm.MaxPathBytes), Input: running("ls").Input}, none},
 		"a path that was cut":       {fsm.Ask{Kind: fsm.KindEdit, Paths: []string{"/project/src/" + long[:fsm.MaxPathBytes]}}, none},
 	} {
 		t.Run(name, func(t *testing.T) {

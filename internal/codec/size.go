@@ -10,7 +10,7 @@ const (
 
 // RequestBytes returns about how large a request is, in memory or encoded.
 func RequestBytes(r *fsm.Request) int {
-	size := requestBytes + len(r.Title) + len(r.Description) + len(r.Command) + len(r.Input) + len(r.Content)
+	size := requestBytes + len(r.Title) + len(r.Description) + len(r.Command) + len(r.Dir) + len(r.Input) + len(r.Content)
 	for _, path := range r.Paths {
 		size += len(path)
 	}
