@@ -49,6 +49,21 @@ func (s State) Ceiling() Level { return narrowest(s.Policy.Ceiling, s.Imposed.Ce
 // CheckMode returns why the ceiling forbids a mode.
 func (s State) CheckMode(mode Mode) error { return s.permits(SettingMode, mode) }
 
+// BeyondCeiling returns the values on offer for a setting that the ceiling forbids. Only
+// the mode and options that hold permissions have any.
+func (s State) BeyondCeiling(name string) (values []string) {
+	setting := s.Setting(name)
+	if s.Ceiling() == LevelUnknown || !setting.guarded() || setting.Gone {
+		return nil
+	}
+	for _, choice := range setting.Catalog.Choices {
+		if !s.covers(s.levelled(setting.Name, choice.ID, LevelUnknown).Level) {
+			values = append(values, choice.ID)
+		}
+	}
+	return values
+}
+
 func (s State) covers(level Level) bool {
 	ceiling := s.Ceiling()
 	return ceiling == LevelUnknown || level.Known() && level.Compare(ceiling) <= 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
@@ -17,7 +18,9 @@ type problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
-	Code   string `json:"code"`
+	// Cause is Detail without what was being done, for a client that shows that itself.
+	Cause string `json:"cause"`
+	Code  string `json:"code"`
 	// Resolution is what won, for an answer that lost.
 	Resolution *fsm.Resolution `json:"resolution,omitempty"`
 }
@@ -25,7 +28,8 @@ type problem struct {
 func (p *problem) Error() string { return p.Detail }
 
 func refuse(status int, code, format string, args ...any) *problem {
-	return &problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+	detail := fmt.Sprintf(format, args...)
+	return &problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: detail, Cause: detail}
 }
 
 func invalid(format string, args ...any) error {
@@ -83,6 +87,7 @@ func (x *exchange) explain(err error) *problem {
 	for _, kind := range kinds {
 		if errors.Is(err, kind.err) {
 			p = refuse(kind.status, kind.code, "%v", err)
+			p.Cause = causeOf(err).Error()
 			break
 		}
 	}
@@ -93,6 +98,18 @@ func (x *exchange) explain(err error) *problem {
 		x.config.Logger.Error("a request failed", "method", x.r.Method, "path", x.r.URL.EscapedPath(), "error", err)
 	}
 	return p
+}
+
+// causeOf unwraps each error that only puts what was being done before the one that it wraps.
+// Any other wraps a mere kind, such as [fsm.ErrRefused], which says less than its own words.
+func causeOf(err error) error {
+	for {
+		inner := errors.Unwrap(err)
+		if inner == nil || !strings.HasSuffix(err.Error(), ": "+inner.Error()) {
+			return err
+		}
+		err = inner
+	}
 }
 
 func (x *exchange) fail(p *problem) {

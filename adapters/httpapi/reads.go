@@ -13,7 +13,6 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/listing"
 	"github.com/turnstile/turnstile/internal/readahead"
-	"github.com/turnstile/turnstile/internal/view"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -21,13 +20,6 @@ func (h *Handler) session(x *exchange) *turnstile.Session { return h.host.Sessio
 
 func (h *Handler) listSessions(ctx context.Context, x *exchange) error {
 	return list(ctx, x, h.host.Sessions)
-}
-
-func (h *Handler) listPending(ctx context.Context, x *exchange) error {
-	return list(ctx, x, func(ctx context.Context, query projections.Query) (projections.Page[view.Request], error) {
-		page, err := h.host.Pending(ctx, query)
-		return projections.Page[view.Request]{Items: view.RequestsOf(page.Items), Next: page.Next, Damaged: page.Damaged}, err
-	})
 }
 
 func list[T any](ctx context.Context, x *exchange, read func(context.Context, projections.Query) (projections.Page[T], error)) error {

@@ -45,6 +45,7 @@ func (h *Handler) table() []route {
 		{http.MethodGet, session + "/audit", reader, h.audit},
 		{http.MethodGet, session + "/history", reader, h.history},
 		{http.MethodGet, permission, reader, h.showPermission},
+		{http.MethodGet, permission + "/record", reader, h.showRecord},
 		{http.MethodGet, "/v1/events", reader, h.follow(h.locateInLog)},
 		{http.MethodGet, session + "/events", reader, h.follow(h.locateInSession)},
 

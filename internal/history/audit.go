@@ -25,18 +25,9 @@ const (
 // Audit returns up to limit of the requests that follow the first few, as of the
 // session's current state. It reads on from the last of them until it has seen each end.
 func (r Reader) Audit(ctx context.Context, now *states.Folded, after uint64, limit int) (projections.Page[projections.AuditEntry], error) {
-	w := &window{now: now.State, after: after, last: after, limit: limit, awaited: map[string]awaiting{}}
-	w.full = !w.hasNext()
-	from := &states.Folded{}
-	if after > 0 && !w.full {
-		from = r.search(ctx, from, now.Position, bearingOfRequest(after+1, raisedBy(now.State, after+1)))
-	}
-	for !w.complete() {
-		var err error
-		from, err = r.fill(ctx, w, from, now.Position)
-		if err != nil {
-			return projections.Page[projections.AuditEntry]{}, err
-		}
+	w := newWindow(now.State, after, limit)
+	if err := r.complete(ctx, w, now.Position); err != nil {
+		return projections.Page[projections.AuditEntry]{}, err
 	}
 	page := projections.Page[projections.AuditEntry]{Items: w.audit.Of(r.Session)}
 	if w.hasNext() {
@@ -45,9 +36,21 @@ func (r Reader) Audit(ctx context.Context, now *states.Folded, after uint64, lim
 	return page, nil
 }
 
+// complete finds a window's place, and reads all that it needs.
+func (r Reader) complete(ctx context.Context, w *window, end eventlog.Position) (err error) {
+	from := &states.Folded{}
+	if w.after > 0 && !w.full {
+		from = r.search(ctx, from, end, bearingOfRequest(w.after+1, raisedBy(w.now, w.after+1)))
+	}
+	for err == nil && !w.complete() {
+		from, err = r.fill(ctx, w, from, end)
+	}
+	return err
+}
+
 // fill reads into a window until it is complete, or returns a later place to go on from.
 func (r Reader) fill(ctx context.Context, w *window, from *states.Folded, end eventlog.Position) (*states.Folded, error) {
-	for event, err := range r.Events(readahead.Expect(ctx, firstCommits), from) {
+	for event, err := range r.eventsUnlessErased(readahead.Expect(ctx, firstCommits), from) {
 		if err == nil {
 			err = w.apply(ctx, event)
 		}

@@ -1,5 +1,5 @@
-// Package history reads a session's events and its audit from any depth, without
-// reading what lies before.
+// Package history reads a session's events, its audit and the story of one request from any
+// depth, without reading what lies before.
 //
 // It needs no index. Versions, times and the numbers of requests all grow with
 // positions, and a log reads from any position, so a search finds the place.
@@ -42,6 +42,20 @@ func (r Reader) Events(ctx context.Context, from *states.Folded) iter.Seq2[fsm.E
 				if !yield(event, nil) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// eventsUnlessErased yields [fsm.ErrErased] in place of a tombstone.
+func (r Reader) eventsUnlessErased(ctx context.Context, from *states.Folded) iter.Seq2[fsm.Event, error] {
+	return func(yield func(fsm.Event, error) bool) {
+		for event, err := range r.Events(ctx, from) {
+			if _, erased := event.Data.(fsm.SessionErased); erased {
+				err = fsm.ErrErased
+			}
+			if !yield(event, err) {
+				return
 			}
 		}
 	}

@@ -39,9 +39,20 @@ type window struct {
 	// version is that of the last event, and idle counts those since one that was awaited.
 	version uint64
 	idle    int
+	// story, if there is one, is that of the first request.
+	story *Story
+}
+
+func newWindow(now fsm.State, after uint64, limit int) *window {
+	w := &window{now: now, after: after, last: after, limit: limit, awaited: map[string]awaiting{}}
+	w.full = !w.hasNext()
+	return w
 }
 
 func (w *window) apply(ctx context.Context, event fsm.Event) error {
+	if w.story != nil {
+		w.story.apply(permissionID(w.after+1), event)
+	}
 	w.version = event.Version
 	w.idle++
 	switch data := event.Data.(type) {
@@ -64,8 +75,6 @@ func (w *window) apply(ctx context.Context, event fsm.Event) error {
 		}
 	case fsm.AgentDetached:
 		w.endLink()
-	case fsm.SessionErased:
-		return fsm.ErrErased
 	}
 	return w.audit.Apply(ctx, event)
 }

@@ -3,23 +3,32 @@ package view
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/mandate"
+	"github.com/turnstile/turnstile/internal/states"
 	"github.com/turnstile/turnstile/policy"
 )
 
 // Reader reads the forms from a host. It is safe for concurrent use.
 type Reader struct {
 	host *turnstile.Host
+	// mandates follows the namespace as the host does, so that a rehearsal meets what an answer would.
+	mandates *mandate.Keeper
 	// parsed spares each read the parsing of a policy that has not changed.
 	parsed atomic.Pointer[policy.Policy]
 }
 
 // NewReader returns a reader of a host.
-func NewReader(host *turnstile.Host) *Reader { return &Reader{host: host} }
+func NewReader(host *turnstile.Host) *Reader {
+	quiet := slog.New(slog.DiscardHandler)                // The host logs what is wrong with its namespace.
+	snapshots, _ := states.NewCache(host.Log(), quiet, 1) // It fails only for a size below 1.
+	return &Reader{host: host, mandates: &mandate.Keeper{Log: host.Log(), States: snapshots, Logger: quiet}}
+}
 
 // Session returns a session as it was at a moment, or as it is now if that is nil.
 func (r *Reader) Session(ctx context.Context, id string, at *fsm.Moment) (Session, error) {

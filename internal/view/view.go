@@ -24,9 +24,17 @@ type Session struct {
 	AboveCeiling bool   `json:"aboveCeiling,omitempty"`
 	// Ceiling is the narrower of the session's own and the namespace's.
 	Ceiling fsm.Level `json:"ceiling,omitempty"`
+	// BeyondCeiling is what the agent offers and the ceiling forbids.
+	BeyondCeiling []Value `json:"beyondCeiling,omitempty"`
 	// Frozen says why the session is frozen, if it is.
 	Frozen string      `json:"frozen,omitempty"`
 	Owners []fsm.Actor `json:"owners,omitempty"`
+}
+
+// Value is one value of a setting.
+type Value struct {
+	Setting string `json:"setting"`
+	Value   string `json:"value"`
 }
 
 // Of returns the form of a state, with the grants that are active at a time.
@@ -41,6 +49,9 @@ func Of(state fsm.State, now time.Time) Session {
 	for _, setting := range state.Settings {
 		if setting.Wish.ID != "" {
 			session.Wanted[setting.Name] = setting.Wish.Value
+		}
+		for _, value := range state.BeyondCeiling(setting.Name) {
+			session.BeyondCeiling = append(session.BeyondCeiling, Value{setting.Name, value})
 		}
 	}
 	for _, grant := range state.Grants {
