@@ -21,6 +21,14 @@ func (h *Host) Audit(ctx context.Context, query projections.AuditQuery) iter.Seq
 	return audit.Rows(ctx, h.reader(), query)
 }
 
+// NewestAudit returns a page of the rows of [Host.Audit], newest first, with their Total.
+// It ends after limit rows, or sooner at about 1 MiB. after is empty or the Next of the page
+// before; rows that arrive meanwhile move no later page. Each page reads the log as
+// [Host.Audit] does, and treats damaged sessions as [Host.Sessions] does.
+func (h *Host) NewestAudit(ctx context.Context, query projections.AuditQuery, after string, limit int) (projections.Page[projections.AuditRow], error) {
+	return audit.Newest(ctx, h.reader(), query, after, limit)
+}
+
 // ReplayPolicy judges the requests since a time by the rules of a policy's file, and changes
 // nothing. A malformed file gives the error of [policy.Parse]. It reads as [Host.Audit] does,
 // and beside an error that names damaged sessions the result holds for all others. Of the

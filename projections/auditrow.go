@@ -16,6 +16,9 @@ type AuditQuery struct {
 	// Labels are those that the session must have had at the time.
 	Labels  map[string]string
 	Outcome fsm.Outcome
+	// Search is up to 16 words. Each must be part of a row's session, title, command or
+	// actor, or of one of its approvers, in any case.
+	Search string
 	// Scope selects sessions by the labels that they have now, and damaged ones by their last.
 	Scope fsm.Scope
 }

@@ -29,6 +29,37 @@ func (h *Handler) auditAll(_ context.Context, x *exchange) error {
 	if err != nil {
 		return err
 	}
+	switch order := x.query("order"); order {
+	case "", "oldest":
+		return h.exportAudit(x, query)
+	case "newest":
+		return h.pageAudit(x, query)
+	default:
+		return invalid("order is %.40q; give oldest or newest", order)
+	}
+}
+
+func (h *Handler) pageAudit(x *exchange, query projections.AuditQuery) error {
+	if format := x.query("format"); format != "" && format != "json" {
+		return invalid("format is %.40q, but order=newest gives pages of JSON; leave out one of them", format)
+	}
+	limit, err := x.limit()
+	if err != nil {
+		return err
+	}
+	if err := x.holdScan(); err != nil {
+		return err
+	}
+	ctx, stop := h.untilDrain(x.r.Context())
+	defer stop()
+	page, err := h.host.NewestAudit(ctx, query, x.query("after"), limit)
+	if err := unlessServed(page.Damaged, err); err != nil {
+		return err
+	}
+	return replyPage(x, page)
+}
+
+func (h *Handler) exportAudit(x *exchange, query projections.AuditQuery) error {
 	e := &export{x: x}
 	var write func(auditRows) error
 	switch format := x.query("format"); format {
@@ -46,11 +77,11 @@ func (h *Handler) auditAll(_ context.Context, x *exchange) error {
 	if err := x.holdScan(); err != nil {
 		return err
 	}
-	query.Scope = x.identity.Scope
 	ctx, stop := h.untilDrain(x.r.Context())
 	defer stop()
 	e.out = bufio.NewWriterSize(e, exportChunk)
-	if err = write(h.host.Audit(ctx, query)); err != nil && e.begun {
+	err := write(h.host.Audit(ctx, query))
+	if err != nil && e.begun {
 		// The status has been sent, so only a broken transfer can tell every client.
 		panic(http.ErrAbortHandler)
 	}
@@ -61,7 +92,10 @@ func (x *exchange) auditQuery() (projections.AuditQuery, error) {
 	since, badSince := x.time("since")
 	until, badUntil := x.time("until")
 	labels, badLabel := x.selector()
-	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(x.query("outcome"))}
+	query := projections.AuditQuery{
+		Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(x.query("outcome")),
+		Search: x.query("search"), Scope: x.identity.Scope,
+	}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }
 

@@ -105,7 +105,8 @@ func TestEveryRouteAnswersAnotherTeamAsIfTheSessionDidNotExist(t *testing.T) {
 		a, ofSession := attempts()[route], strings.Contains(route, "{id}")
 		queries := []string{""}
 		if strings.HasPrefix(route, "GET") {
-			queries = append(queries, "&session=hidden", "&label=team=blue", "&label=team=", "&limit=1", "&format=csv", "&at=1", "&wait=1ms")
+			queries = append(queries, "&session=hidden", "&label=team=blue", "&label=team=", "&limit=1", "&format=csv", "&at=1", "&wait=1ms",
+				"&search=hidden", "&detail=true", "&detail=true&session=hidden", "&order=newest")
 		}
 		for _, query := range queries {
 			status, told := with.sees("red", route, query, a)

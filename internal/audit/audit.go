@@ -7,6 +7,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/listing"
 	"github.com/turnstile/turnstile/internal/pass"
 	"github.com/turnstile/turnstile/projections"
 )
@@ -39,17 +41,29 @@ func (e *DamageError) Unwrap() error { return e.error }
 // Rows yields the rows that a query selects. An error ends the sequence.
 func Rows(ctx context.Context, reader pass.Reader, query projections.AuditQuery) iter.Seq2[projections.AuditRow, error] {
 	return func(yield func(projections.AuditRow, error) bool) {
-		if err := check(query); err != nil {
-			yield(projections.AuditRow{}, err)
-			return
-		}
-		s := scan{survey: newSurvey(reader, query.Scope), query: query, emit: func(e *entry) bool {
-			return query.Outcome != "" && e.row.Outcome != query.Outcome || yield(e.row, nil)
-		}}
-		if err := s.run(ctx, "audit"); err != nil {
+		if err := selected(ctx, reader, query, func(e *entry) bool { return yield(e.row, nil) }); err != nil {
 			yield(projections.AuditRow{}, err)
 		}
 	}
+}
+
+// selected passes on the entries that a query selects, until take returns false.
+func selected(ctx context.Context, reader pass.Reader, query projections.AuditQuery, take func(*entry) bool) error {
+	search, badSearch := listing.ParseSearch(query.Search)
+	if err := cmp.Or(check(query), badSearch); err != nil {
+		return err
+	}
+	s := scan{survey: newSurvey(reader, query.Scope), query: query, emit: func(e *entry) bool {
+		if query.Outcome != "" && e.row.Outcome != query.Outcome || query.Search != "" && !found(search, e.row) {
+			return true
+		}
+		return take(e)
+	}}
+	return s.run(ctx, "audit")
+}
+
+func found(search *listing.Search, row projections.AuditRow) bool {
+	return search.Matches(nil, append(row.Approvers.List(), row.Session, row.Title, row.Command, row.Actor)...)
 }
 
 func check(query projections.AuditQuery) error {

@@ -20,8 +20,10 @@ type entry struct {
 	// ruling is set in a replay.
 	ruling fsm.Ruling
 
-	session  *session
+	session *session
+	// position and version are those of the event that the row begins with.
 	position eventlog.Position
+	version  uint64
 	progress progress
 	// last is the version of the last event about a request that has no end in the log.
 	last uint64

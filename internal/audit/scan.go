@@ -96,7 +96,7 @@ func (s *scan) selects(of *session, at time.Time) bool {
 }
 
 func (s *scan) newEntry(of *session, event fsm.Event, position eventlog.Position) *entry {
-	e := &entry{session: of, position: position, progress: progress{settled: true}}
+	e := &entry{session: of, position: position, version: event.Version, progress: progress{settled: true}}
 	e.row.Session, e.row.Time = strings.Clone(event.Session), event.Time
 	e.row.Apply(event)
 	if request, ok := event.Data.(fsm.PermissionRequested); ok {
