@@ -27,8 +27,12 @@ linters:
       rules:
         fsm-is-pure:
           list-mode: strict
-          files: ["**/fsm/*.go", "**/internal/plainjson/*.go", "!$test"]
-          allow: [$gostd, github.com/looplab/fsm, github.com/turnstile/turnstile/internal/plainjson]
+          files: ["**/fsm/*.go", "**/internal/{levels,plainjson}/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/looplab/fsm
+            - github.com/turnstile/turnstile/fsm
+            - github.com/turnstile/turnstile/internal/plainjson
           deny:
             - { pkg: os, desc: fsm has no I/O }
             - { pkg: net, desc: fsm has no I/O }

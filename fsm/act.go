@@ -47,24 +47,6 @@ func (a Act) ask() Ask {
 	return Ask{Kind: KindExecute, Input: input}
 }
 
-// CheckAct returns why the ceiling forbids an act, given the requests that the agent
-// has been allowed and has yet to use. It also returns what is left of those.
-func (p Policy) CheckAct(act Act, allowed []Ask) ([]Ask, error) {
-	if p.Ceiling != LevelPlan || act.Read {
-		return allowed, nil
-	}
-	i := slices.IndexFunc(allowed, act.askedIn)
-	if i < 0 {
-		return allowed, failf(ErrAboveCeiling, "under the ceiling plan, the agent writes a file or runs a command only after a request for that was allowed")
-	}
-	used, rest := allowed[i], slices.Delete(slices.Clone(allowed), i, i+1)
-	used.Paths = without(used.Paths, act.writes)
-	if act.Path != "" && len(used.Paths) > 0 {
-		rest = append(rest, used)
-	}
-	return rest, nil
-}
-
 func (a Act) writes(file string) bool { return path.Clean(file) == path.Clean(a.Path) }
 
 // askedIn allows for agents that give their requests no kind, or no paths.

@@ -50,27 +50,6 @@ func TestWhatAnEarlierReleaseLetsThroughDoesNotReachTheAgent(t *testing.T) {
 	}
 }
 
-func TestUnderACeilingOfPlanEachActNeedsItsOwnAllow(t *testing.T) {
-	edit := fsm.Ask{Kind: fsm.KindEdit, Paths: []string{"/repo/a", "/repo/b"}}
-	run := fsm.Ask{Kind: fsm.KindExecute, Input: []byte(`{"command":"make all"}`)}
-	allowed := []fsm.Ask{edit, run, run, {Kind: fsm.KindExecute, Title: "ls"}, {Kind: fsm.KindRead, Paths: []string{"/repo/c"}}}
-	for _, step := range []struct {
-		act    fsm.Act
-		passes bool
-	}{
-		{fsm.Act{Path: "/repo/c"}, false}, {fsm.Act{Path: "/repo/a"}, true}, {fsm.Act{Path: "/repo/a"}, false}, {fsm.Act{Path: "/repo/b"}, true},
-		{fsm.Act{Command: []string{"make", "clean"}}, false}, {fsm.Act{Command: []string{"make", "all"}}, true},
-		{fsm.Act{Command: []string{"bash", "-c", "make all"}}, true}, {fsm.Act{Command: []string{"make all"}}, false},
-		{fsm.Act{}, false}, {fsm.Act{Command: []string{"ls"}}, true},
-	} {
-		var err error
-		allowed, err = fsm.Policy{Ceiling: fsm.LevelPlan}.CheckAct(step.act, allowed)
-		equal(t, fmt.Sprint(step.act), !errors.Is(err, fsm.ErrAboveCeiling), step.passes)
-	}
-	_, err := fsm.Policy{Ceiling: fsm.LevelAsk}.CheckAct(fsm.Act{Path: "/a"}, nil)
-	equal(t, "under a wider ceiling", err, nil)
-}
-
 func TestNoLevelAllowsWhatAnAgentHoldsBack(t *testing.T) {
 	held := tool(fsm.KindEdit, "/repo/a")
 	held.HeldBack = true

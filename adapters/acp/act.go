@@ -9,9 +9,6 @@ import (
 	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
-// maxAllowed bounds the allowed requests that a session's agent has yet to act on.
-const maxAllowed = 64
-
 var errUnjudged = errors.New("the proxy is ending, and has not judged it")
 
 // readAct reads a request of the agent's that has the editor do something on its machine.
@@ -60,11 +57,11 @@ func (e editorAct) refusal() (err error) {
 			return err
 		}
 	}
-	if s := e.session; s != nil {
-		s.allowed, err = fsm.Policy{Ceiling: e.broker.ceilingOf(s)}.CheckAct(e.act, s.allowed)
-	} else if ceiling := e.broker.terms.Policy.Ceiling; ceiling != nil {
-		_, err = fsm.Policy{Ceiling: *ceiling}.CheckAct(e.act, nil)
+	s := e.session
+	if s == nil {
+		return proxy.CheckCeiling(e.broker.unopened, []fsm.Act{e.act})
 	}
+	s.allowed, err = s.allowed.UseForAct(e.act, e.broker.lineage(s)...)
 	return err
 }
 
@@ -81,19 +78,11 @@ func (e editorAct) out(raw string) string {
 	return ""
 }
 
-// ceilingOf returns a session's ceiling, or its parent's if that has come down to plan
-// since the sub-agent last asked.
-func (b *broker) ceilingOf(s *session) fsm.Level {
-	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil && parent.link.State().Ceiling() == fsm.LevelPlan {
-		return fsm.LevelPlan
+// lineage returns a session's state, and that of its parent if it is a sub-agent's.
+func (b *broker) lineage(s *session) []fsm.State {
+	states := []fsm.State{s.link.State()}
+	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil {
+		states = append(states, parent.link.State())
 	}
-	return s.link.State().Ceiling()
-}
-
-// noteAllowed keeps a request for the act that may follow it.
-func (s *session) noteAllowed(ask fsm.Ask) {
-	if s.link.State().Ceiling() == fsm.LevelPlan {
-		ask.Content = nil
-		s.allowed = append(s.allowed[max(0, len(s.allowed)+1-maxAllowed):], ask)
-	}
+	return states
 }

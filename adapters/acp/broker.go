@@ -20,6 +20,8 @@ type broker struct {
 	terms      fsm.Attach
 	editor     fsm.Actor
 	remoteOnly bool
+	// unopened is a new session on those terms, which judges an act that names no open one.
+	unopened fsm.State
 
 	sessions map[string]*session
 	dialogs  dialogs

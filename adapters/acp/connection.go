@@ -39,7 +39,7 @@ type connection struct {
 	closed    bool
 }
 
-func (p *Proxy) connect(ctx context.Context, editor, agent Peer) *connection {
+func (p *Proxy) connect(ctx context.Context, editor, agent Peer, unopened fsm.State) *connection {
 	c := &connection{
 		host: p.Host, peers: stdio.Open(stdio.Peer(editor), stdio.Peer(agent)), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
 		links: proxy.NewLinks(ctx), detaching: map[*session]chan struct{}{},
@@ -48,7 +48,7 @@ func (p *Proxy) connect(ctx context.Context, editor, agent Peer) *connection {
 	c.broker = &broker{
 		tracker: NewTracker(p.Profiles...), courier: &courier{peers: c.peers, prefix: "turnstile-" + codec.NewID() + "-"},
 		links: c, logger: c.logger, terms: fsm.Attach{Policy: p.Policy, Labels: p.Labels}, editor: p.Editor, remoteOnly: p.RemoteOnly,
-		sessions: map[string]*session{}, dialogs: dialogs{},
+		unopened: unopened, sessions: map[string]*session{}, dialogs: dialogs{},
 	}
 	return c
 }

@@ -49,10 +49,11 @@ type Peer stdio.Peer
 // it returns, if they can be closed. A read that closing cannot interrupt is
 // left to end by itself, and what it reads is dropped.
 func (p *Proxy) Run(ctx context.Context, editor, agent Peer) error {
-	if err := p.check(); err != nil {
+	unopened, err := p.terms().NewSession()
+	if err != nil {
 		return err
 	}
-	c := p.connect(ctx, editor, agent)
+	c := p.connect(ctx, editor, agent, unopened)
 	failure := c.peers.Run(ctx, c)
 	return errors.Join(failure, c.close(proxy.EndingOf(ctx, p.Host)))
 }
@@ -62,13 +63,12 @@ func (p *Proxy) Run(ctx context.Context, editor, agent Peer) error {
 // its child processes, and returns the agent's exit status: 128 plus the signal
 // if one killed it.
 func (p *Proxy) Exec(ctx context.Context, editor Peer, cmd *exec.Cmd) (status int, err error) {
-	if err := p.check(); err != nil {
+	if err := p.terms().Check(); err != nil {
 		return -1, err
 	}
 	return stdio.Exec(cmd, func(agent stdio.Peer) error { return p.Run(ctx, editor, Peer(agent)) })
 }
 
-// check finds at the start what would otherwise fail each session.
-func (p *Proxy) check() error {
-	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor}.Check()
+func (p *Proxy) terms() proxy.Terms {
+	return proxy.Terms{Host: p.Host, Policy: p.Policy, Labels: p.Labels, Client: p.Editor}
 }

@@ -72,11 +72,10 @@ func (r *request) out(raw string) string {
 // announce puts the request to the editor, or if its user could not settle it alone, says
 // what it waits for.
 func (r *request) announce() {
-	s, state := r.session, r.session.link.State()
-	i := slices.IndexFunc(state.Pending, func(p fsm.Request) bool { return p.Key == r.ask.Key && p.Epoch == state.Link.Epoch })
-	if i >= 0 && !state.SettlesAlone(state.Pending[i], s.actor(editorSide)) {
+	s := r.session
+	if pending, forOthers := proxy.ForOthers(s.link.State(), r.ask.Key, s.actor(editorSide)); forOthers {
 		r.forOthers = true
-		s.courier.send(editorSide, noticeLine(s.tracked.id, s.courier.newID(), s.tracker.version, waitNotice(state.Pending[i])))
+		s.courier.send(editorSide, noticeLine(s.tracked.id, s.courier.newID(), s.tracker.version, waitNotice(pending)))
 		return
 	}
 	if s.remoteOnly {
@@ -142,6 +141,6 @@ func (r *request) reply(resolution fsm.Resolution) {
 		s.courier.sendInTurn(agentSide, s, text)
 		return
 	}
-	s.noteAllowed(r.ask)
+	s.allowed = s.allowed.WithRequest(r.ask, s.link.State())
 	s.courier.send(agentSide, text) // It was released before whatever the editor has said since.
 }

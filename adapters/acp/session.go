@@ -36,7 +36,7 @@ type session struct {
 	// shownAhead has the settings whose wish the editor was shown as their value.
 	shownAhead map[string]bool
 	// allowed holds the turn's allowed requests that the agent has yet to act on.
-	allowed []fsm.Ask
+	allowed fsm.Allowances
 }
 
 func (s *session) as(from side) turnstile.CallOption { return turnstile.As(s.actor(from)) }
@@ -56,7 +56,7 @@ func (s *session) record(ln *line, f fact) {
 			command = s.attach(opening)
 		}
 		if _, ends := command.(fsm.EndTurn); ends {
-			s.allowed = nil
+			s.allowed = fsm.Allowances{}
 			if s.mute && len(s.link.State().Pending) > 0 {
 				continue // The detachment ends the turn, and abandons what the editor left open.
 			}
@@ -89,7 +89,7 @@ func (s *session) attach(opening fsm.Open) fsm.Attach {
 	if continued := (ts.unseen || early) && opening.How != fsm.OpenedUnseen; !continued || s.attachment == "" {
 		s.attachment = s.courier.newID()
 	}
-	ts.unseen, s.allowed = opening.How == fsm.OpenedUnseen, nil
+	ts.unseen, s.allowed = opening.How == fsm.OpenedUnseen, fsm.Allowances{}
 	attach := s.terms
 	attach.ID, attach.ModeFromNextTurn = s.attachment, s.tracker.profile.ModeFromNextTurn
 	attach.For = s.actor(editorSide)

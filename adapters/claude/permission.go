@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/levels"
 	"github.com/turnstile/turnstile/internal/rawjson"
 	"github.com/turnstile/turnstile/internal/toolcall"
 )
@@ -70,15 +71,18 @@ type updates struct {
 }
 
 func readUpdates(list gjson.Result) (does updates) {
+	var switches []fsm.Mode
 	for _, update := range list.Array() {
-		switch kind, mode := update.Get("type").Str, rawjson.Text(update.Get("mode")); {
-		case kind != "setMode":
-			narrows := kind == "removeDirectories" || kind == "addRules" && update.Get("behavior").Str != "allow"
-			does.rules = does.rules || !narrows
-		case does.mode == "" || modes.Level(mode).Compare(does.level) > 0:
-			does.mode, does.level = mode, modes.Level(mode)
+		kind, mode := update.Get("type").Str, rawjson.Text(update.Get("mode"))
+		if kind == "setMode" {
+			switches = append(switches, fsm.Mode{ID: mode, Level: modes.Level(mode)})
+			continue
 		}
+		narrows := kind == "removeDirectories" || kind == "addRules" && update.Get("behavior").Str != "allow"
+		does.rules = does.rules || !narrows
 	}
+	reached := levels.Reached(switches)
+	does.mode, does.level = reached.ID, reached.Level
 	return does
 }
 

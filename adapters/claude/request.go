@@ -37,13 +37,15 @@ func (s *session) asked(m message) {
 	dir := s.gate.dirOf(m.body.Get("tool_use_id").Str)
 	r := &request{session: s, message: m, dir: dir, ask: s.madeIn(dir, readRequest(m, dir))}
 	s.gate.account(r.ask.ToolCall)
-	if allowed, ok := s.link.TakeAllowed(r.ask.ToolCall); ok && sameJSON(allowed.Input, r.ask.Input) && !r.ask.ForPerson {
+	if s.link.AllowedAtGate(r.ask, sameInput) {
 		s.conn.Send(agentSide, responseLine(m.id, `{"behavior":"allow"}`))
 		return
 	}
 	s.requests[m.id] = r
 	s.link.Ask(r.ask, r)
 }
+
+func sameInput(call, request fsm.Ask) bool { return sameJSON(call.Input, request.Input) }
 
 func sameJSON(a, b json.RawMessage) bool { return fsm.Ask{Input: a}.Same(fsm.Ask{Input: b}) }
 
@@ -93,7 +95,8 @@ func (r *request) answered(m message) {
 
 // afterPlan returns the mode that a plain allow leads to, out of plan mode.
 func (s *session) afterPlan() string {
-	if before := s.settings.beforePlan; before != "" && modes.Level(before).Compare(s.link.State().Ceiling()) <= 0 {
+	before := s.settings.beforePlan
+	if before != "" && s.link.State().CheckMode(fsm.Mode{ID: before, Level: modes.Level(before)}) == nil {
 		return before
 	}
 	return modeDefault

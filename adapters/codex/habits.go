@@ -1,6 +1,9 @@
 package codex
 
-import "github.com/turnstile/turnstile/fsm"
+import (
+	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/levels"
+)
 
 // habits tells a client's new picks from what it sends again with each turn. A repeat is
 // nobody's decision, and must not undo a change from elsewhere.
@@ -36,7 +39,7 @@ func (h *habits) picked(asked, inForce settings) (doubted bool) {
 		return false
 	}
 	// A turn that takes the client's own widening back is always meant.
-	if h.carried.mode.level().Compare(h.updated.mode.level()) < 0 || !h.updated.mode.level().Known() {
+	if levels.MayWiden(h.carried.mode.level(), h.updated.mode.level()) {
 		h.carried.mode = h.updated.mode
 	}
 	doubted, h.loaded = h.loaded, false

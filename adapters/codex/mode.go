@@ -128,23 +128,25 @@ func sandboxNamed(name string) string {
 // level places a mode by what Codex does in it without a person.
 func (m mode) level() fsm.Level {
 	sandbox := slices.Index([]string{sandboxReadOnly, sandboxWorkspace, sandboxNone}, m.sandbox)
-	var levels [3]fsm.Level
+	var bySandbox [3]fsm.Level
 	switch m.approval {
 	case approvalNever:
-		levels = [3]fsm.Level{fsm.LevelPlan, fsm.LevelDefault, fsm.LevelYolo}
+		bySandbox = [3]fsm.Level{fsm.LevelPlan, fsm.LevelDefault, fsm.LevelYolo}
 	case approvalOnRequest:
-		levels = [3]fsm.Level{fsm.LevelAsk, fsm.LevelDefault, fsm.LevelBypass}
+		bySandbox = [3]fsm.Level{fsm.LevelAsk, fsm.LevelDefault, fsm.LevelBypass}
 	case approvalUntrusted:
-		levels = [3]fsm.Level{fsm.LevelAsk, fsm.LevelAsk, fsm.LevelAsk}
+		bySandbox = [3]fsm.Level{fsm.LevelAsk, fsm.LevelAsk, fsm.LevelAsk}
 	}
 	switch {
-	case sandbox < 0 || levels[sandbox] == fsm.LevelUnknown:
+	case sandbox < 0 || bySandbox[sandbox] == fsm.LevelUnknown:
 		return fsm.LevelUnrated
-	case m.reviewer == reviewerModel && m.approval != approvalNever && levels[sandbox] != fsm.LevelBypass:
+	case m.reviewer == reviewerModel && m.approval != approvalNever && bySandbox[sandbox] != fsm.LevelBypass:
 		return fsm.LevelAuto
 	}
-	return levels[sandbox]
+	return bySandbox[sandbox]
 }
+
+func (m mode) rated() fsm.Mode { return fsm.Mode{ID: m.String(), Level: m.level()} }
 
 // offeredModes has the usual mode of each level first, which is the one that a ceiling
 // and a set by level choose.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/levels"
 	"github.com/turnstile/turnstile/internal/proxy"
 	"github.com/turnstile/turnstile/internal/rawjson"
 )
@@ -107,7 +108,7 @@ func (p *prompt) change() {
 	u := &update{thread: t, params: t.inForce.keeping(params, repeats...), done: p.changed}
 	p.stage = changing
 	(&relay{update: u, asked: asked, names: picks, doubted: doubted, refused: func(cause error) bool {
-		return asked.mode.over(t.inForce.mode).level().Known() && (t.declined(cause) || t.aboveCeiling(cause))
+		return levels.GivesWay(asked.mode.over(t.inForce.mode).level()) && (t.declined(cause) || t.aboveCeiling(cause))
 	}}).start()
 }
 

@@ -68,18 +68,21 @@ func (r *request) raise(failure error) {
 	}
 }
 
-// allowedAtGate reports whether this very call has had its answer. One that asks for more
-// than the gate has seen, such as a host or another directory, has not.
+// allowedAtGate reports whether this very call has had its answer, in a turn that goes on.
 func (r *request) allowedAtGate() bool {
-	ask := r.approval.ask
-	call, allowed := r.thread.session.TakeAllowed(ask.ToolCall)
+	allowed := r.thread.session.AllowedAtGate(r.approval.ask, sameCall)
+	return allowed && !r.thread.turn.interrupted
+}
+
+// sameCall is false for a request for more than the gate has seen, such as a host or another directory.
+func sameCall(call, request fsm.Ask) bool {
 	switch {
-	case !allowed || r.thread.turn.interrupted || call.Kind != ask.Kind || ask.ForPerson:
+	case call.Kind != request.Kind:
 		return false
-	case ask.Kind == fsm.KindEdit:
-		return samePaths(call.Paths, ask.Paths)
+	case request.Kind == fsm.KindEdit:
+		return samePaths(call.Paths, request.Paths)
 	}
-	return call.Same(ask)
+	return call.Same(request)
 }
 
 // Show implements [proxy.Request].

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/levels"
 )
 
 // maxAncestors bounds a chain of sub-agents, which an agent could make a ring.
@@ -22,18 +23,22 @@ func (t *thread) adoptedBy(parent *thread) {
 // followAncestors asks that a sub-agent at work be no wider than its ancestors have become.
 // Codex may refuse that, but the request has stopped the turn, and will stop the next.
 func (t *thread) followAncestors() {
-	narrowest := t.inForce.mode
-	for ancestor, depth := t.parent, 0; ancestor != nil && depth < maxAncestors; ancestor, depth = ancestor.parent, depth+1 {
-		if ancestor.inForce.mode.level().Compare(narrowest.level()) < 0 {
-			narrowest = ancestor.inForce.mode
-		}
-	}
-	if narrowest == t.inForce.mode || !t.turn.running || t.turn.interrupted {
+	own := t.inForce.mode.rated()
+	bound := levels.Bound(own, t.ancestorsModes())
+	if bound == own || !t.turn.running || t.turn.interrupted {
 		return
 	}
-	value := narrowest.String()
+	value := bound.ID
 	if !slices.ContainsFunc(modeCatalog().Choices, func(c fsm.Choice) bool { return c.ID == value }) {
-		value = string(narrowest.level())
+		value = string(bound.Level)
 	}
 	t.session.Note(fsm.Set{Setting: fsm.SettingMode, Value: value})
+}
+
+// ancestorsModes has the parent's first.
+func (t *thread) ancestorsModes() (modes []fsm.Mode) {
+	for ancestor := t.parent; ancestor != nil && len(modes) < maxAncestors; ancestor = ancestor.parent {
+		modes = append(modes, ancestor.inForce.mode.rated())
+	}
+	return modes
 }

@@ -101,7 +101,7 @@ func (t *thread) turnUpdateRequested(m message) string {
 	if t.session == nil || asked.reviewer == reviewerUser {
 		return m.Raw
 	}
-	if err := t.session.State().CheckMode(fsm.Mode{ID: asked.String(), Level: asked.level()}); err != nil {
+	if err := t.session.State().CheckMode(asked.rated()); err != nil {
 		t.connection.refuse(m, err)
 		return ""
 	}

@@ -50,14 +50,19 @@ func (k *Keeper) copyOf(at *states.Folded, damage error, before *Copy) *Copy {
 		k.Logger.Error("the namespace's policy cannot be read, so this host takes every session to be frozen", "error", unreadable)
 		c.Mandate.Freezes = []fsm.Frozen{{Reason: fmt.Sprint("the namespace's policy cannot be read: ", unreadable)}}
 	}
-	if p := c.policy; p != nil {
-		c.Mandate.Ceiling, c.Mandate.Expire, c.Mandate.RecordCalls = p.Ceiling, p.Expire, p.RecordCalls
-		c.Mandate.Restricts = p.Restricts()
-		c.Mandate.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, symlinks.Follower()) }
-		c.Mandate.Redact = p.Redactor()
+	if c.policy != nil {
+		c.Mandate = withPolicy(c.Mandate, c.policy)
 		c.Redact = inTurn(k.Redact, c.Mandate.Redact)
 	}
 	return c
+}
+
+func withPolicy(m fsm.Mandate, p *policy.Policy) fsm.Mandate {
+	m.Ceiling, m.Expire, m.RecordCalls = p.Ceiling, p.Expire, p.RecordCalls
+	m.Restricts = p.Restricts()
+	m.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling { return Judge(p, state, ask, symlinks.Follower()) }
+	m.Redact = p.Redactor()
+	return m
 }
 
 func inTurn(first, second fsm.Redactor) fsm.Redactor {

@@ -2,20 +2,18 @@ package proxy
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
 	"github.com/turnstile/turnstile/internal/mandate"
 	"github.com/turnstile/turnstile/internal/stdio"
-	"github.com/turnstile/turnstile/internal/symlinks"
-	"github.com/turnstile/turnstile/policy"
 )
 
 // CheckCeiling returns why a session's ceiling forbids acts that no request has allowed.
 func CheckCeiling(state fsm.State, acts []fsm.Act) error {
+	var none fsm.Allowances
 	for _, act := range acts {
-		if _, err := (fsm.Policy{Ceiling: state.Ceiling()}).CheckAct(act, nil); err != nil {
+		if _, err := none.UseForAct(act, state); err != nil {
 			return err
 		}
 	}
@@ -29,16 +27,9 @@ func (t Terms) CheckActs(ctx context.Context, acts []fsm.Act) error {
 	if err != nil {
 		return err
 	}
-	imposed := fsm.Mandate{Freezes: namespace.Freezes}
-	if namespace.Policy.Version > 0 {
-		rules, err := policy.Parse([]byte(namespace.Policy.Text))
-		if err != nil {
-			return fmt.Errorf("the namespace's policy cannot be read: %w", err)
-		}
-		imposed.Ceiling = rules.Ceiling
-		imposed.Judge = func(state fsm.State, ask fsm.Ask) fsm.Ruling {
-			return mandate.Judge(rules, state, ask, symlinks.Follower())
-		}
+	imposed, err := mandate.Of(namespace)
+	if err != nil {
+		return err
 	}
 	env := fsm.Env{Time: time.Now(), Actor: t.actor(stdio.Editor), Mandate: &imposed}
 	trial, err := fsm.Decide(fsm.State{}, t.trial(), env)

@@ -62,11 +62,18 @@ type Terms struct {
 
 // Check finds at the start what would otherwise fail each session.
 func (t Terms) Check() error {
-	if t.Host == nil {
-		return fmt.Errorf("%w: the proxy needs a host", fsm.ErrInvalid)
-	}
-	_, err := fsm.Decide(fsm.State{}, t.trial(), fsm.Env{Actor: t.actor(stdio.Editor)})
+	_, err := t.NewSession()
 	return err
+}
+
+// NewSession returns the state that a new session on these terms would have, before the
+// namespace binds it. It records nothing.
+func (t Terms) NewSession() (fsm.State, error) {
+	if t.Host == nil {
+		return fsm.State{}, fmt.Errorf("%w: the proxy needs a host", fsm.ErrInvalid)
+	}
+	trial, err := fsm.Decide(fsm.State{}, t.trial(), fsm.Env{Actor: t.actor(stdio.Editor)})
+	return trial.State, err
 }
 
 // trial is an attachment on these terms, for a decision that is not recorded.

@@ -12,9 +12,6 @@ import (
 	"github.com/turnstile/turnstile/internal/stdio"
 )
 
-// maxAllowed bounds the calls that were allowed at the gate, and that the agent may yet ask about.
-const maxAllowed = 64
-
 // Request writes the messages of one permission request.
 type Request interface {
 	// Show puts the request to the client, and reports false if that has no dialog for it.
@@ -83,16 +80,11 @@ func (c screening) Refuse(cause error) {
 	c.call.Reply(fsm.Resolution{Key: c.request.ask.Key, Outcome: fsm.Denied, Reason: cause.Error()})
 }
 
-// TakeAllowed returns, once, the call with an id if it was allowed at the gate. If the
-// agent now asks about that very call, it has its answer.
-func (s *Session) TakeAllowed(toolCall string) (fsm.Ask, bool) {
-	i := slices.IndexFunc(s.allowed, func(call fsm.Ask) bool { return call.ToolCall == toolCall })
-	if i < 0 || toolCall == "" {
-		return fsm.Ask{}, false
-	}
-	call := s.allowed[i]
-	s.allowed = slices.Delete(s.allowed, i, i+1)
-	return call, true
+// AllowedAtGate reports, once, whether a request of the agent's has had its answer at the
+// gate. See [fsm.Allowances.UseForRequest].
+func (s *Session) AllowedAtGate(request fsm.Ask, same func(call, request fsm.Ask) bool) (allowed bool) {
+	s.allowed, allowed = s.allowed.UseForRequest(request, same)
+	return allowed
 }
 
 // Answer records what the client says in a request's dialog. Only the reply that is then
@@ -146,13 +138,22 @@ func (s *Session) request(key string) *request {
 	return nil
 }
 
+// ForOthers returns the pending request with a key, if a user could not settle it alone.
+func ForOthers(state fsm.State, key string, user fsm.Actor) (fsm.Request, bool) {
+	for _, pending := range state.Pending {
+		if pending.Key == key && pending.Epoch == state.Link.Epoch {
+			return pending, !state.SettlesAlone(pending, user)
+		}
+	}
+	return fsm.Request{}, false
+}
+
 func (s *Session) announce(key string) {
-	r, state := s.request(key), s.link.State()
-	i := slices.IndexFunc(state.Pending, func(p fsm.Request) bool { return p.Key == key && p.Epoch == state.Link.Epoch })
+	r := s.request(key)
+	pending, forOthers := ForOthers(s.link.State(), key, s.conn.terms.actor(stdio.Editor))
 	switch {
 	case r == nil:
-	case i >= 0 && !state.SettlesAlone(state.Pending[i], s.conn.terms.actor(stdio.Editor)):
-		pending := state.Pending[i]
+	case forOthers:
 		s.conn.Logger.Warn("a request waits for others", "session", pending.Session, "request", pending.ID, "needs", pending.WaitsFor())
 		if notifier, ok := r.wire.(Notifier); ok {
 			notifier.WaitsForOthers(pending)
@@ -175,7 +176,7 @@ func (s *Session) reply(resolution fsm.Resolution) {
 		r.wire.Withdraw()
 	}
 	if r.gated && resolution.Allowed() {
-		s.allowed = append(s.allowed[max(0, len(s.allowed)+1-maxAllowed):], r.ask)
+		s.allowed = s.allowed.WithCall(r.ask)
 	}
 	r.wire.Reply(resolution)
 }

@@ -27,7 +27,7 @@ type Session struct {
 
 	held     []*hold
 	requests []*request
-	allowed  []fsm.Ask
+	allowed  fsm.Allowances
 }
 
 // Open returns a session that has yet to be attached.
@@ -42,7 +42,7 @@ func (c *Conn) Open(id string, agent Agent) *Session {
 func (s *Session) Attach(attach fsm.Attach) turnstile.Fact {
 	terms := s.conn.terms
 	attach.Policy, attach.Labels, attach.For = terms.Policy, terms.Labels, terms.actor(stdio.Editor)
-	s.allowed = nil
+	s.allowed = fsm.Allowances{}
 	return s.Record(stdio.Agent, attach)
 }
 
