@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/hunks"
 	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
@@ -63,7 +64,7 @@ func (s *Session) do(ctx context.Context, call Call) (Result, error) {
 		if s.id == fsm.NamespaceID {
 			return result, fmt.Errorf("%s: %w", command.CommandName(), err)
 		}
-		return result, fmt.Errorf("%s in session %.300q: %w", command.CommandName(), s.id, err)
+		return result, cause.InCommand(command.CommandName(), s.id, err)
 	}
 	return result, nil
 }

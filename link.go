@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/link"
 )
 
@@ -58,7 +59,7 @@ func (s *Session) Attach(ctx context.Context, attach fsm.Attach, options ...Call
 		ended, cancel := context.WithCancel(ctx)
 		cancel()
 		_ = l.Detach(ended) // It only stops the link, and the cause is known.
-		return nil, err
+		return nil, cause.InCommand(attach.CommandName(), s.id, err)
 	}
 	return l, nil
 }
@@ -137,14 +138,16 @@ type Fact struct {
 func (f Fact) Done() <-chan struct{} { return f.queued.Done() }
 
 // Wait returns the fact's result. It also returns, with a transient error, when the log
-// has failed a try: the fact then stays queued, unless it is withdrawn.
+// has failed a try: the fact then stays queued, unless it is withdrawn. An error is only
+// the cause, without the command or the session, so that the agent and its user can be told it.
 func (f Fact) Wait(ctx context.Context) (fsm.Decision, error) { return f.queued.Wait(ctx) }
 
 // Withdraw takes back a prompt that has not passed, has a request denied, and keeps any
 // other fact off the record unless it is already on its way there.
 func (f Fact) Withdraw() { f.queued.Withdraw() }
 
-// linkedSessions is the host as its links use it.
+// linkedSessions is the host as its links use it. Its errors are bare causes, since a link
+// passes them on to the agent and its user.
 type linkedSessions struct {
 	host *Host
 }
@@ -161,13 +164,20 @@ func (s linkedSessions) Do(ctx context.Context, session string, c link.Call) (fs
 		s.host.ownAccord()(&call)
 	}
 	result, err := s.host.Session(session).do(ctx, call)
-	return result.Decision, err
+	return result.Decision, cause.Of(err)
 }
 
 func (s linkedSessions) State(ctx context.Context, session string) (fsm.State, error) {
-	return s.host.Session(session).State(ctx)
+	state, err := s.host.Session(session).State(ctx)
+	return state, cause.Of(err)
 }
 
 func (s linkedSessions) States(ctx context.Context, session string) iter.Seq2[fsm.State, error] {
-	return s.host.Session(session).States(ctx)
+	return func(yield func(fsm.State, error) bool) {
+		for state, err := range s.host.Session(session).States(ctx) {
+			if !yield(state, cause.Of(err)) {
+				return
+			}
+		}
+	}
 }

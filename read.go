@@ -8,6 +8,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/codec"
 	"github.com/turnstile/turnstile/internal/history"
 	"github.com/turnstile/turnstile/internal/states"
@@ -155,12 +156,7 @@ func (s *Session) notAfter(ctx context.Context, version uint64) (*states.Folded,
 
 func (s *Session) history() history.Reader { return history.Reader{Log: s.host.log, Session: s.id} }
 
-func (s *Session) failed(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s session %.300q: %w", doing, s.id, err)
-}
+func (s *Session) failed(doing string, err error) error { return cause.In(doing, s.id, err) }
 
 // Entry is an event with its place in the whole log.
 type Entry struct {

@@ -145,7 +145,7 @@ func TestWithoutAGatePromptsAreRefusedWhileRulesExist(t *testing.T) {
 		r := w.proxy(setup{args: []string{"--bare"}}).inTurn()
 		w.apply(someRules)
 		r.client.say(prompt("more"))
-		r.client.hears("--bare")
+		r.client.hears(`"Turnstile: the policy has deny or ask rules, which cannot be held for this agent: Claude Code calls no hook with --bare`)
 		r.agent.hears()
 	})
 }

@@ -85,7 +85,7 @@ func Parse(agent Agent, r io.Reader) (Event, error) {
 	e.name = gjson.GetBytes(data, "hook_event_name").Str
 	switch {
 	case err != nil:
-		return e, fmt.Errorf("read the event: %w", err)
+		return e, fmt.Errorf("the event cannot be read: %w", err)
 	case len(data) > maxEventBytes:
 		return e, fmt.Errorf("the event is over the limit of %d bytes", maxEventBytes)
 	case !json.Valid(data):

@@ -14,10 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/pause"
 )
 
@@ -69,7 +71,7 @@ func (h *Hook) store(agent Agent) store {
 // error too. If ctx ends while it waits, the request is cancelled.
 func (h *Hook) Handle(ctx context.Context, event Event) ([]byte, error) {
 	if event.resumed && h.Host != nil {
-		if err := endDeadLink(ctx, h.Host, event.Session); err != nil {
+		if err := cause.Of(endDeadLink(ctx, h.Host, event.Session)); err != nil {
 			return h.Fail(event, err), err
 		}
 	}
@@ -110,11 +112,11 @@ func (h *Hook) seeThrough(ctx context.Context, event Event, waiting fsm.HookRepl
 }
 
 // Fail returns what to print for an event that cannot be handled, even one that [Parse] refused.
-func (h *Hook) Fail(event Event, cause error) []byte {
+func (h *Hook) Fail(event Event, why error) []byte {
 	if h.PassOnError {
 		return nil
 	}
-	return event.refusal(cause)
+	return event.refusal(why)
 }
 
 // Leave ends the request of a hook that has given its agent no answer, if there is one.
@@ -142,7 +144,7 @@ func (h *Hook) wait(ctx context.Context, event Event, waiting fsm.HookReply) (fs
 			return err
 		})
 		if err != nil {
-			return fsm.HookReply{}, fmt.Errorf("wait for an answer to %s: %w", waiting.Permission, cmp.Or(context.Cause(ctx), err))
+			return fsm.HookReply{}, inWords(cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	return reply, nil
@@ -154,9 +156,18 @@ func send(ctx context.Context, to store, session string, step fsm.Hook) (fsm.Hoo
 	reply, err := to.send(ctx, session, step)
 	switch {
 	case err != nil:
-		return fsm.HookReply{}, err
+		return fsm.HookReply{}, inWords(err)
 	case reply.Action == fsm.HookPass, reply.Action == fsm.HookAllow, reply.Action == fsm.HookDeny, reply.Action == fsm.HookWait:
 		return reply, nil
 	}
 	return fsm.HookReply{}, fmt.Errorf("the reply has the unknown action %.40q; check the server's URL and version", string(reply.Action))
+}
+
+// inWords says what the end of a context means for a hook.
+func inWords(err error) error {
+	words := strings.NewReplacer(
+		context.Canceled.Error(), "the hook was stopped before it had an answer",
+		context.DeadlineExceeded.Error(), "there was no answer in time",
+	)
+	return cause.Worded(err, "%s", words.Replace(err.Error()))
 }

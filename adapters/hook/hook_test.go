@@ -329,7 +329,7 @@ func TestAnInterruptedGateDeniesAndCancelsEvenIfErrorsPass(t *testing.T) {
 		ctx, interrupt := context.WithCancel(r.Context())
 		reply := r.start(ctx, "PreToolUse", bash("make"))
 		interrupt()
-		r.has(<-reply, blocked)
+		r.has(<-reply, blocked, "decided: the hook was stopped before it had an answer")
 		r.audits("cancelled")
 	})
 }
@@ -392,6 +392,15 @@ func TestWhatCannotBeDecidedIsDeniedUnlessErrorsPass(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestARefusalGivesOnlyItsCause(t *testing.T) {
+	eachWay(t, func(r *rig) {
+		r.hook.Labels = map[string]string{"": "red"}
+		reply, err := r.hook.Handle(r.Context(), r.event("PreToolUse", bash("make")))
+		r.has(string(reply), `"Turnstile: the call is blocked, since it could not be decided: a label has no key"`)
+		testkit.Same(r, fmt.Sprint(err), "a label has no key")
+	})
 }
 
 func TestAServerThatIsNotTurnstileAllowsNothing(t *testing.T) {

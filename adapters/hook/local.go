@@ -7,6 +7,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/leases"
 	"github.com/turnstile/turnstile/internal/pause"
 )
@@ -22,12 +23,12 @@ type local struct {
 
 func (l local) send(ctx context.Context, session string, step fsm.Hook) (fsm.HookReply, error) {
 	result, err := l.host.Session(session).Do(ctx, step, turnstile.As(l.agent))
-	return result.Reply, err
+	return result.Reply, cause.Of(err)
 }
 
 func (l local) await(ctx context.Context, session, permission string) error {
 	_, err := l.host.Session(session).Await(ctx, permission)
-	return err
+	return cause.Of(err)
 }
 
 func (local) transient(err error) bool {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/hookwire"
 	"github.com/turnstile/turnstile/internal/plainjson"
 	"github.com/turnstile/turnstile/internal/symlinks"
@@ -87,25 +88,29 @@ func (r remote) call(ctx context.Context, method, route string, query url.Values
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, unavailable{fmt.Errorf("reach the server %s: %w", request.URL.Host, failure.Err)}
+		return nil, unavailable{fmt.Errorf("the server %s cannot be reached: %w", request.URL.Host, failure.Err)}
 	} else if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
 	if err != nil {
-		return nil, unavailable{fmt.Errorf("read from the server %s: %w", request.URL.Host, err)}
+		return nil, unavailable{fmt.Errorf("the reply of the server %s broke off: %w", request.URL.Host, err)}
 	}
-	return data, problemOf(response.StatusCode, data)
+	return data, problemOf(response.StatusCode, data, query.Get("id"))
 }
 
-func problemOf(status int, body []byte) error {
+// problemOf words the refusal of a step as a host in this process would.
+func problemOf(status int, body []byte, session string) error {
 	if status == http.StatusOK {
 		return nil
 	}
 	var problem struct{ Detail string }
 	_ = json.Unmarshal(body, &problem) // Whatever stands before the server has errors of its own.
 	err := fmt.Errorf("the server answered %d: %.1000s", status, cmp.Or(problem.Detail, http.StatusText(status)))
+	if words, ok := cause.OfText(problem.Detail, session); ok {
+		err = fmt.Errorf("%.1000s", words)
+	}
 	if status > http.StatusNotImplemented || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 		return unavailable{err}
 	}

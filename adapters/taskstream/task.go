@@ -11,6 +11,7 @@ import (
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 )
 
 // closeTimeout bounds what a task asks of the log as it ends.
@@ -58,6 +59,7 @@ func (t *liveTask) feed(ctx context.Context, calls []turnstile.Call, options ...
 	for i, fact := range facts {
 		if err == nil {
 			_, err = fact.Wait(ctx)
+			err = cause.In("feed", t.id, err) // A bridge has many sessions.
 		}
 		// A report stays queued, since it may be a narrowing. So does the attachment.
 		if err != nil && i > 0 && !isReport(calls[i].Command) {

@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/codec"
 )
 
-var errWithdrawn = fmt.Errorf("the fact was withdrawn: %w", context.Canceled)
+var errWithdrawn = cause.Worded(context.Canceled, "it was withdrawn")
 
 // Fact is a command that a [Link] has been given to record.
 type Fact struct {
@@ -112,13 +113,13 @@ func (l *Link) recordCall(f *Fact, c fsm.RecordCall) {
 }
 
 // refuse ends a fact that is not queued.
-func (l *Link) refuse(f *Fact, cause error) {
+func (l *Link) refuse(f *Fact, why error) {
 	if ask, ok := f.call.Command.(fsm.Ask); ok && l.request(ask.Key) == nil {
 		r := &agentRequest{ask: f, key: ask.Key}
 		l.requests = append(l.requests, r)
-		r.refuse(fsm.Denied, cause.Error())
+		r.refuse(fsm.Denied, why.Error())
 	}
-	f.finish(fsm.Decision{}, cause)
+	f.finish(fsm.Decision{}, why)
 }
 
 func (l *Link) newFact(call Call) *Fact {

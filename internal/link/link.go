@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 )
 
 // How long a [Link] waits.
@@ -24,7 +25,7 @@ const (
 	tick = 100 * time.Millisecond
 )
 
-var errDetached = fmt.Errorf("%w: the link has been detached", fsm.ErrFenced)
+var errDetached = cause.Worded(fsm.ErrFenced, "the agent has been detached from its session")
 
 // Link is the hold of a host on one live agent.
 type Link struct {

@@ -186,7 +186,7 @@ func (l *Link) recorded(f *Fact, result fsm.Decision, err error) {
 		}
 	}
 	if err != nil && !f.discarded && !f.isPrompt() && !f.isCheck() && !errors.Is(err, fsm.ErrNoSession) && !errors.Is(err, fsm.ErrFenced) {
-		l.logger.Warn("a fact was not recorded", "session", l.session, "error", err)
+		l.logger.Warn("a fact was not recorded", "fact", f.call.Command.CommandName(), "session", l.session, "error", err)
 	}
 	f.finish(result, err)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 )
 
 // agentRequest is a permission request that the agent has had no reply to.
@@ -67,14 +68,14 @@ func (l *Link) ask(f *Fact, ask fsm.Ask) *Fact {
 		return open.ask
 	case open != nil:
 		// The agent would take the reply to either for that to the other.
-		err := fmt.Errorf("%w: %q is that of a request that is still open", fsm.ErrKeyReused, ask.Key)
+		err := cause.Worded(fsm.ErrKeyReused, "the agent has sent two different requests with the id %q; give each its own", ask.Key)
 		l.withdrawRequest(open, err)
 		open.reply.Outcome, open.reply.Option = fsm.Denied, ""
 		f.finish(fsm.Decision{}, err)
 	case l.lost != nil:
 		l.refuse(f, l.lost)
 	case l.attachment.Command == nil:
-		l.refuse(f, fmt.Errorf("%w: the link has not attached", fsm.ErrFenced))
+		l.refuse(f, cause.Worded(fsm.ErrFenced, "the agent has not opened the session yet"))
 	case l.queue.full():
 		l.refuse(f, errQueueFull)
 	default:
@@ -188,10 +189,10 @@ func (l *Link) cancelRequests() {
 	}
 }
 
-func (l *Link) withdrawRequest(r *agentRequest, cause error) {
+func (l *Link) withdrawRequest(r *agentRequest, why error) {
 	if !r.replied() {
 		l.queue.discard(r.ask, r.answer, r.release)
-		r.refuse(fsm.Denied, cause.Error())
+		r.refuse(fsm.Denied, why.Error())
 		l.recordTold(r)
 		signal(l.ready)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/mandate"
 )
 
@@ -17,7 +18,7 @@ const maxHeldPrompts = 64
 
 var (
 	errNotLoaded   = fmt.Errorf("%w, so the session's state and permissions are unknown; try again", eventlog.ErrUnavailable)
-	errTooManyHeld = fmt.Errorf("%w: %d prompts are already waiting for the session", fsm.ErrTooLarge, maxHeldPrompts)
+	errTooManyHeld = cause.Worded(fsm.ErrTooLarge, "%d prompts are already waiting for the session", maxHeldPrompts)
 )
 
 // agentTurn is what the link knows of the turn that the agent is really in.
@@ -178,7 +179,7 @@ func (l *Link) admit(prompt *Fact) {
 	prompt.finish(check.result, nil)
 }
 
-func (l *Link) dropPrompt(prompt *Fact, cause error) {
+func (l *Link) dropPrompt(prompt *Fact, why error) {
 	if closed(prompt.done) {
 		return
 	}
@@ -191,5 +192,5 @@ func (l *Link) dropPrompt(prompt *Fact, cause error) {
 		l.enqueue(end)
 	}
 	l.queue.discard(check)
-	prompt.finish(fsm.Decision{}, cause)
+	prompt.finish(fsm.Decision{}, why)
 }
