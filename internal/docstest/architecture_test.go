@@ -25,8 +25,8 @@ const module = "github.com/turnstile/turnstile"
 // ceiling, a freeze or held prompts would be made.
 var ruleMaterial = []string{"Compare", "Ceiling", "AboveCeiling", "Imposed", "Frozen", "Freezes", "FreezesAt", "Blocked", "Grants"}
 
-// reporters show such things to people, and so have to read them.
-var reporters = []string{module + "/adapters/httpapi", module + "/adapters/otel"}
+// reporter shows such things to people, and so has to read them.
+const reporter = module + "/adapters/httpapi"
 
 func TestAnAdapterHasNothingToMakeARuleFrom(t *testing.T) {
 	packages := listPackages(t, "./adapters/...", "./internal/proxy")
@@ -35,7 +35,7 @@ func TestAnAdapterHasNothingToMakeARuleFrom(t *testing.T) {
 		return os.Open(packages[path].Export)
 	})}
 	for path, p := range packages {
-		if p.DepOnly || slices.Contains(reporters, path) {
+		if p.DepOnly || path == reporter {
 			continue
 		}
 		if slices.Contains(p.Imports, module+"/policy") {
