@@ -1,37 +1,13 @@
 package browser
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
 )
-
-func command(title string) fsm.Ask {
-	return fsm.Ask{Title: title, Kind: fsm.KindExecute, Input: json.RawMessage(`{"command": ["sh", "-c", "make test"]}`)}
-}
-
-func outcome(t *testing.T, session *turnstile.Session, permission string) string {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	resolution, err := session.Await(ctx, permission)
-	check(t, err)
-	return fmt.Sprintf("%s by %s with %s", resolution.Outcome, resolution.Actor, resolution.Option)
-}
-
-func same(t *testing.T, got, want string) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %q, want %q", got, want)
-	}
-}
 
 func TestAnApprovalReachesTheAgentAndASecondTab(t *testing.T) {
 	s := newSite(t)
@@ -53,20 +29,6 @@ func TestAnApprovalReachesTheAgentAndASecondTab(t *testing.T) {
 	same(t, second.text(height), before)
 }
 
-func TestALateAnswerIsToldWhoWon(t *testing.T) {
-	s := newSite(t)
-	session := s.session("build")
-	do(t, session, command("Run the tests"))
-	b := s.signedIn("operator")
-	b.sees(".request", "Run the tests")
-
-	s.handler.Drain() // The tab can answer, but hears of nothing.
-	b.text(`fetch = ((real) => (url, init) => url === "v1/pending" ? new Promise(() => {}) : real(url, init))(fetch); ""`)
-	check(t, session.Deny(t.Context(), "p1", turnstile.As(fsm.Actor{Kind: fsm.ActorService, ID: "bot"})))
-	b.text(`document.querySelector('[data-option="allow"]').click(); ""`)
-	b.sees(".outcome", "too late. Denied by service:bot")
-}
-
 func TestTheInboxWorksByKeyboard(t *testing.T) {
 	s := newSite(t)
 	session := s.session("build")
@@ -84,15 +46,14 @@ func TestTheInboxWorksByKeyboard(t *testing.T) {
 	b.press("ja")
 	b.sees(".error", "cannot be allowed just once")
 	b.sees(`[data-option="ever"]`, "allow always")
-	b.press("\t\t\r")
+	b.press("\t\t\t\t\t\r")
 	same(t, outcome(t, session, "p3"), "allowed by user:operator with ever")
 }
 
 func TestAModeIsChangedAndItsPastIsPicked(t *testing.T) {
 	s := newSite(t)
 	session := s.session("build")
-	before, err := session.State(t.Context())
-	check(t, err)
+	before := state(t, session)
 	b := s.signedIn("operator")
 	b.click("#to-sessions")
 	b.click(".sessions a")
@@ -100,11 +61,7 @@ func TestAModeIsChangedAndItsPastIsPicked(t *testing.T) {
 	const current = `[data-setting="mode"] .current`
 	b.choose("mode", "plan")
 	b.sees(current, "plan")
-	state, err := session.State(t.Context())
-	check(t, err)
-	same(t, state.Mode, "plan")
-	b.choose("mode", "yolo")
-	b.sees(".picker .error", "ceiling")
+	same(t, state(t, session).Mode, "plan")
 	b.choose("thought", "8000")
 	b.sees(`[data-setting="thought"] .current`, "8000")
 	b.sees(".timeline li:first-child", "Thought level changed")
@@ -112,7 +69,7 @@ func TestAModeIsChangedAndItsPastIsPicked(t *testing.T) {
 	b.click(fmt.Sprintf(`.timeline [data-version="%d"]`, before.Version))
 	b.sees(".past", fmt.Sprintf("version %d of %d", before.Version, before.Version+2))
 	b.sees(current, "ask")
-	b.lacks(".picker button")
+	b.lacks(".picker button:enabled")
 	b.click(".past a")
 	b.sees(current, "plan")
 }
@@ -122,7 +79,7 @@ func TestAWantedModeIsShownUntilTheAgentConfirmsIt(t *testing.T) {
 	session := s.session("build")
 	link := turnstile.InEpoch(do(t, session, fsm.Attach{ID: "link", Report: fsm.Report{Mode: "ask", Model: "large"}}).State.Link.Epoch)
 	b := s.signedIn("operator")
-	b.text(`location.hash = "session=build"`)
+	b.visit("session=build")
 
 	b.choose("mode", "plan")
 	b.sees(".wanted", "wanted: plan")
@@ -144,25 +101,8 @@ func TestAnAnswerIsRememberedAndRevoked(t *testing.T) {
 	b.click(".request .meta a")
 	b.sees(".grants", "Run the tests")
 	b.click(".grants button")
-	b.sees(".grants", "None")
-	if state, err := session.State(t.Context()); err != nil || len(state.Grants) > 0 {
-		t.Fatalf("grants %v, error %v", state.Grants, err)
-	}
-}
-
-func TestALongTimelineIsReadInPages(t *testing.T) {
-	s := newSite(t)
-	session := s.session("build")
-	var version uint64
-	for i := range 150 {
-		version = do(t, session, fsm.ReportActivity{Content: fmt.Sprint("step ", i)}).State.Version
-	}
-	b := s.signedIn("operator")
-	b.text(`location.hash = "session=build"`)
-	b.until(`document.querySelectorAll(".timeline li").length === 100`)
-	b.click(".history button")
-	b.until(script(`[...document.querySelectorAll(".timeline a")].filter((a, i) => a.dataset.version == %[1]s - i).length === %[1]s`, version))
-	b.lacks(".history button")
+	b.sees(".grants .end span", "No longer holds")
+	same(t, fmt.Sprint(state(t, session).Grants), "[]")
 }
 
 func TestHostileTextIsOnlyText(t *testing.T) {
@@ -194,16 +134,12 @@ func TestHostileTextIsOnlyText(t *testing.T) {
 	b.until(script("!document.querySelector(%s)", planted))
 	b.click(".request button")
 	b.sees(".outcome", markup)
-}
-
-func TestADiffShowsChangesInTheirContext(t *testing.T) {
-	s := newSite(t)
-	do(t, s.session("build"), fsm.Ask{Title: "Edit", Kind: fsm.KindEdit, Content: json.RawMessage(script(
-		`[{"type": "diff", "path": "a.txt", "oldText": %s, "newText": %s}]`, "1\n2\n3\n4\n5\nold\n6\n7\n", "1\n2\n3\n4\n5\nnew\n6\nmore\n7\n"))})
-	b := s.signedIn("operator")
-	b.sees(".diff figcaption", "+2 −1")
-	same(t, b.text(`[...document.querySelectorAll(".diff .text > div > div")].map((row) => row.textContent).join("|")`),
-		"…2 unchanged lines| 3| 4| 5|-old|+new| 6|+more| 7")
+	b.click(`.timeline [data-type="permission_resolved"] a`)
+	b.sees(".grounds", markup)
+	b.until(script("!document.querySelector(%s)", planted))
+	b.click("#to-audit")
+	b.sees(".audit", markup)
+	b.until(script("!document.querySelector(%s)", planted))
 }
 
 func TestADisconnectionIsShownAndMended(t *testing.T) {
@@ -223,39 +159,4 @@ func TestADisconnectionIsShownAndMended(t *testing.T) {
 	b.sees(".request", "Meanwhile")
 	b.sees(".outcome", "Denied")
 	b.lacks("#offline")
-}
-
-func TestSigningIn(t *testing.T) {
-	s := newSite(t)
-	do(t, s.session("build"), command("Run the tests"))
-	b := openTab(t, s.url())
-	b.sees("h1", "Sign in")
-	b.press("wrong\r")
-	b.sees(".error", "not known")
-	b.press("\b\b\b\b\bauditor\r")
-	b.sees(".request", "cannot answer")
-	b.lacks(".request button")
-
-	other := openTab(t, s.url()+"/#sessions")
-	other.sees("#who", "user:auditor")
-	other.click("#sign-out")
-	other.sees("h1", "Sign in")
-	b.sees("h1", "Sign in")
-}
-
-func TestASignInLinkWorksOnceAndLeavesNoTrace(t *testing.T) {
-	s := newSite(t)
-	link := s.handler.SignInLink(s.url(), "operator")
-	b := openTab(t, link)
-	b.sees("#who", "user:operator")
-	for _, entry := range get(b, chromedp.NavigationEntries()).Entries {
-		if strings.Contains(entry.URL, "ticket") || strings.Contains(entry.URL+entry.UserTypedURL, "operator") {
-			t.Errorf("the history holds %+v", entry)
-		}
-	}
-	same(t, b.text(`document.cookie + localStorage.length`), "0")
-
-	b.click("#sign-out")
-	b.sees("h1", "Sign in")
-	openTab(t, link).sees(".error", "has been used")
 }

@@ -42,7 +42,7 @@ func startDemo(t *testing.T) string {
 // its colour scheme, on a desktop and a phone.
 func (b *tab) fits(name string) {
 	b.t.Helper()
-	for screen, size := range map[string][2]int64{"desktop": {1100, 900}, "phone": {360, 780}} {
+	for screen, size := range map[string][2]int64{"desktop": {1280, 900}, "phone": {360, 780}} {
 		for scheme, background := range map[string]string{"light": "red > 200", "dark": "red < 50"} {
 			b.run(chromedp.EmulateViewport(size[0], size[1], chromedp.EmulateScale(1.5)),
 				send(emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
@@ -71,7 +71,7 @@ func TestTheDemoIsLiveAndFitsEveryScreen(t *testing.T) {
 	b.sees(".sessions", "docs-site")
 	b.fits("sessions")
 
-	b.click(`[data-key="billing-api"]`)
+	b.click(`[href="#session=billing-api"]`)
 	b.click(".remember input")
 	b.click(`[data-option="once"]`)
 	b.sees(".grants", "Retry a charge")
@@ -81,8 +81,24 @@ func TestTheDemoIsLiveAndFitsEveryScreen(t *testing.T) {
 	b.fits("session")
 
 	b.click(`.timeline [data-type="permission_resolved"] a`)
-	b.sees(".past", "As it was")
+	b.sees(".grounds", "Allow")
 	b.fits("past")
+
+	b.click(".picked .permalink")
+	b.sees(".record", "Allowed")
+	b.fits("request")
+
+	b.click("#to-audit")
+	b.sees(".audit", "user:operator")
+	b.fits("audit")
+
+	b.click("#to-policy")
+	b.enter(`[name="command"]`, "go test ./... && git push origin main\r")
+	b.sees(".verdict", "2 approvals")
+	b.enter(`.freezes [name="labels"]`, "team=search")
+	b.enter(`.freezes [name="reason"]`, "The index is being rebuilt\r")
+	b.sees("#frozen", "team=search")
+	b.fits("policy")
 
 	b.click("#sign-out")
 	b.sees("h1", "Sign in")

@@ -8,14 +8,11 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"sync"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/cdp"
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/turnstile/turnstile"
@@ -24,10 +21,10 @@ import (
 	"github.com/turnstile/turnstile/fsm"
 )
 
-const patience = 30 * time.Second
-
-// atRest is true once no button is still fading in, and deaf to clicks.
-const atRest = `document.getAnimations().length === 0`
+const (
+	patience = 30 * time.Second
+	hostName = "console.test"
+)
 
 // chromium is the context of the one browser that all tests share. Each test has
 // a port of its own, and so its own origin and storage.
@@ -56,6 +53,8 @@ func startChromium() (stop func(), err error) {
 	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		// Unlike 127.0.0.1, a name is no secure context, as on a phone that reaches the server by plain HTTP.
+		chromedp.Flag("host-resolver-rules", "MAP "+hostName+" 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
 		// Chromium does not start as root with its sandbox.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
 	chromium, _ = chromedp.NewContext(allocator)
@@ -74,6 +73,8 @@ type site struct {
 	handler *httpapi.Handler
 	address string
 	server  *http.Server
+	// front, if it is set, gets each request in place of the handler.
+	front atomic.Pointer[http.HandlerFunc]
 }
 
 func newSite(t *testing.T) *site {
@@ -94,7 +95,7 @@ func newSite(t *testing.T) *site {
 		token("operator", httpapi.AccessAdmin), token("reviewer", httpapi.AccessFull), token("auditor", httpapi.AccessRead))
 	check(t, err)
 	s := &site{t: t, agents: newHost(), address: "127.0.0.1:0"}
-	s.handler, err = httpapi.New(newHost(), httpapi.Config{Authenticate: authenticate})
+	s.handler, err = httpapi.New(newHost(), httpapi.Config{Authenticate: authenticate, Hosts: []string{hostName}})
 	check(t, err)
 	s.start()
 	t.Cleanup(s.stop)
@@ -104,13 +105,38 @@ func newSite(t *testing.T) *site {
 func (s *site) start() {
 	listener, err := net.Listen("tcp", s.address)
 	check(s.t, err)
-	server := &http.Server{Handler: http.StripPrefix("/ops/turnstile", s.handler)}
+	server := &http.Server{Handler: http.StripPrefix("/ops/turnstile", s)}
 	s.address, s.server = listener.Addr().String(), server
 	go func() { _ = server.Serve(listener) }()
 }
 
-func (s *site) stop()       { _ = s.server.Close() }
-func (s *site) url() string { return "http://" + s.address + "/ops/turnstile" }
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if front := s.front.Load(); front != nil {
+		(*front)(w, r)
+	} else {
+		s.handler.ServeHTTP(w, r)
+	}
+}
+
+// intercept answers the requests whose method and path hold a text, until it is undone.
+func (s *site) intercept(text string, serve http.HandlerFunc) (undo func()) {
+	s.front.Store(new(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.Method+" "+r.URL.Path, text) {
+			serve(w, r)
+		} else {
+			s.handler.ServeHTTP(w, r)
+		}
+	})))
+	return func() { s.front.Store(nil) }
+}
+
+// badGateway is what a proxy in front of the server may answer.
+func badGateway(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }
+
+func (s *site) stop() { _ = s.server.Close() }
+func (s *site) url() string {
+	return "http://" + strings.Replace(s.address, "127.0.0.1", hostName, 1) + "/ops/turnstile"
+}
 
 // signedIn opens the inbox in a new tab.
 func (s *site) signedIn(token string) *tab {
@@ -140,133 +166,57 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// tab fails its test on an uncaught exception, a dialog or a breach of the
-// content security policy.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
+func command(title string) fsm.Ask {
+	return fsm.Ask{Title: title, Kind: fsm.KindExecute, Input: json.RawMessage(`{"command": ["sh", "-c", "make test"]}`)}
 }
 
-func openTab(t *testing.T, url string) *tab {
-	ctx, closeTab := chromedp.NewContext(chromium)
-	var mu sync.Mutex
-	var trouble []string
-	err := chromedp.Listen(ctx, func(event any) {
-		mu.Lock()
-		defer mu.Unlock()
-		switch event := event.(type) {
-		case *runtime.EventExceptionThrown:
-			trouble = append(trouble, fmt.Sprintf("%s %+v", event.ExceptionDetails.Text, event.ExceptionDetails.Exception))
-		case *page.EventJavascriptDialogOpening:
-			trouble = append(trouble, "a dialog opened: "+event.Message)
-		case *log.EventEntryAdded:
-			if event.Entry.Source == log.EntrySourceSecurity {
-				trouble = append(trouble, event.Entry.Text)
-			}
-		}
-	})
-	t.Cleanup(func() {
-		closeTab()
-		mu.Lock()
-		defer mu.Unlock()
-		for _, text := range trouble {
-			t.Error(text)
-		}
-	})
+func outcome(t *testing.T, session *turnstile.Session, permission string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	resolution, err := session.Await(ctx, permission)
 	check(t, err)
-	b := &tab{t, ctx}
-	b.run(chromedp.EmulateViewport(1200, 900), chromedp.Navigate(url))
-	return b
+	return fmt.Sprintf("%s by %s with %s", resolution.Outcome, resolution.Actor, resolution.Option)
 }
 
-func (b *tab) run(actions ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	check(b.t, chromedp.Do(ctx, actions...))
-}
-
-// get runs an action that has a result.
-func get[T any](b *tab, action chromedp.Action[T]) T {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	result, err := chromedp.Run(ctx, action)
-	check(b.t, err)
-	return result
-}
-
-// send makes an action of a command of the DevTools protocol.
-func send[P any](command cdp.Command[P, cdp.Empty], params P) chromedp.Action[chromedp.Void] {
-	return chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
-		_, err := cdp.Call(ctx, target, command, params)
-		return err
-	})
-}
-
-// script fills the verbs of a format with JSON.
-func script(format string, values ...any) string {
-	var texts []any
-	for _, value := range values {
-		encoded, _ := json.Marshal(value)
-		texts = append(texts, string(encoded))
+func same(t *testing.T, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("got %q, want %q", got, want)
 	}
-	return fmt.Sprintf(format, texts...)
 }
 
-func (b *tab) text(expression string) string {
-	b.t.Helper()
-	return get(b, chromedp.Evaluate[string](expression))
+// runs is a request to run a command.
+func runs(title, command string) fsm.Ask {
+	return fsm.Ask{Title: title, Kind: fsm.KindExecute, Input: json.RawMessage(script(`{"command": %s}`, command))}
 }
 
-// until waits for an expression to be true. It outlasts a reload of the page.
-func (b *tab) until(expression string) {
-	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	for poll := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-poll {
-		if met, _ := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); met {
-			return
-		}
-	}
-	b.t.Fatalf("never true: %s\nthe page says:\n%s", expression, b.text("document.body.innerText"))
+// edits is a request to change the file a.txt.
+func edits(before, after string) fsm.Ask {
+	return fsm.Ask{Title: "Edit", Kind: fsm.KindEdit, Content: json.RawMessage(script(
+		`[{"type": "diff", "path": "a.txt", "oldText": %s, "newText": %s}]`, before, after))}
 }
 
-// sees waits for a visible element with a text.
-func (b *tab) sees(selector, text string) {
-	b.t.Helper()
-	b.until(script(`[...document.querySelectorAll(%s)].some((e) => e.checkVisibility({visibilityProperty: true}) && e.textContent.includes(%s))`, selector, text))
+func state(t *testing.T, session *turnstile.Session) fsm.State {
+	t.Helper()
+	now, err := session.State(t.Context())
+	check(t, err)
+	return now
 }
 
-func (b *tab) lacks(selector string) {
-	b.t.Helper()
-	b.until(script(`![...document.querySelectorAll(%s)].some((e) => e.checkVisibility({visibilityProperty: true}))`, selector))
+func as(name string) turnstile.CallOption {
+	return turnstile.As(fsm.Actor{Kind: fsm.ActorUser, ID: name})
 }
 
-// click presses the mouse where the element is, as a person would.
-func (b *tab) click(selector string) {
-	b.t.Helper()
-	b.run(send(page.BringToFront, cdp.Empty{}))
-	b.sees(selector, "")
-	b.until(atRest)
-	at := get(b, chromedp.Evaluate[[2]float64](script(`{
-		const element = document.querySelector(%s);
-		element.scrollIntoView({block: "center"});
-		const [box] = element.getClientRects(); // The middle of a link that wraps may lie between its lines.
-		[box.x + box.width / 2, box.y + box.height / 2] }`, selector)))
-	b.run(chromedp.MouseClickXY(at[0], at[1]))
+func (s *site) apply(policy string, options ...turnstile.CallOption) {
+	s.t.Helper()
+	_, err := s.agents.ApplyPolicy(s.t.Context(), []byte(policy), options...)
+	check(s.t, err)
 }
 
-func (b *tab) press(keys string) {
-	b.t.Helper()
-	b.run(send(page.BringToFront, cdp.Empty{}), chromedp.KeyEvent(keys))
-}
-
-// choose picks a setting's value and applies it, by keyboard.
-func (b *tab) choose(setting, value string) {
-	b.t.Helper()
-	field := `[data-setting="` + setting + `"] [data-key="value"]`
-	b.sees(field, "")
-	b.text(script(`{ const field = document.querySelector(%s); field.focus(); field.value = %s }`, field, value))
-	b.press("\t\r")
+// waits fails the test unless a request is still pending.
+func waits(t *testing.T, session *turnstile.Session, permission string) {
+	t.Helper()
+	_, err := state(t, session).Request(permission)
+	check(t, err)
 }

@@ -25,6 +25,6 @@ func TestTheInboxAndTheTimelineFollowShortPages(t *testing.T) {
 	b.until(`document.querySelectorAll(".request").length === 20`)
 	b.click("#to-sessions")
 	b.click(".sessions a")
-	b.click(".history button")
+	b.click(".history .earlier")
 	b.until(script(`document.querySelectorAll(".timeline li").length === %s`, version))
 }

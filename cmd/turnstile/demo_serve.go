@@ -27,6 +27,24 @@ const (
 	sampleConfirm = 1500 * time.Millisecond
 )
 
+// samplePolicy leaves each sample request to one visitor, and has more rules to explain.
+const samplePolicy = `rules:
+  - name: migrations
+    effect: ask
+    commands: ["migrate *"]
+    reason: It changes a shared database.
+  - name: ship
+    effect: ask
+    commands: ["git push *"]
+    approvals: 2
+  - name: no-piped-scripts
+    effect: deny
+    commands: [sh, bash]
+  - name: look-around
+    effect: allow
+    commands: ["git status", "git diff *", "ls *"]
+`
+
 // demoServeFlags are the flags of "demo --serve".
 type demoServeFlags struct {
 	on     bool
@@ -49,6 +67,9 @@ func (a *app) serveDemo(ctx context.Context, dir, listen string) error {
 	s, err := flags.open(ctx, a.logger(), turnstile.WithoutSweep())
 	if err != nil {
 		return err
+	}
+	if _, err := s.ApplyPolicy(ctx, []byte(samplePolicy)); err != nil {
+		return errors.Join(err, s.Close())
 	}
 	group, running := errgroup.WithContext(ctx)
 	for _, agent := range sampleAgents() {
@@ -181,7 +202,7 @@ func sampleAgents() []*sampleAgent {
 	}
 	run := func(title, command string) fsm.Ask {
 		return fsm.Ask{
-			Title: title, Kind: fsm.KindExecute, Options: options, Timeout: 10 * time.Minute,
+			Title: title, Kind: fsm.KindExecute, Tool: "Bash", Options: options, Timeout: 10 * time.Minute,
 			Input: fmt.Appendf(nil, `{"command": %q}`, command),
 		}
 	}

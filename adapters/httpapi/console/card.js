@@ -1,163 +1,161 @@
-// One permission request, from its question to its outcome.
+// One permission request, from its question to its outcome. It keeps its size all the
+// while, so that nothing below it moves.
 
-import { Problem, call, sessionPath } from "./api.js";
-import { alertLine, button, fill, h, messageOf, tag } from "./dom.js";
-import { evidence } from "./evidence.js";
-import { actorName, clock, relative, sentence, sessionLink } from "./format.js";
+import { sessionLink } from "./address.js";
+import { Answers } from "./answers.js";
+import { Problem, get, isLost, sessionPath } from "./api.js";
+import { fill, h, keepHeight, tag, terms, update } from "./dom.js";
+import { commandOf, evidence } from "./evidence.js";
+import { Feedback, explain } from "./feedback.js";
+import { actorName, counted, labelList, relative, sentence } from "./format.js";
+import { outcomeLine } from "./outcome.js";
 
-/** @import { Option, Request, Resolution } from "./types.js" */
+/**
+ * @import { Answer } from "./answers.js"
+ * @import { Request, RequestRecord, Resolution } from "./types.js"
+ * @import { User } from "./user.js"
+ */
 
-// The name of an option is the agent's to choose, so its kind is spelt out too.
-const kinds = new Map([
-  ["allow_once", { effect: "allow", meaning: "allow once", style: "primary" }],
-  ["allow_always", { effect: "allow", meaning: "allow always", style: "" }],
-  ["reject_once", { effect: "deny", meaning: "deny", style: "danger" }],
-  ["reject_always", { effect: "deny", meaning: "deny always", style: "danger" }],
-]);
-
-/** @type {Option} */
-const bareDeny = { id: "", name: "Deny", kind: "reject_once" };
+/**
+ * @param {string} session
+ * @param {string} id
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<RequestRecord>}
+ */
+export function readRecord(session, id, signal) {
+  return get(sessionPath(session, ["permissions", id, "record"]), signal);
+}
 
 export class Card {
-  settled = false;
+  /** When it stopped waiting, or 0. */
+  ended = 0;
+  /** Whether this user answered after somebody else. */
+  late = false;
   #busy = false;
-  #errors = alertLine();
-  #remember = h("input", { type: "checkbox" });
-  #actions = h("div", { class: "actions" });
-  #approvals = h("p", { class: "muted approvals", role: "status", hidden: true });
+  #feedback = new Feedback();
+  #where = h("dl", { class: "facts" });
+  #approvals = h("p", { class: "approvals", role: "status" });
   #outcome = h("p", { class: "outcome", role: "status" });
+  /** @type {Answers | undefined} */
+  #answers;
 
   /**
    * @param {Request} request
-   * @param {string} whyNot Why the request cannot be answered here, if it cannot.
-   * @param {() => void} onSettled
+   * @param {User} user
+   * @param {boolean} answerable Whether the place where it is shown takes answers.
    */
-  constructor(request, whyNot, onSettled) {
+  constructor(request, user, answerable) {
     this.request = request;
-    this.onSettled = onSettled;
+    this.user = user;
+    if (answerable && user.mayAnswer) this.#answers = new Answers(request, (effect, answer) => this.#answer(effect, answer));
+    const repeats = request.kind === "execute" && request.title === commandOf(request);
     this.element = h("article", { class: "card request", tabindex: "-1" },
-      h("div", { class: "meta" },
-        tag(sentence(request.kind), "kind"),
-        h("a", { href: sessionLink(request.session) }, request.session),
-        request.mode && h("span", {}, `in mode ${request.mode}`),
-        request.origin && h("span", {}, `from ${request.origin}`),
-        h("span", { class: "when" }, relative(request.time),
-          request.deadline && h("span", { class: "deadline" }, " · expires ", relative(request.deadline)))),
-      h("h3", {}, request.title || "Untitled request"),
-      h("div", { class: "evidence" }, request.description && h("p", {}, request.description), ...evidence(request)),
+      header(request),
+      h("h3", {}, repeats ? "Run a command" : request.title || "Untitled request"),
+      this.#where,
+      h("div", { class: "evidence" }, ...evidence(request)),
       ...(request.demands ?? []).map(({ rule, reason }) => h("p", { class: "muted rule" }, `Rule ${rule} asks`, reason ? `: ${reason}` : ".")),
-      this.#approvals,
-      h("footer", {}, this.#actions, this.#outcome),
-      this.#errors);
-    this.count(request);
-    if (whyNot) {
-      fill(this.#actions, h("span", { class: "muted" }, whyNot));
-    } else {
-      this.#offer();
+      h("footer", {},
+        this.#answers?.element ?? h("p", { class: "muted no-answers" }, answerable ? "Your token cannot answer requests." : "It is still waiting."),
+        this.#outcome),
+      // What can change comes after the buttons.
+      this.#approvals, this.#answers?.refusals, this.#feedback.element);
+    this.element.addEventListener("keydown", (event) => this.#key(event));
+    this.show(request);
+  }
+
+  /** @param {Request} request */
+  show(request) {
+    if (this.ended) return;
+    const { agent, origin, dir, cwd, mode, labels, approvals = [], needs = 1, waitsFor, refusals } = request;
+    update(this.#where, ...terms(["Agent", agent], ["Sub-agent", origin], ["Directory", dir ?? cwd], ["Mode", mode], ["Labels", labelList(labels).join(", ")]));
+    const names = approvals.map(({ actor }) => actorName(actor));
+    const approved = names.includes(this.user.name);
+    update(this.#approvals, waitsFor && h("strong", {}, `${names.length} of ${counted(needs, "approval")}`),
+      names.length > 0 && `, by ${names.join(", ")}`, waitsFor && `. ${approved ? "Yours is counted. " : ""}It waits for ${waitsFor}.`);
+    this.#answers?.mark(refusals ?? [], approved);
+  }
+
+  /**
+   * Finds out what has become of the request.
+   * @param {AbortSignal} signal
+   */
+  async lookUp(signal) {
+    try {
+      const record = await readRecord(this.request.session, this.request.id, signal);
+      this.show(record.request);
+      if (record.resolution) this.settle(record.resolution);
+    } catch (error) {
+      if (!isLost(error)) throw error;
+      this.#wipe(error.code === "not_found" ? "This request is no longer within your reach." : explain(error));
     }
   }
 
-  /**
-   * Says how far a request with approvers has come.
-   * @param {Request} request
-   */
-  count({ approvals = [], needs, waitsFor }) {
-    this.#approvals.hidden = !waitsFor;
-    const by = approvals.length ? `, by ${approvals.map(({ actor }) => actorName(actor)).join(", ")}` : "";
-    const text = waitsFor ? `${approvals.length} of ${needs} approvals${by}. It waits for ${waitsFor}.` : "";
-    if (this.#approvals.textContent !== text) fill(this.#approvals, text);
+  /** @param {Resolution} resolution */
+  settle(resolution) {
+    this.#end(resolution.outcome);
+    update(this.#outcome, h("span", {}, this.late && h("b", {}, "Your answer came too late. "), ...outcomeLine(this.request, resolution)));
   }
 
-  #offer() {
-    // What has approvers can be allowed only once, and no answer to it is remembered.
-    const { kind, needs } = this.request;
-    const options = this.request.options.filter((option) => !needs || option.kind !== "allow_always");
-    const deniable = options.some((option) => kinds.get(option.kind)?.effect === "deny");
-    fill(this.#actions,
-      ...(deniable ? options : [...options, bareDeny]).map((option) => this.#button(option)),
-      kind !== "switch_mode" && !needs && h("label", { class: "remember" }, this.#remember, "Remember for this session"));
-    this.element.addEventListener("keydown", (event) => {
-      if (event.target !== this.element || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-      if (event.key === "a") this.#answer("allow", "");
-      if (event.key === "d") this.#answer("deny", "");
-    });
-  }
-
-  /** @param {Option} option */
-  #button(option) {
-    const kind = kinds.get(option.kind);
-    const element = button(option.name, { class: kind?.style, disabled: !kind, "data-option": option.id }, (click) => {
-      // The second click of a double click may have landed on the next request.
-      if (kind && click.detail < 2) this.#answer(kind.effect, option.id);
-    });
-    const meaning = kind?.meaning ?? "unknown kind";
-    const plain = [meaning, option.kind === "allow_once" && "allow", option.kind === "reject_once" && "reject"].includes(option.name.toLowerCase());
-    const leadsTo = option.mode ?? option.leadsTo;
-    if (!plain || leadsTo) element.append(h("small", {}, meaning, leadsTo && ` → ${leadsTo}`));
-    return element;
+  /** @param {KeyboardEvent} event */
+  #key({ key, target, repeat, ctrlKey, metaKey, altKey }) {
+    if (target !== this.element || repeat || ctrlKey || metaKey || altKey) return;
+    if (key === "a") this.#answers?.choose("allow", "");
+    if (key === "d") this.#answers?.choose("deny", "");
   }
 
   /**
    * @param {string} effect
-   * @param {string} option
+   * @param {Answer} answer
    */
-  async #answer(effect, option) {
-    if (this.#busy || this.settled) return;
+  async #answer(effect, answer) {
+    if (this.#busy || this.ended) return;
     this.#busy = true;
-    fill(this.#errors);
-    this.element.setAttribute("aria-busy", "true");
+    this.element.ariaBusy = "true";
     try {
-      const path = sessionPath(this.request.session, ["permissions", this.request.id, effect]);
       /** @type {{request?: Request, resolution?: Resolution}} */
-      const { request, resolution } = await call("POST", path, { option, remember: this.#remember.checked });
-      if (request) this.count(request);
-      if (resolution) {
-        this.settle(resolution);
-        this.element.classList.add("folded");
-      }
+      const { request, resolution } = await this.user.change("POST", sessionPath(this.request.session, ["permissions", this.request.id, effect]), answer);
+      if (request) this.#feedback.clear();
+      if (request) this.show({ ...this.request, ...request });
+      if (resolution) this.settle(resolution);
     } catch (error) {
-      if (error instanceof Problem && error.resolution) {
-        this.settle(error.resolution, "Your answer came too late. ");
-      } else {
-        fill(this.#errors, messageOf(error));
-      }
+      this.#refused(error);
     }
     this.#busy = false;
-    this.element.removeAttribute("aria-busy");
+    this.element.ariaBusy = null;
   }
 
-  /** Finds out how the request ended. */
-  async lookUp() {
-    try {
-      /** @type {{resolution?: Resolution}} */
-      const { resolution } = await call("GET", sessionPath(this.request.session, ["permissions", this.request.id]));
-      if (resolution && !this.settled) this.settle(resolution);
-    } catch (error) {
-      if (!(error instanceof Problem && error.status === 404)) throw error;
-      // Its session was erased, so its text must go too.
-      this.#close("gone");
-      fill(this.element, h("p", { class: "muted" }, "This request no longer exists."));
+  /** @param {unknown} error */
+  #refused(error) {
+    if (error instanceof Problem && error.resolution) {
+      this.late = true;
+      this.element.classList.add("late");
+      this.settle(error.resolution);
+    } else if (!this.ended) {
+      this.#feedback.fail(error);
     }
-  }
-
-  /**
-   * The card keeps its size, so that nothing moves under a pointer.
-   * @param {Resolution} resolution
-   * @param {string} [preface]
-   */
-  settle(resolution, preface) {
-    const option = this.request.options.find((offered) => offered.id === resolution.option);
-    this.#close(resolution.outcome);
-    fill(this.#outcome, preface,
-      h("strong", {}, sentence(resolution.outcome)), ` by ${actorName(resolution.actor)} at `, clock(resolution.time),
-      option && resolution.via === "answer" && ` · ${option.name}`, resolution.reason && ` · ${resolution.reason}`);
   }
 
   /** @param {string} outcome */
-  #close(outcome) {
-    if (this.#actions.contains(document.activeElement)) this.element.focus({ preventScroll: true });
-    this.settled = true;
+  #end(outcome) {
+    if (this.#answers?.element.contains(document.activeElement)) this.element.focus({ preventScroll: true });
+    this.ended ||= Date.now();
     this.element.dataset.outcome = outcome;
-    this.onSettled();
   }
+
+  /** @param {string} why */
+  #wipe(why) {
+    this.#end("gone");
+    keepHeight(this.element);
+    fill(this.element, h("p", { class: "muted" }, why));
+  }
+}
+
+/** @param {Request} request */
+function header({ kind, tool, session, id, time, deadline }) {
+  return h("div", { class: "meta" },
+    tag(sentence(kind), "kind"), tool && tag(tool, "tool"),
+    h("a", { class: "session", href: sessionLink(session) }, session),
+    h("a", { class: "permalink", href: sessionLink(session, { request: id }), title: "The address of this request" }, id),
+    h("span", { class: "when" }, relative(time), deadline && h("span", { class: "deadline" }, " · expires ", relative(deadline))));
 }

@@ -32,16 +32,69 @@ export function h(tag, attributes = {}, ...children) {
 }
 
 /**
- * Replaces an element's children. The focus moves to the new element with the
- * same data-key, so that a live update does not throw a keyboard user out.
+ * The element of index.html with an id.
+ * @param {string} id
+ */
+export function part(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {Child[]} children */
+function nodes(children) {
+  return children.flatMap((child) => (!child ? [] : [typeof child === "string" ? new Text(visible(child)) : child]));
+}
+
+/**
+ * Replaces an element's children.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function fill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
-  element.replaceChildren(...children.flatMap((child) => (!child ? [] : [typeof child === "string" ? visible(child) : child])));
-  const again = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (again instanceof HTMLElement) again.focus({ preventScroll: true });
+  const all = new DocumentFragment();
+  for (const node of nodes(children)) all.append(node);
+  element.replaceChildren(all);
+}
+
+/**
+ * Makes an element's children look like these, and keeps the nodes that it has. So a click,
+ * the focus, a selection and a scroll position outlast it. Listeners are not carried over.
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function update(element, ...children) {
+  patchChildren(element, nodes(children));
+}
+
+/**
+ * @param {Element} element
+ * @param {Node[]} wanted
+ */
+function patchChildren(element, wanted) {
+  const present = [...element.childNodes];
+  wanted.forEach((node, i) => (present[i] ? patch(present[i], node) : element.append(node)));
+  for (const spare of present.slice(wanted.length)) spare.remove();
+}
+
+/**
+ * @param {ChildNode} node
+ * @param {Node} wanted
+ */
+function patch(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (!(node instanceof Element && wanted instanceof Element && node.tagName === wanted.tagName)) return node.replaceWith(wanted);
+  for (const name of node.getAttributeNames()) {
+    if (!wanted.hasAttribute(name) && name !== "open") node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) node.setAttribute(name, value);
+  patchChildren(node, [...wanted.childNodes]);
+}
+
+/**
+ * Keeps an element as high as it is, whatever it comes to hold.
+ * @param {HTMLElement} element
+ */
+export function keepHeight(element) {
+  element.style.height = `${element.getBoundingClientRect().height}px`;
 }
 
 /**
@@ -64,38 +117,27 @@ export function tag(text, tone = "") {
 }
 
 /**
- * A line for errors, which takes no room while it is empty.
+ * The terms and values of a list of facts. One without a value is left out.
+ * @param {[string, ...Child[]][]} facts
  */
-export function alertLine() {
-  return h("p", { class: "error", role: "alert" });
+export function terms(...facts) {
+  return facts.map(([term, ...value]) => value.some(Boolean) && h("div", {}, h("dt", {}, term), h("dd", {}, ...value)));
 }
 
 /**
- * Returns a function that runs a task, and once more afterwards if it was called
- * in the meantime. So a burst of events costs few reads, and the last one is fresh.
- * @param {() => Promise<void>} task
- * @param {Element} errors Where a failure is shown.
+ * @param {string} title
+ * @param {string} text
  */
-export function coalesce(task, errors) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    for (running = true; wanted; await sleep(150)) {
-      wanted = false;
-      await task().then(() => fill(errors), (error) => fill(errors, messageOf(error)));
-    }
-    running = false;
-  };
+export function emptyState(title, text) {
+  return h("div", { class: "empty" }, h("strong", {}, title), text);
+}
+
+/** @param {string} text */
+export function pageTitle(text) {
+  return h("h1", { tabindex: "-1" }, text);
 }
 
 /** @param {number} milliseconds */
 export function sleep(milliseconds) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
-}
-
-/** @param {unknown} error */
-export function messageOf(error) {
-  return error instanceof Error ? error.message : String(error);
 }

@@ -1,4 +1,4 @@
-// Words and links for the API's values.
+// Words for the API's values.
 
 import { h, tag } from "./dom.js";
 
@@ -14,15 +14,52 @@ export function actorName(actor) {
  * @param {string} name
  */
 export function sentence(name) {
-  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+  return capitalised(name.replaceAll("_", " "));
+}
+
+/** @param {string} text */
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** @param {string} text */
+export function fullStop(text) {
+  return /[.!?]$/.test(text) ? text : text + ".";
 }
 
 /**
- * @param {string} session
- * @param {number} [at] A version.
+ * Turns 2 and "line" into "2 lines".
+ * @param {number} count
+ * @param {string} noun
  */
-export function sessionLink(session, at) {
-  return `#session=${encodeURIComponent(session)}${at ? `&at=${at}` : ""}`;
+export function counted(count, noun) {
+  return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {Record<string, string>} [labels] */
+export function labelList(labels = {}) {
+  return Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+}
+
+/**
+ * Reads labels as a person types them, apart by commas or spaces.
+ * @param {string} text
+ * @returns {Record<string, string>}
+ */
+export function parseLabels(text) {
+  const pairs = text.trim().replace(/\s*=\s*/g, "=").split(/\s*,\s*|\s+(?=[^\s=]+=)/).filter(Boolean);
+  return Object.fromEntries(pairs.map((pair) => {
+    const [, key, value] = pair.match(/^([^=]+)=(.+)$/) ?? [];
+    if (!key) throw new Error(`“${pair}” is not a label. Write one as key=value, such as team=red.`);
+    return [key, value];
+  }));
+}
+
+const outcomeTones = new Map([["allowed", "good"], ["pending", "warn"], ["denied", "bad"], ["expired", "bad"]]);
+
+/** @param {string} outcome */
+export function outcomeTag(outcome) {
+  return tag(sentence(outcome), outcomeTones.get(outcome));
 }
 
 export const phases = new Map([

@@ -1,52 +1,76 @@
 // The inbox: the pending requests of all sessions, oldest first.
 
-import { list } from "./api.js";
-import { DamageNotice } from "./damage.js";
-import { alertLine, coalesce, fill, h } from "./dom.js";
-import { Requests } from "./requests.js";
-
-/** @import { List, Page, Request } from "./types.js" */
-
-const maxShown = 100;
+import { emptyState, h, pageTitle, part, update } from "./dom.js";
+import { Filters, Pager, choiceField, searchField } from "./listing.js";
+import { changesInbox, governs } from "./news.js";
+import { Requests, readPending } from "./requests.js";
 
 /**
- * @param {string} whyNot Why this user cannot answer, if so.
- * @param {(count: string) => void} counted Is told how many wait, or "" for none.
- * @returns {Page & {clear: () => void}}
+ * @import { News } from "./types.js"
+ * @import { User } from "./user.js"
  */
-export function inboxPage(whyNot, counted) {
-  const requests = new Requests(whyNot);
-  const errors = alertLine();
-  const damage = new DamageNotice();
-  const summary = h("p", { class: "muted", role: "status" }, "Loading…");
-  const more = h("p", { class: "muted", hidden: true }, "More are waiting, and appear as these are answered.");
-  const empty = h("div", { class: "empty", hidden: true },
-    h("strong", {}, "Nothing is waiting"), "Requests appear here as agents raise them.");
-  /** @param {string} key */
-  const kbd = (key) => h("kbd", {}, key);
-  const keys = !whyNot && h("p", { class: "keys" }, kbd("j"), kbd("k"), " next and previous ", kbd("a"), " allow once ", kbd("d"), " deny");
 
-  const refresh = coalesce(async () => {
-    /** @type {List<Request>} */
-    const { items, next, damaged = [] } = await list((query) => "v1/pending?" + new URLSearchParams(query), maxShown);
-    const count = `${items.length}${next && "+"}`;
-    counted(items.length ? count : "");
+const pageSize = 25;
+const kinds = ["execute", "edit", "delete", "move", "read", "search", "fetch", "switch_mode", "other"];
+
+export class InboxPage {
+  #filters = new Filters("input",
+    searchField("search", "Session, directory, agent or label=value"),
+    choiceField("kind", "Kind", "Any kind", kinds));
+  #pager = new Pager();
+  #summary = h("p", { class: "muted summary", role: "status" }, "Loading…");
+  #empty = h("div");
+  #asked = false;
+  #requests;
+
+  /** @param {User} user */
+  constructor(user) {
+    this.#requests = new Requests(user);
+    /** @param {string} key */
+    const kbd = (key) => h("kbd", {}, key);
+    this.element = h("div", { class: "narrow" },
+      h("div", { class: "heading" }, h("div", {}, pageTitle("Inbox"), this.#summary), this.#requests.clearButton),
+      this.#filters.element, h("h2", { class: "unseen" }, "Requests"), this.#requests.element, this.#empty, this.#pager.element,
+      user.mayAnswer && h("p", { class: "keys" }, kbd("j"), kbd("k"), " next and previous ", kbd("a"), " allow once ", kbd("d"), " deny"));
+  }
+
+  /** @param {URLSearchParams} address */
+  open(address) {
+    this.#filters.open(address);
+    this.#asked = true;
+  }
+
+  /** @param {News} news */
+  hear(news) {
+    return this.#requests.hear(news) || changesInbox(news) || governs(news);
+  }
+
+  /** @param {AbortSignal} signal */
+  async load(signal) {
+    const { items, total, complete, paged } = await this.#pager.read((after) => readPending(this.#filters.values(), pageSize, after, signal));
+    if (this.#asked) this.#requests.keepOnly(items);
+    this.#asked = false;
+    const filtered = this.#filters.active;
+    const waiting = `${total.toLocaleString()} ${filtered ? "matching" : "waiting"}, oldest first${paged ? `; ${items.length} on this page` : ""}`;
     // A damaged session may have requests that wait, so nothing says that none does.
-    const none = damaged.length ? "None waiting in the sessions that can be read" : "All answered";
-    fill(summary, items.length ? `${count} waiting, oldest first` : none);
-    damage.show(damaged);
-    more.hidden = !next;
-    empty.hidden = items.length > 0 || damaged.length > 0;
-    await requests.show(items);
-  }, errors);
+    const none = !complete ? "None in what can be read" : filtered ? "None matching" : "All answered";
+    update(this.#summary, total ? waiting : none);
+    update(this.#empty, total === 0 && complete && (filtered
+      ? emptyState("Nothing matches", "No waiting request fits these filters.")
+      : emptyState("Nothing is waiting", "Requests appear here as agents raise them.")));
+    await this.#requests.show(items, signal);
+  }
+}
 
-  return {
-    element: h("div", { class: "narrow" },
-      h("div", { class: "heading" }, h("div", {}, h("h1", { tabindex: "-1" }, "Inbox"), summary), requests.clearButton),
-      // The notice comes after the requests, so that it moves no button when it appears.
-      h("h2", { class: "unseen" }, "Requests"), requests.element, damage.element, empty, more, errors, keys),
-    refresh,
-    concerns: ({ type }) => type.startsWith("permission_") || ["session_erased", "labels_changed"].includes(type),
-    clear: () => requests.clear(),
-  };
+/** The number of all requests that wait, in the header and the tab's title. */
+export class InboxCount {
+  hear = changesInbox;
+
+  /** @param {AbortSignal} signal */
+  async load(signal) {
+    const { total } = await readPending({}, 1, "", signal);
+    update(part("count"), total.toLocaleString());
+    part("count").classList.toggle("some", total > 0);
+    document.title = total ? `(${total}) Turnstile` : "Turnstile";
+  }
 }

@@ -1,157 +1,147 @@
 // The page of one session, now or at a past version.
 
-import { Problem, call, sessionPath } from "./api.js";
-import { alertLine, button, coalesce, fill, h, messageOf, tag } from "./dom.js";
-import { actorName, clock, phaseTag, relative, sessionLink } from "./format.js";
-import { Picker, standardSettings } from "./picker.js";
-import { Requests } from "./requests.js";
+import { linkHere } from "./address.js";
+import { get, isLost, sessionPath } from "./api.js";
+import { emptyState, fill, h, pageTitle, terms, update } from "./dom.js";
+import { explain } from "./feedback.js";
+import { counted, fullStop, labelList, phaseTag } from "./format.js";
+import { Grants } from "./grants.js";
+import { History } from "./history.js";
+import { governs } from "./news.js";
+import { Picked } from "./picked.js";
+import { Settings } from "./picker.js";
+import { Requests, readPending } from "./requests.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Grant, LogEvent, Resolution, Session } from "./types.js" */
+/**
+ * @import { News, Session } from "./types.js"
+ * @import { User } from "./user.js"
+ */
+
+const maxRequests = 25;
 
 export class SessionPage {
-  #at = 0;
-  #sought = "";
-  #missed = h("p", { class: "notice missed", role: "status", hidden: true });
-  /** @type {Map<string, Picker>} */
-  #pickers = new Map();
-  #errors = alertLine();
+  #address = new URLSearchParams();
+  /** All that the page holds of the session, which goes if the session does. @type {SessionView | undefined} */
+  #view;
   #phase = h("span");
-  #facts = h("p", { class: "facts" });
-  #notices = h("div", { class: "notices" });
-  #settings = h("div");
-  #grants = h("ul", { class: "grants" });
-  #requestsSlot = h("div", { class: "slot" });
-  refresh = coalesce(() => this.#load(), this.#errors);
+  #body = h("div");
 
   /**
    * @param {string} id
-   * @param {string} whyNot Why this user cannot change anything, if so.
+   * @param {User} user
+   * @param {() => void} refresh
    */
-  constructor(id, whyNot) {
+  constructor(id, user, refresh) {
     this.id = id;
-    this.whyNot = whyNot;
-    this.requests = new Requests(whyNot);
-    this.timeline = new Timeline(id, this.refresh);
-    this.body = h("div", { class: "columns", hidden: true },
-      h("div", { class: "stack" }, this.#missed, this.#notices, h("h2", { class: "unseen" }, "Requests"), this.#requestsSlot,
-        h("section", { class: "card" }, h("h2", {}, "Settings"), this.#settings),
-        h("section", { class: "card" }, h("h2", {}, "Remembered answers"), this.#grants)),
-      this.timeline.element);
-    this.element = h("div", {},
-      h("div", { class: "heading" },
-        h("div", {}, h("div", { class: "title" }, h("h1", { tabindex: "-1" }, id), this.#phase), this.#facts), this.requests.clearButton),
-      this.#errors, this.body);
+    this.user = user;
+    this.refresh = refresh;
+    this.element = h("div", { class: "wide" }, h("div", { class: "title" }, pageTitle(id), this.#phase), this.#body);
   }
 
-  /** @param {LogEvent} event */
-  concerns(event) {
-    return event.session === this.id || ["policy_applied", "frozen", "unfrozen"].includes(event.type);
+  /** @param {URLSearchParams} address */
+  open(address) {
+    this.#address = address;
+    this.#view?.timeline.open(address);
   }
 
-  /** @param {number} version The version to show from the next refresh on, or 0 for now. */
-  pick(version) {
-    this.#at = version;
+  /** @param {News} news */
+  hear(news) {
+    return news.session === this.id || governs(news);
   }
 
-  /** @param {string} request The request to go to at the next refresh, or "" for none. */
-  seek(request) {
-    this.#sought = request;
-    this.#missed.hidden = true;
-  }
-
-  async #load() {
-    const at = this.#at;
-    const sought = this.#sought;
-    /** @type {Session} */
-    const now = await call("GET", sessionPath(this.id)).catch((error) => {
-      if (error instanceof Problem && error.status === 404) this.body.hidden = this.#facts.hidden = this.#phase.hidden = true;
-      throw error;
-    });
-    /** @type {Session} */
-    const session = at ? await call("GET", sessionPath(this.id, [], { at: String(at) })) : now;
-    const requests = at ? new Requests("This was waiting at the time.") : this.requests;
-    if (this.#requestsSlot.firstChild !== requests.element) fill(this.#requestsSlot, requests.element);
-    this.#show(session, at ? now.version : 0);
-    await Promise.all([requests.show(session.pending), this.timeline.show(now.version, at)]);
-    if (sought && sought === this.#sought) {
-      this.#sought = "";
-      if (!requests.focus(this.id, sought)) await this.#showEnd(sought);
+  /** @param {AbortSignal} signal */
+  async load(signal) {
+    try {
+      /** @type {Session} */
+      const now = await get(sessionPath(this.id), signal);
+      if (!this.#view) {
+        this.#view = new SessionView(this.id, this.user, this.refresh);
+        this.#view.timeline.open(this.#address);
+        fill(this.#body, this.#view.element);
+      }
+      update(this.#phase, phaseTag(await this.#view.show(now, this.#address.get("at") ?? "", signal)));
+    } catch (error) {
+      if (!isLost(error)) throw error;
+      this.#view = undefined;
+      fill(this.#phase);
+      const why = error.code === "not_found" ? "There is no such session, or your token does not reach it." : explain(error);
+      fill(this.#body, h("p", { class: "notice missed", role: "status" }, why));
     }
   }
+}
+
+class SessionView {
+  #facts = h("dl", { class: "facts" });
+  #notices = h("div", { role: "status" });
+  #waiting = h("h2");
+  #rest = h("div");
 
   /**
-   * Says what became of a request, so that no other is taken for it.
-   * @param {string} request
+   * @param {string} id
+   * @param {User} user
+   * @param {() => void} refresh
    */
-  async #showEnd(request) {
-    /** @type {{resolution?: Resolution}} */
-    const { resolution } = await call("GET", sessionPath(this.id, ["permissions", request])).catch((error) => {
-      if (error instanceof Problem && error.status === 404) return {};
-      throw error;
-    });
-    if (resolution) {
-      fill(this.#missed, `Request ${request} was ${resolution.outcome} by ${actorName(resolution.actor)} at `, clock(resolution.time));
-    } else {
-      fill(this.#missed, "The request that this link names is not here.");
-    }
-    this.#missed.hidden = false;
+  constructor(id, user, refresh) {
+    const history = new History(id);
+    this.requests = new Requests(user);
+    this.picked = new Picked(history, user);
+    this.settings = new Settings(user);
+    this.grants = new Grants(user);
+    this.timeline = new Timeline(history, refresh);
+    this.present = h("div", {}, h("div", { class: "heading" }, this.#waiting, this.requests.clearButton), this.requests.element, this.#rest);
+    // Each column grows downwards by itself, so a new request moves no other button.
+    this.element = h("div", {}, this.#facts, this.#notices,
+      h("div", { class: "columns" },
+        h("div", { class: "middle" }, this.present, this.picked.element),
+        h("div", { class: "side stack" }, this.settings.element, this.grants.element),
+        this.timeline.element));
   }
 
   /**
-   * @param {Session} session
-   * @param {number} newest The newest version if the session is a past one, or else 0.
+   * Returns the state that it shows.
+   * @param {Session} now
+   * @param {string} asked The version in the address, if there is one.
+   * @param {AbortSignal} signal
    */
-  #show(session, newest) {
-    const editable = !newest && !this.whyNot;
-    this.body.hidden = this.#facts.hidden = this.#phase.hidden = false;
-    fill(this.#phase, phaseTag(session));
-    fill(this.#facts, ...facts(session).map((fact) => fact && h("span", {}, fact)));
-    fill(this.#notices,
-      newest > 0 && h("p", { class: "notice past", role: "status" },
-        h("span", {}, `As it was at version ${session.version} of ${newest}, `, clock(session.updated)),
-        h("a", { href: sessionLink(this.id), "data-key": "now" }, "Back to now")),
-      session.frozen && h("p", { class: "notice bad" }, `Nothing can be allowed: ${session.frozen}`),
-      session.blocked && h("p", { class: "notice bad" }, `Prompts are blocked: ${session.blocked}`),
-      session.aboveCeiling && h("p", { class: "notice bad" }, "The agent is above its ceiling, so nothing can be allowed."),
-      session.inferred && h("p", { class: "notice" }, "The mode was read from chat text. The agent has not confirmed it."));
-    this.#showSettings(session, editable && session.phase !== "closed");
-    fill(this.#grants, ...session.grants.map((grant) => this.#grant(grant, editable)),
-      !session.grants.length && h("li", { class: "muted" }, "None. Tick “Remember” on a request to answer its repeats too."));
+  async show(now, asked, signal) {
+    const at = /^\d+$/.test(asked) && Number(asked) <= now.version ? Number(asked) : 0;
+    const session = at ? await this.picked.show(at, now.version, signal) : now;
+    this.present.hidden = at > 0;
+    this.picked.element.hidden = at === 0;
+    update(this.#facts, ...facts(session));
+    update(this.#notices, ...notices(session),
+      asked && !at && h("p", { class: "notice" }, `The session has no version ${asked}. This is how it is now. `, h("a", { href: linkHere({ at: "" }) }, "Dismiss")));
+    this.settings.show(session, !at);
+    await Promise.all([this.grants.show(session, at, signal), this.timeline.show(now.version, at, signal), this.#showRequests(now, signal)]);
+    return session;
   }
 
   /**
-   * @param {Session} session
-   * @param {boolean} editable
+   * @param {Session} now
+   * @param {AbortSignal} signal
    */
-  #showSettings({ settings }, editable) {
-    const names = new Set([...standardSettings.keys(), ...settings.map(({ name }) => name)]);
-    for (const name of names) {
-      const picker = this.#pickers.get(name) ?? new Picker(this.id);
-      if (!this.#pickers.has(name)) this.#settings.append(picker.element);
-      this.#pickers.set(name, picker);
-      picker.show(settings.find((setting) => setting.name === name) ?? { name }, editable);
-    }
-    for (const [name, picker] of this.#pickers) picker.element.hidden = !names.has(name);
-  }
-
-  /**
-   * @param {Grant} grant
-   * @param {boolean} editable
-   */
-  #grant(grant, editable) {
-    const revoke = () => call("DELETE", sessionPath(this.id, ["grants", grant.id])).catch((error) => fill(this.#errors, messageOf(error)));
-    return h("li", {},
-      tag(grant.effect, grant.effect === "allow" ? "good" : "bad"),
-      h("span", { class: "what" }, grant.title, grant.expires && h("small", {}, " expires ", relative(grant.expires))),
-      editable && button("Revoke", { class: "danger", "data-key": grant.id }, revoke));
+  async #showRequests({ id, pending }, signal) {
+    const { items, total } = pending.length ? await readPending({ session: id }, maxRequests, "", signal) : { items: [], total: 0 };
+    update(this.#waiting, total ? `${counted(total, "request")} waiting` : "Requests");
+    update(this.#rest, total === 0 && emptyState("Nothing is waiting", "Pick an event in the timeline to see an earlier request."),
+      total > items.length && h("p", { class: "muted" }, `${total - items.length} more appear as these are answered.`));
+    await this.requests.show(items, signal);
   }
 }
 
 /** @param {Session} session */
 function facts({ agent, cwd, level, ceiling, policy, labels }) {
+  return terms(["Agent", agent], ["Directory", cwd], ["Labels", labelList(labels).join(", ")],
+    ["Level", level], ["Ceiling", ceiling], ["Automatic answers", policy.auto && "on"]);
+}
+
+/** @param {Session} session */
+function notices({ frozen, blocked, aboveCeiling, inferred }) {
   return [
-    agent, cwd, level && `level ${level}`, ceiling && `ceiling ${ceiling}`, policy.auto && "automatic answers",
-    ...Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`),
+    frozen && h("p", { class: "notice bad" }, fullStop(`Nothing can be allowed: ${frozen}`)),
+    blocked && h("p", { class: "notice bad" }, fullStop(`Prompts are blocked: ${blocked}`)),
+    aboveCeiling && h("p", { class: "notice bad" }, "The agent is in a mode above its ceiling."),
+    inferred && h("p", { class: "notice" }, "The mode was read from chat text. The agent has not confirmed it."),
   ];
 }

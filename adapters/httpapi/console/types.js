@@ -1,13 +1,18 @@
-// The parts of the API's JSON that the console reads. See openapi.json.
+// The parts of the API's JSON that the console reads (see openapi.json), and its own contracts.
 
 /**
  * @typedef {{kind: string, id: string}} Actor
  * @typedef {{actor: Actor, access: "read" | "agent" | "full" | "admin", labels?: Record<string, string>}} Identity
  * @typedef {{id: string, name: string, kind: string, leadsTo?: string, mode?: string}} Option
+ * @typedef {{option: string, code: string, cause: string}} Refusal
  * @typedef {{id: string, name?: string, description?: string, level?: string}} Choice
- * @typedef {{id: string, title: string, effect: string, expires?: string}} Grant
+ * @typedef {{id: string, title: string, effect: string, permission: string, cwd?: string, given?: string, expires?: string}} Grant
  * @typedef {{enabled: boolean, value?: string, budgetTokens?: number}} Thought
  * @typedef {{session?: string, position: number, cause: string}} Damage
+ * @typedef {{rule: string, reason?: string}} Demand
+ * @typedef {{version: number, time: string, actor: Actor}} PolicyChange
+ * @typedef {PolicyChange & {text: string}} Policy
+ * @typedef {{labels?: Record<string, string>, reason?: string, actor: Actor, since: string, until?: string}} Freeze
  */
 
 /**
@@ -22,14 +27,20 @@
  * @property {string} [description]
  * @property {string} [origin]
  * @property {string} [mode]
+ * @property {string} [tool]
+ * @property {string} [agent]
+ * @property {string} [cwd]
+ * @property {string} [dir]
+ * @property {Record<string, string>} [labels]
  * @property {unknown} [input]
  * @property {unknown} [content]
  * @property {string[]} [paths]
  * @property {string} [command]
- * @property {{rule: string, reason?: string}[]} [demands]
- * @property {{actor: Actor}[]} [approvals]
+ * @property {Demand[]} [demands]
+ * @property {{actor: Actor, time: string, reason?: string}[]} [approvals]
  * @property {number} [needs]
  * @property {string} [waitsFor]
+ * @property {Refusal[]} [refusals]
  */
 
 /**
@@ -40,6 +51,18 @@
  * @property {string} time
  * @property {string} [option]
  * @property {string} [reason]
+ * @property {string} [grant]
+ */
+
+/**
+ * @typedef {object} RequestRecord
+ * @property {Request} request
+ * @property {number} version
+ * @property {Resolution} [resolution]
+ * @property {string} [told]
+ * @property {string} [unused]
+ * @property {PolicyChange} [policy]
+ * @property {Grant & {actor?: Actor}} [grant]
  */
 
 /**
@@ -60,6 +83,7 @@
  * @property {string} phase
  * @property {number} [openRequests]
  * @property {string} [agent]
+ * @property {string} [cwd]
  * @property {Record<string, string>} [labels]
  * @property {string} [mode]
  * @property {string} [level]
@@ -73,11 +97,11 @@
  * @property {Setting[]} settings
  * @property {Grant[]} grants
  * @property {{ceiling?: string, auto?: boolean}} policy
- * @property {string} [cwd]
  * @property {string} [ceiling]
  * @property {string} [frozen]
  * @property {string} [blocked]
  * @property {boolean} [aboveCeiling]
+ * @property {{setting: string, value: string}[]} [beyondCeiling]
  *
  * @typedef {Summary & Details} Session
  */
@@ -93,15 +117,45 @@
  */
 
 /**
- * @template T
- * @typedef {{items: T[], next: string, damaged?: Damage[]}} List
+ * @typedef {object} AuditRow
+ * @property {string} session
+ * @property {string} id It is empty for a call that was made unasked.
+ * @property {string} time
+ * @property {string} title
+ * @property {string} outcome
+ * @property {string} [command]
+ * @property {string} [via]
+ * @property {string} [actor]
+ * @property {string[]} [approvers]
+ * @property {string} [reason]
+ * @property {boolean} [delivered]
  */
 
 /**
- * @typedef {object} Page
- * @property {HTMLElement} element
- * @property {() => void} refresh Reads the page's state again.
- * @property {(event: LogEvent) => boolean} concerns
+ * @typedef {object} Explanation
+ * @property {string} verdict
+ * @property {string} [rule]
+ * @property {string} [reason]
+ * @property {string} [waitsFor]
+ * @property {{text: string, verdict: string, rule?: string, why: string}[]} [parts]
+ */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string, total?: number, damaged?: Damage[]}} List
+ */
+
+/**
+ * @typedef {{state: "Connecting" | "Live" | "Disconnected", id?: number, cause?: string}} Connection
+ * @typedef {{type: string, session?: string}} News An event. After the type "missed", anything may have changed.
+ */
+
+/**
+ * @typedef {object} Live Something on screen that a Reader keeps up to date.
+ * @property {(signal: AbortSignal) => Promise<void>} load
+ * @property {(news: News) => boolean} hear Reports whether it must be loaded again.
+ *
+ * @typedef {Live & {element: HTMLElement, open: (address: URLSearchParams) => void}} Page
  */
 
 export {};

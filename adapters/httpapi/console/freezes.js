@@ -1,0 +1,73 @@
+// The freezes in force, and the controls that begin and end one.
+
+import { withQuery } from "./api.js";
+import { frozenSessions, readFreezes } from "./banner.js";
+import { h, update } from "./dom.js";
+import { Feedback } from "./feedback.js";
+import { actorName, capitalised, clock, labelList, parseLabels } from "./format.js";
+import { choiceField } from "./listing.js";
+import { RevocableList } from "./revocable.js";
+import { actionButton } from "./steady.js";
+
+/**
+ * @import { Freeze } from "./types.js"
+ * @import { User } from "./user.js"
+ */
+
+const durations = new Map([["15m", "15 minutes"], ["1h", "1 hour"], ["8h", "8 hours"], ["24h", "24 hours"]]);
+
+export class Freezes {
+  #list = new RevocableList({ act: "End freeze", ended: "Ended", none: "No session is frozen." });
+
+  /** @param {User} user */
+  constructor(user) {
+    this.user = user;
+    this.element = h("section", { class: "card freezes" }, h("h2", {}, "Freezes"),
+      h("p", { class: "muted" }, "A freeze stops the sessions' turns and denies their new requests. Nothing can be allowed in them until it ends."),
+      user.mayFreeze && this.#form(), this.#list.element);
+  }
+
+  /** @param {AbortSignal} signal */
+  async load(signal) {
+    const freezes = await readFreezes(signal);
+    this.#list.show(freezes.map((freeze) => ({
+      key: JSON.stringify([freeze.labels, freeze.since]),
+      about: about(freeze),
+      end: this.user.mayFreeze ? () => this.user.change("DELETE", withQuery("v1/freezes", { label: labelList(freeze.labels) })) : undefined,
+    })));
+  }
+
+  #form() {
+    const own = this.user.admin ? "" : labelList(this.user.labels).join(", ");
+    const labels = h("input", { name: "labels", type: "text", value: own, placeholder: "Empty for all sessions", autocomplete: "off", autocapitalize: "off" });
+    const reason = h("input", { name: "reason", type: "text", required: true, maxlength: "300", autocomplete: "off" });
+    const term = choiceField("for", "For", "Until it is ended", [...durations.keys()], (duration) => durations.get(duration));
+    const submit = actionButton("", { class: "danger" });
+    const feedback = new Feedback();
+    const form = h("form", { class: "fields" },
+      h("label", {}, "Labels, such as team=red", labels), h("label", {}, "Reason", reason), h("label", {}, "For", term), submit, feedback.element);
+    const name = () => update(submit, labels.value.trim() || own ? "Freeze these sessions" : "Freeze all sessions");
+    const freeze = async () => {
+      const selected = parseLabels(labels.value);
+      if (labels.value.trim() && !Object.keys(selected).length) throw new Error("Give labels as key=value, or leave the field empty.");
+      await this.user.change("POST", "v1/freezes", { labels: selected, reason: reason.value, for: term.value || undefined });
+      reason.value = "";
+      feedback.clear();
+    };
+    name();
+    labels.oninput = name;
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      freeze().catch((error) => feedback.fail(error));
+    };
+    return form;
+  }
+}
+
+/** @param {Freeze} freeze */
+function about({ labels, reason, actor, since, until }) {
+  return [
+    h("strong", {}, capitalised(frozenSessions(labels))), reason && h("div", {}, reason),
+    h("small", {}, `By ${actorName(actor)} at `, clock(since), until && ", until ", until && clock(until)),
+  ];
+}

@@ -1,0 +1,68 @@
+// Keeps something on the page up to date by reading it again.
+
+import { hasStatus } from "./api.js";
+import { sleep } from "./dom.js";
+import { explain } from "./feedback.js";
+import { showFailure } from "./status.js";
+import { forget } from "./token.js";
+
+/** @import { Live, News } from "./types.js" */
+
+const pause = 150;
+const maxRetryDelay = 5000;
+
+/** A burst of news costs few reads, and the last one is fresh. One that fails is tried again. */
+export class Reader {
+  #running = false;
+  #wanted = false;
+  #stopped = false;
+  #read = new AbortController();
+
+  /** @param {Live} live */
+  constructor(live) {
+    this.live = live;
+  }
+
+  /** @param {News} news */
+  hear(news) {
+    const concerned = this.live.hear(news);
+    if (concerned || news.type === "missed") this.refresh();
+  }
+
+  /** Gives up a read that is under way, whose answer would be to another question. */
+  restart() {
+    this.#read.abort();
+    this.refresh();
+  }
+
+  stop() {
+    this.#stopped = true;
+    this.#read.abort();
+    showFailure(this);
+  }
+
+  async refresh() {
+    this.#wanted = true;
+    if (this.#running) return;
+    this.#running = true;
+    for (let delay = pause; this.#wanted && !this.#stopped; await sleep(delay)) {
+      this.#wanted = false;
+      const failure = await this.#attempt();
+      showFailure(this, failure);
+      this.#wanted ||= Boolean(failure);
+      delay = failure ? Math.min(2 * delay, maxRetryDelay) : pause;
+    }
+    this.#running = false;
+  }
+
+  /** Returns why it failed, if it did. */
+  async #attempt() {
+    const { signal } = (this.#read = new AbortController());
+    try {
+      await this.live.load(signal);
+    } catch (error) {
+      if (hasStatus(error, 401)) forget();
+      if (!signal.aborted) return explain(error);
+    }
+  }
+}
