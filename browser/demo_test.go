@@ -52,8 +52,10 @@ func (b *tab) fits(name string) {
 			b.until(`document.documentElement.scrollWidth <= innerWidth`)
 			b.until(`((red) => ` + background + `)(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0])`)
 			if *screenshots != "" {
+				b.run(chromedp.EmulateViewport(size[0], get(b, chromedp.Evaluate[int64]("document.body.offsetHeight")), chromedp.EmulateScale(1.5)))
 				b.run(chromedp.Evaluate[chromedp.Void]("scrollTo(0, 0)"))
-				picture := get(b, chromedp.FullScreenshot(100))
+				b.rest()
+				picture := get(b, chromedp.CaptureScreenshot())
 				check(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+screen+"-"+scheme+".png"), picture, 0o644))
 			}
 		}

@@ -34,7 +34,8 @@ func TestAnOldEventsAddressShowsItsOwnRequestAndWhoAllowedIt(t *testing.T) {
 	do(t, session, runs("Clean up", "dropdb prod"))
 	work(t, session, 120)
 	allowed := do(t, session, fsm.Answer{Permission: "p1", Effect: fsm.Allow, Reason: "Looks right"}, as("reviewer")).State.Version
-	work(t, session, 300)
+	work(t, session, 299)
+	do(t, session, fsm.Label{Labels: map[string]string{"env": "later"}})
 
 	b := s.signedIn("auditor")
 	b.visit(fmt.Sprint("session=build&at=", allowed))
@@ -43,6 +44,7 @@ func TestAnOldEventsAddressShowsItsOwnRequestAndWhoAllowedIt(t *testing.T) {
 	b.sees(".picked .command", "git push")
 	b.counts(".picked .request", 1)
 	b.sees(".grounds", "OptionAllowReasonLooks right")
+	same(t, b.text(`document.querySelector(".picked .facts").textContent`), "Modeask") // The label came later.
 	b.sees(".others", "p2 · dropdb prod")
 	b.sees(".timeline [aria-current]", "p1 · git push")
 	b.sees(".later", "250 later events")

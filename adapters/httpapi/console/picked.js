@@ -41,7 +41,7 @@ export class Picked {
     await known?.record?.load(signal);
     this.#then = known ?? (await this.#read(version, signal));
     const { session } = this.#then;
-    update(this.#notice, h("span", {}, `The session as it was at version ${version} of ${newest}`), h("a", { href: linkHere({ at: "" }) }, "Back to now"));
+    update(this.#notice, h("span", {}, `As it was at version ${version} of ${newest}`), h("a", { href: linkHere({ at: "" }) }, "Back to now"));
     if (!known) this.#notice.scrollIntoView({ block: "nearest" });
     return session;
   }

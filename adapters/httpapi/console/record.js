@@ -1,7 +1,7 @@
 // One request by itself, with all that became of it.
 
 import { sessionLink } from "./address.js";
-import { isLost } from "./api.js";
+import { get, isLost, sessionPath } from "./api.js";
 import { Card, readRecord } from "./card.js";
 import { fill, h, pageTitle, update } from "./dom.js";
 import { explain } from "./feedback.js";
@@ -9,7 +9,7 @@ import { governs } from "./news.js";
 import { grounds } from "./outcome.js";
 
 /**
- * @import { News, RequestRecord } from "./types.js"
+ * @import { News, RequestRecord, Session } from "./types.js"
  * @import { User } from "./user.js"
  */
 
@@ -36,6 +36,7 @@ export class RecordView {
   async load(signal) {
     try {
       const record = await readRecord(this.session, this.id, signal);
+      if (!this.#card && record.resolution) record.request = await this.#asItWas(record, signal);
       this.#show(record);
       return record;
     } catch (error) {
@@ -44,6 +45,17 @@ export class RecordView {
       this.#card = undefined;
       fill(this.element, h("p", { class: "notice missed", role: "status" }, why));
     }
+  }
+
+  /**
+   * A record has the session's agent, directory and labels of now, which may be others than the request's.
+   * @param {RequestRecord} record
+   * @param {AbortSignal} signal
+   */
+  async #asItWas({ request, version }, signal) {
+    /** @type {Session} */
+    const { agent, cwd, labels } = await get(sessionPath(this.session, [], { at: version }), signal);
+    return { ...request, agent, cwd, labels };
   }
 
   /** @param {RequestRecord} record */
