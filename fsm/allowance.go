@@ -6,14 +6,26 @@ import "slices"
 const maxAllowances = 64
 
 // Allowances holds the allows that a live agent has had and has yet to use. Each is good
-// once. The log does not know when one is used, so whoever holds the agent keeps them.
+// once, in the turn in which it was given, until that is cancelled or the session is frozen.
+// The log does not know when one is used, so whoever holds the agent keeps them.
 // It is a value, and the zero Allowances holds none.
 type Allowances struct {
+	// turn is the Started of the turn that they were given in.
+	turn            uint64
 	calls, requests []Ask
 }
 
-// WithCall adds a call that was allowed at the gate.
-func (a Allowances) WithCall(call Ask) Allowances {
+// validIn returns the allows that have not lapsed in a session.
+func (a Allowances) validIn(session State) Allowances {
+	if a.turn != session.Turn.Started || session.stopped() {
+		return Allowances{turn: session.Turn.Started}
+	}
+	return a
+}
+
+// WithCall adds a call that was allowed at a session's gate.
+func (a Allowances) WithCall(call Ask, session State) Allowances {
+	a = a.validIn(session)
 	a.calls = keepLast(a.calls, call, maxAllowances)
 	return a
 }
@@ -21,7 +33,8 @@ func (a Allowances) WithCall(call Ask) Allowances {
 // UseForRequest reports whether a request of the agent's has had its answer at the gate,
 // and returns what is left. An agent words a call differently in the two places, so same
 // says whether the request asks for no more than the call with its id.
-func (a Allowances) UseForRequest(request Ask, same func(call, request Ask) bool) (Allowances, bool) {
+func (a Allowances) UseForRequest(request Ask, session State, same func(call, request Ask) bool) (Allowances, bool) {
+	a = a.validIn(session)
 	i := slices.IndexFunc(a.calls, func(call Ask) bool { return call.ToolCall == request.ToolCall })
 	if i < 0 || request.ToolCall == "" {
 		return a, false
@@ -33,6 +46,7 @@ func (a Allowances) UseForRequest(request Ask, same func(call, request Ask) bool
 
 // WithRequest adds a request that was allowed in a session, if an act would need it.
 func (a Allowances) WithRequest(request Ask, session State) Allowances {
+	a = a.validIn(session)
 	if session.actsNeedAnAllow() {
 		request.Content = nil
 		a.requests = keepLast(a.requests, request, maxAllowances)
@@ -40,12 +54,16 @@ func (a Allowances) WithRequest(request Ask, session State) Allowances {
 	return a
 }
 
-// UseForAct returns what is left after an act, or why the ceiling of any of the sessions
-// forbids it. For a sub-agent, give its parent's too: that may have come down since the
-// sub-agent last asked.
-func (a Allowances) UseForAct(act Act, sessions ...State) (Allowances, error) {
-	if act.Read || !slices.ContainsFunc(sessions, State.actsNeedAnAllow) {
+// UseForAct returns what is left after an act, or why the session's ceiling forbids it.
+// For a sub-agent, give its parent too: that may have come down, or been stopped, since
+// the sub-agent last asked.
+func (a Allowances) UseForAct(act Act, session State, parents ...State) (Allowances, error) {
+	if act.Read || !session.actsNeedAnAllow() && !slices.ContainsFunc(parents, State.actsNeedAnAllow) {
 		return a, nil
+	}
+	a = a.validIn(session)
+	if slices.ContainsFunc(parents, State.stopped) {
+		a = Allowances{}
 	}
 	i := slices.IndexFunc(a.requests, act.askedIn)
 	if i < 0 {
@@ -61,3 +79,5 @@ func (a Allowances) UseForAct(act Act, sessions ...State) (Allowances, error) {
 }
 
 func (s State) actsNeedAnAllow() bool { return s.Ceiling() == LevelPlan }
+
+func (s State) stopped() bool { return s.Turn.Cancelled || s.Imposed.Frozen != "" }

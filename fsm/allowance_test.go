@@ -17,7 +17,7 @@ type holding struct {
 func (s *story) allowedAtGate(calls ...fsm.Ask) *holding {
 	h := &holding{story: s}
 	for _, call := range calls {
-		h.held = h.held.WithCall(call)
+		h.held = h.held.WithCall(call, s.state)
 	}
 	return h
 }
@@ -33,7 +33,7 @@ func (s *story) allowedToAct(requests ...fsm.Ask) *holding {
 func (h *holding) asks(request fsm.Ask, answered bool) *holding {
 	h.t.Helper()
 	var got bool
-	h.held, got = h.held.UseForRequest(request, fsm.Ask.Same)
+	h.held, got = h.held.UseForRequest(request, h.state, fsm.Ask.Same)
 	equal(h.t, "answered at the gate", got, answered)
 	return h
 }
@@ -41,7 +41,7 @@ func (h *holding) asks(request fsm.Ask, answered bool) *holding {
 func (h *holding) acts(act fsm.Act, want error, parents ...fsm.State) *holding {
 	h.t.Helper()
 	var err error
-	h.held, err = h.held.UseForAct(act, append(parents, h.state)...)
+	h.held, err = h.held.UseForAct(act, h.state, parents...)
 	if !errors.Is(err, want) {
 		h.t.Fatalf("%+v gets %v, want %v", act, err, want)
 	}
@@ -99,4 +99,21 @@ func TestAnAllowUnderAWiderCeilingIsNotKeptForAnAct(t *testing.T) {
 func TestAParentsCeilingBindsItsSubagentsActs(t *testing.T) {
 	parent := given(t, attached("plan"), ceiling(fsm.LevelPlan))
 	given(t, attached("ask")).allowedToAct().acts(fsm.Act{Path: "/repo/a"}, fsm.ErrAboveCeiling, parent.state)
+}
+
+func TestAnAllowLapsesWithItsTurn(t *testing.T) {
+	write := fsm.Act{Path: "/repo/a"}
+	for _, since := range [][]fsm.Command{{fsm.CancelTurn{}}, {fsm.EndTurn{}}, {fsm.CancelTurn{}, fsm.StartTurn{}}} {
+		s := given(t, attached("plan"), ceiling(fsm.LevelPlan)).and(fsm.StartTurn{})
+		gated, acting := s.allowedAtGate(shell()), s.allowedToAct(tool(fsm.KindEdit, write.Path))
+		s.and(since...)
+		gated.asks(shell(), false)
+		acting.acts(write, fsm.ErrAboveCeiling)
+	}
+}
+
+func TestASubagentsAllowLapsesWhenItsParentIsCancelled(t *testing.T) {
+	write := fsm.Act{Path: "/repo/a"}
+	parent := given(t, attached("plan")).and(fsm.StartTurn{}, fsm.CancelTurn{})
+	given(t, attached("plan"), ceiling(fsm.LevelPlan)).allowedToAct(tool(fsm.KindEdit, write.Path)).acts(write, fsm.ErrAboveCeiling, parent.state)
 }

@@ -1,7 +1,9 @@
 package acp
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -9,7 +11,7 @@ import (
 	"github.com/turnstile/turnstile/internal/rawjson"
 )
 
-var errUnjudged = errors.New("the proxy is ending, and has not judged it")
+var errUnjudged = errors.New("the proxy could not judge it in time")
 
 // readAct reads a request of the agent's that has the editor do something on its machine.
 func readAct(m message) (fsm.Act, bool) {
@@ -27,41 +29,90 @@ func readAct(m message) (fsm.Act, bool) {
 }
 
 // editorAct is the gate of such a request. It reaches the editor unless the
-// namespace's rules or the ceiling forbid it.
+// namespace's rules, a freeze or the ceiling forbid it.
 type editorAct struct {
-	broker *broker
-	// session is nil if the request names none that is open.
-	session *session
+	broker  *broker
 	message message
 	act     fsm.Act
-	// check is nil if the session is not open.
-	check *turnstile.Fact
+	// named is the open session that the request names, or nil.
+	named *session
+	// checks are those of the sessions that judge it. If there is none, it has a trial.
+	checks []actCheck
+	trial  *trial
 }
 
+type actCheck struct {
+	session *session
+	fact    turnstile.Fact
+}
+
+// trial is the verdict of a session that does not exist, once that has come.
+type trial struct {
+	done    bool
+	verdict error
+}
+
+// acted has an act judged by the session that it names, even a closed one. One that names
+// none could be meant for any, so each open session judges it.
 func (b *broker) acted(ln *line, s *session, m message, f fact, act fsm.Act) gate {
-	e := editorAct{broker: b, session: s, message: m, act: act}
-	if s != nil && len(f.commands) > 0 {
-		e.check = new(s.recordLast(ln, f))
+	e := editorAct{broker: b, message: m, act: act}
+	judges := []*session{s}
+	switch {
+	case s == nil:
+		judges = b.openSessions()
+		f.add(fsm.CheckRules{Act: act})
+	case !s.tracked.shut():
+		e.named = s
+	}
+	for _, judge := range judges {
+		ln.concerns(judge)
+		check := judge.recordLast(ln, f)
+		judge.newest = &check // A closed session keeps its link until the verdict.
+		e.checks = append(e.checks, actCheck{judge, check})
+	}
+	if len(judges) == 0 {
+		e.trial = b.links.try(act)
 	}
 	return e
 }
 
-func (e editorAct) open() bool { return e.check == nil || proxy.IsDone(*e.check) }
+func (b *broker) openSessions() (open []*session) {
+	for _, s := range b.sessions {
+		if s.attachment != "" && !s.tracked.shut() {
+			open = append(open, s)
+		}
+	}
+	return open
+}
+
+func (e editorAct) open() bool {
+	if e.trial != nil {
+		return e.trial.done
+	}
+	return !slices.ContainsFunc(e.checks, func(c actCheck) bool { return !proxy.IsDone(c.fact) })
+}
 
 func (e editorAct) refusal() (err error) {
-	if e.check != nil {
-		if !proxy.IsDone(*e.check) {
-			return errUnjudged
-		}
-		if err := proxy.Verdict(*e.check); err != nil {
+	if !e.open() {
+		return errUnjudged
+	}
+	if e.trial != nil {
+		return e.trial.verdict
+	}
+	for _, check := range e.checks {
+		if err := proxy.Verdict(check.fact); err != nil {
 			return err
 		}
 	}
-	s := e.session
-	if s == nil {
-		return proxy.CheckCeiling(e.broker.unopened, []fsm.Act{e.act})
+	if s := e.named; s != nil {
+		s.allowed, err = s.allowed.UseForAct(e.act, s.link.State(), e.broker.parents(s)...)
+		return err
 	}
-	s.allowed, err = s.allowed.UseForAct(e.act, e.broker.lineage(s)...)
+	acts := []fsm.Act{e.act}
+	err = proxy.CheckCeiling(e.broker.unopened, acts)
+	for _, check := range e.checks {
+		err = cmp.Or(err, proxy.CheckCeiling(check.session.link.State(), acts))
+	}
 	return err
 }
 
@@ -78,11 +129,10 @@ func (e editorAct) out(raw string) string {
 	return ""
 }
 
-// lineage returns a session's state, and that of its parent if it is a sub-agent's.
-func (b *broker) lineage(s *session) []fsm.State {
-	states := []fsm.State{s.link.State()}
+// parents returns the state of a sub-agent's parent, and none for another session.
+func (b *broker) parents(s *session) []fsm.State {
 	if parent := b.sessions[s.tracked.parent]; s.tracked.subagent && parent != nil {
-		states = append(states, parent.link.State())
+		return []fsm.State{parent.link.State()}
 	}
-	return states
+	return nil
 }

@@ -20,7 +20,7 @@ type broker struct {
 	terms      fsm.Attach
 	editor     fsm.Actor
 	remoteOnly bool
-	// unopened is a new session on those terms, which judges an act that names no open one.
+	// unopened is a new session on those terms, whose ceiling binds an act that names no open one.
 	unopened fsm.State
 
 	sessions map[string]*session
@@ -35,6 +35,8 @@ type linker interface {
 	start(*session) *turnstile.Link
 	// detach ends the link in the background.
 	detach(*session)
+	// try has an act judged as a new session would, and then the waiting lines looked at.
+	try(fsm.Act) *trial
 }
 
 // receive takes a line, and the valid JSON in it. It returns the line if that has to wait.
@@ -69,9 +71,7 @@ func (b *broker) route(ln *line, m message) gate {
 	if acts && m.session() != "" {
 		f.tracked = b.tracker.tracked(m.session())
 		b.tracker.meet(&f)
-		if !f.tracked.shut() {
-			f.add(fsm.CheckRules{Act: act})
-		}
+		f.add(fsm.CheckRules{Act: act})
 	}
 	b.involveOthers(ln, m, f)
 	s := b.sessionOf(f)
@@ -167,6 +167,10 @@ func (b *broker) sessionOf(f fact) *session {
 // wake takes the work of a session's link, and passes the lines that waited for it.
 func (b *broker) wake(s *session) {
 	b.serve(s)
+	b.passReady()
+}
+
+func (b *broker) passReady() {
 	for _, ln := range b.courier.waiting {
 		if ln != nil && ln.ready() {
 			b.pass(ln)

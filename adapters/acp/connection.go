@@ -22,7 +22,7 @@ import (
 // connection is the goroutines around a broker: one for each peer's lines, and one for
 // each session's link.
 type connection struct {
-	host   *turnstile.Host
+	terms  proxy.Terms
 	peers  *stdio.Conn
 	logger *slog.Logger
 	// updates and announcement, which is the agent's ModeAnnouncement, pick out the
@@ -41,7 +41,7 @@ type connection struct {
 
 func (p *Proxy) connect(ctx context.Context, editor, agent Peer, unopened fsm.State) *connection {
 	c := &connection{
-		host: p.Host, peers: stdio.Open(stdio.Peer(editor), stdio.Peer(agent)), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
+		terms: p.terms(), peers: stdio.Open(stdio.Peer(editor), stdio.Peer(agent)), logger: cmp.Or(p.Logger, slog.New(slog.DiscardHandler)),
 		links: proxy.NewLinks(ctx), detaching: map[*session]chan struct{}{},
 	}
 	c.announcement.Store(new(""))
@@ -117,7 +117,7 @@ func (c *connection) TooLong(from side, data []byte) {
 func (c *connection) EditorEnded() { c.locked(c.broker.hangUp) }
 
 func (c *connection) start(s *session) *turnstile.Link {
-	link, detaching := c.host.Session(s.tracked.id).Link(c.logger), make(chan struct{})
+	link, detaching := c.terms.Host.Session(s.tracked.id).Link(c.logger), make(chan struct{})
 	c.detaching[s] = detaching
 	c.links.Tend(link, detaching, func() { c.locked(func() { c.broker.wake(s) }) })
 	return link
@@ -126,6 +126,20 @@ func (c *connection) start(s *session) *turnstile.Link {
 func (c *connection) detach(s *session) {
 	close(c.detaching[s])
 	delete(c.detaching, s)
+}
+
+func (c *connection) try(act fsm.Act) *trial {
+	t := &trial{}
+	c.links.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, turnstile.LinkPatience)
+		defer cancel()
+		verdict := c.terms.CheckActs(ctx, []fsm.Act{act})
+		c.locked(func() {
+			t.done, t.verdict = true, verdict
+			c.broker.passReady()
+		})
+	})
+	return t
 }
 
 func (c *connection) close(ending proxy.Ending) error {

@@ -218,3 +218,87 @@ func TestOnlyCallsThatHadNoRequestAreRecordedAsUnasked(t *testing.T) {
 		equal(t, recorded, []fsm.CallRecorded{{Command: "run c2"}, {Command: "run c3", Failed: true}})
 	})
 }
+
+// reads has the agent ask its editor for a file, in a session or in none, and checks whether that passes.
+func (r *rig) reads(session, path string, passes bool) {
+	r.Helper()
+	r.agent.say(request("7", "fs/read_text_file", `{"sessionId":"`+session+`","path":"`+path+`"}`))
+	if passes {
+		r.editor.say(reply(r.editor.hears("fs/read_text_file")[0].Get("id").Raw, `{}`))
+		r.agent.hears("reply 7")
+		return
+	}
+	r.editor.hears()
+	r.agent.hears("error 7")
+}
+
+func TestThePolicyBindsAnActThatNamesNoOpenSession(t *testing.T) {
+	for name, row := range map[string]struct {
+		session      string
+		open, closed bool
+	}{
+		"none, before any is open": {},
+		"none":                     {open: true},
+		"a closed one":             {session: "s1", open: true, closed: true},
+		"an unknown one":           {session: "s2", open: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				r := w.proxy(setup{})
+				if row.open {
+					r.create(modes("architect"))
+				}
+				if row.closed {
+					r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+				}
+				r.reads(row.session, "/work/.env", true)
+
+				w.apply("ceiling: plan\n" + someRules)
+				r.reads(row.session, "/work/.env", false)
+				r.reads(row.session, "/work/a", true)
+				r.agent.say(request("8", "terminal/create", `{"sessionId":"`+row.session+`","command":"make"}`))
+				r.agent.hears("error 8")
+
+				w.freeze(fsm.Freeze{})
+				r.reads(row.session, "/work/a", false)
+			})
+		})
+	}
+}
+
+func TestAnActEscapesNoRuleOfItsSessionByNamingNoneOrAClosedOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply("rules: [{name: keys, effect: deny, paths: ['keys/*']}]")
+		r := w.proxy(setup{}).create(modes("code"))
+		r.call("session/new", `{"cwd":"/other"}`, `{"sessionId":"s2"}`)
+		r.reads("", "/work/keys/a", false)
+		r.reads("", "/other/keys/a", false)
+		r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+		r.reads("s1", "/work/keys/a", false)
+		equal(t, w.state().Phase, fsm.Closed)
+	})
+}
+
+func TestAnOutageRefusesAnActWithoutAnOpenSessionOnlyUnderAPolicy(t *testing.T) {
+	for _, governed := range []bool{false, true} {
+		inWorld(t, func(w *world) {
+			if governed {
+				w.apply(someRules)
+			}
+			r := w.proxy(setup{}).create(modes("code"))
+			r.call("session/new", `{"cwd":"/other"}`, `{"sessionId":"s2"}`)
+			r.call("session/close", `{"sessionId":"s1"}`, `{}`)
+			w.wait(2 * time.Second)
+			r.cable.Cut.Store(true)
+			for _, session := range []string{"", "s1"} {
+				r.agent.say(request("1", "fs/read_text_file", `{"sessionId":"`+session+`","path":"/work/a"}`))
+				w.wait(turnstile.LinkPatience)
+				if governed {
+					r.agent.hears("error 1")
+				} else {
+					r.editor.hears("fs/read_text_file")
+				}
+			}
+		})
+	}
+}

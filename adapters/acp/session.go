@@ -55,11 +55,13 @@ func (s *session) record(ln *line, f fact) {
 		if opens {
 			command = s.attach(opening)
 		}
-		if _, ends := command.(fsm.EndTurn); ends {
-			s.allowed = fsm.Allowances{}
-			if s.mute && len(s.link.State().Pending) > 0 {
-				continue // The detachment ends the turn, and abandons what the editor left open.
-			}
+		_, ends := command.(fsm.EndTurn)
+		_, cancels := command.(fsm.CancelTurn)
+		if ends || cancels {
+			s.allowed = fsm.Allowances{} // Between turns, the state keeps no trace of either.
+		}
+		if ends && s.mute && len(s.link.State().Pending) > 0 {
+			continue // The detachment ends the turn, and abandons what the editor left open.
 		}
 		// Once the log is known to be late, another wait for each line would only slow the stream.
 		waits := opens || !s.link.Late()

@@ -272,6 +272,16 @@ func TestUnderACeilingOfPlanTheEditorActsOnlyOnAnAllow(t *testing.T) {
 	})
 }
 
+func TestAnAllowCoversNoActAfterACancel(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{policy: under(fsm.LevelPlan)}).create(modes("architect"))
+		r.beginTurn()
+		r.editor.say(click(r.ask("1"), "yes"), cancel())
+		r.agent.say(request("2", "terminal/create", `{"sessionId":"s1","command":"make"}`))
+		r.agent.hears("reply 1 yes", "session/cancel", "error 2")
+	})
+}
+
 func TestALevelAllowsNothingThatALinkLeadsOutside(t *testing.T) {
 	root := t.TempDir()
 	work := filepath.Join(root, "link")

@@ -75,6 +75,44 @@ func TestAnAllowAtTheGateCoversNoOtherInput(t *testing.T) {
 	})
 }
 
+func TestAnAllowAtTheGateEndsWithItsTurn(t *testing.T) {
+	for name, stop := range map[string]func(*rig){
+		"an interrupt": func(r *rig) { r.client.say(control("i", `"subtype":"interrupt"`)) },
+		"a cancel from elsewhere": func(r *rig) {
+			_, err := r.remote.Do(r.Context(), fsm.CancelTurn{})
+			r.must(err)
+		},
+		"a freeze": func(r *rig) {
+			_, err := r.host.Freeze(r.Context(), fsm.Freeze{})
+			r.must(err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				r := widest(w)
+				r.atGate("1", "Bash", command("git push"))
+				w.must(w.remote.Allow(w.Context(), "p1"))
+				stop(r)
+				r.agent.hears(response("1", `{}`), "interrupt")
+				r.agent.say(asks("1b", "Bash", command("git push")))
+				r.agent.hears(deny)
+			})
+		})
+	}
+}
+
+func TestAnInterruptBetweenTurnsEndsAnAllowAtTheGate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply(someRules)
+		r := w.proxy(setup{})
+		r.atGate("1", "Bash", command("git push"))
+		w.must(w.remote.Allow(w.Context(), "p1"))
+		r.client.say(control("i", `"subtype":"interrupt"`))
+		r.agent.say(asks("1b", "Bash", command("git push")))
+		w.audits("allowed/answer", "pending/")
+	})
+}
+
 func TestTheClientIsAskedOnlyWhatItCanSettle(t *testing.T) {
 	for text, args := range map[string][]string{"merge": nil, "git push": {"--permission-prompt-tool=other"}} {
 		inWorld(t, func(w *world) {

@@ -61,17 +61,11 @@ func (r *request) raise(failure error) {
 	case r.settled:
 	case failure != nil:
 		r.send(r.approval.results[optionDecline])
-	case r.allowedAtGate():
+	case t.session.AllowedAtGate(r.approval.ask, sameCall):
 		r.send(r.approval.results[optionAccept])
 	default:
 		t.session.Ask(r.approval.ask, r)
 	}
-}
-
-// allowedAtGate reports whether this very call has had its answer, in a turn that goes on.
-func (r *request) allowedAtGate() bool {
-	allowed := r.thread.session.AllowedAtGate(r.approval.ask, sameCall)
-	return allowed && !r.thread.turn.interrupted
 }
 
 // sameCall is false for a request for more than the gate has seen, such as a host or another directory.

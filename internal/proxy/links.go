@@ -44,6 +44,9 @@ func (l *Links) Tend(link *turnstile.Link, ended <-chan struct{}, wake func()) {
 	})
 }
 
+// Go runs work that waits for the log without a link. Close waits for it too.
+func (l *Links) Go(work func(context.Context)) { l.running.Go(func() { work(l.life) }) }
+
 func (l *Links) note(err error) {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, turnstile.ErrClosed) {
 		l.mu.Lock()

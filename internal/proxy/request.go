@@ -83,7 +83,7 @@ func (c screening) Refuse(cause error) {
 // AllowedAtGate reports, once, whether a request of the agent's has had its answer at the
 // gate. See [fsm.Allowances.UseForRequest].
 func (s *Session) AllowedAtGate(request fsm.Ask, same func(call, request fsm.Ask) bool) (allowed bool) {
-	s.allowed, allowed = s.allowed.UseForRequest(request, same)
+	s.allowed, allowed = s.allowed.UseForRequest(request, s.link.State(), same)
 	return allowed
 }
 
@@ -176,7 +176,7 @@ func (s *Session) reply(resolution fsm.Resolution) {
 		r.wire.Withdraw()
 	}
 	if r.gated && resolution.Allowed() {
-		s.allowed = s.allowed.WithCall(r.ask)
+		s.allowed = s.allowed.WithCall(r.ask, s.link.State())
 	}
 	r.wire.Reply(resolution)
 }

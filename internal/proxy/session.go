@@ -61,6 +61,9 @@ func (s *Session) Note(command fsm.Command) { s.queue(stdio.Agent, command) }
 
 func (s *Session) queue(from stdio.Side, command fsm.Command) turnstile.Fact {
 	s.due = true
+	if _, cancels := command.(fsm.CancelTurn); cancels {
+		s.allowed = fsm.Allowances{} // Between turns, the state keeps no trace of a cancel.
+	}
 	return s.link.Record(command, turnstile.As(s.conn.terms.actor(from)))
 }
 
@@ -81,6 +84,7 @@ func (s *Session) serve() {
 	}
 	work := s.link.Poll()
 	if work.Cancel {
+		s.allowed = fsm.Allowances{} // A link that has lost its session stops the agent too.
 		s.agent.Cancel()
 	}
 	for _, resolution := range work.Replies {
