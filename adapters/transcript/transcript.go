@@ -35,7 +35,7 @@ var (
 	// ErrEmpty means that the file holds no message.
 	ErrEmpty = errors.New("the file holds no messages")
 	// ErrFormat means that the file is of no [Format].
-	ErrFormat = errors.New("not an ACP transcript, a task stream or a Turnstile export")
+	ErrFormat = errors.New("not an ACP, Claude or Codex transcript, a task stream or a Turnstile export")
 	// ErrLine is matched by every [*LineError].
 	ErrLine = errors.New("bad line")
 	// ErrMalformed is the cause of a [*LineError] for text that is no JSON object.

@@ -16,17 +16,21 @@ import (
 const defaultWait = 10 * time.Second
 
 func (a *app) allowCommand() *cobra.Command {
-	return a.answerCommand(fsm.Allow, "Allow a pending request", "the allow_once option")
+	c := a.answerCommand(fsm.Allow, "Allow a pending request", "the allow_once option")
+	c.Long += "\nIf a rule demands several approvals, each but the last leaves the request pending."
+	return c
 }
 
 func (a *app) denyCommand() *cobra.Command {
-	return a.answerCommand(fsm.Deny, "Deny a pending request", "the reject_once option")
+	c := a.answerCommand(fsm.Deny, "Deny a pending request", "the reject_once option")
+	c.Long += "\nOne deny settles the request, however many approvals a rule demands."
+	return c
 }
 
 func (a *app) answerCommand(effect fsm.Effect, short, usual string) *cobra.Command {
 	c := &cobra.Command{
 		Use: string(effect) + " SESSION PERMISSION", Short: short,
-		Long: short + ". The first answer wins; a later one exits 3 and is told what won.\nIf a rule demands several approvals, each but the last leaves the request pending.",
+		Long: short + ". The first answer wins; a later one exits 3 and is told what won.",
 		Args: exactArgs(2), ValidArgsFunction: a.complete(permissionsOf),
 	}
 	answer, asJSON := fsm.Answer{Effect: effect}, jsonFlag(c)

@@ -43,6 +43,12 @@ func fromVariable(flag *pflag.Flag, variable string) {
 	flag.Annotations = map[string][]string{envAnnotation: {variable}}
 }
 
+// labelFlag adds the --label of a command that opens sessions.
+func labelFlag(set *pflag.FlagSet, labels *map[string]string) {
+	set.StringToStringVar(labels, "label", nil, "label each session with `KEY=VALUE`; may be repeated")
+	set.Lookup("label").DefValue = "" // Help would print the empty map as a default.
+}
+
 func (f *storeFlags) register(set *pflag.FlagSet) {
 	f.set = set
 	env := func(name, variable string) { fromVariable(set.Lookup(name), variable) }

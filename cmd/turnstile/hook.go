@@ -29,8 +29,8 @@ func (f *hookFlags) register(set *pflag.FlagSet) {
 	set.StringVar(&f.onError, "on-error", "deny", "what becomes of a call that cannot be decided: `deny|pass`")
 	set.StringVar(&f.server, "server", "", "work through turnstile serve at `URL`, with the token in $TURNSTILE_TOKEN, and open no store")
 	set.StringVar(&f.maxLevel, "max-level", "", "ask about every call but a read while the mode is above `LEVEL`, or none")
-	set.DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this long, up to 24h (0 for an hour)")
-	set.StringToStringVar(&f.labels, "label", nil, "label each session with `KEY=VALUE`")
+	set.DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this `DURATION`, up to 24h (0 for an hour)")
+	labelFlag(set, &f.labels)
 }
 
 // hook returns a hook that has yet to be given its host or token.

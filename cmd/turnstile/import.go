@@ -21,9 +21,10 @@ const longImport = 10_000
 
 func (a *app) importCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use: "import FILE", Short: "Read an ACP transcript, a task stream or an export",
-		Long: `Read an ACP transcript, a task stream or an export; - is stdin. The same file twice
-adds nothing. On a bad line, what came before is kept, and the mended file adds the rest.`,
+		Use: "import FILE", Short: "Record saved agent traffic, or restore an export",
+		Long: `Record a transcript of ACP or of Claude's or Codex's own protocol, or a task stream, or
+restore an export; - is stdin. The same file twice adds nothing. On a bad line, what came
+before is kept, and the mended file adds the rest.`,
 		Args: exactArgs(1),
 	}
 	var config transcript.Config

@@ -56,12 +56,12 @@ The proxy exits with the agent's status.`,
 	c.Flags().StringVar(&f.protocol, "protocol", protocolACP, "the agent speaks `NAME`: acp, claude (the Agent SDK's stream-json) or codex (its app-server)")
 	c.Flags().StringVar(&f.maxLevel, "max-level", "", "permit no mode above `LEVEL`: plan, ask, autoEdit, default, auto, bypassPermissions, yolo, or none")
 	c.Flags().BoolVar(&f.auto, "auto", false, "answer requests by the level of the mode")
-	c.Flags().DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this long (0 for never)")
-	c.Flags().DurationVar(&f.lease, "lease", turnstile.DefaultLease, "how long this proxy may be silent before others detach its sessions")
+	c.Flags().DurationVar(&f.expire, "expire", 0, "deny a request that is still pending after this `DURATION` (0 for never)")
+	c.Flags().DurationVar(&f.lease, "lease", turnstile.DefaultLease, "let others detach this proxy's sessions once it has been silent for this `DURATION`")
 	c.Flags().DurationVar(&f.drain, "drain", 0, "on a signal to stop, refuse new prompts and give running turns this `DURATION` to finish")
 	c.Flags().BoolVar(&f.remoteOnly, "remote-only", false, "put no request to the client; it waits for an answer from elsewhere")
 	c.Flags().StringVar(&f.profiles, "profiles", "", "read more agent profiles from `FILE`")
-	c.Flags().StringToStringVar(&f.labels, "label", nil, "label each session with `KEY=VALUE`")
+	labelFlag(c.Flags(), &f.labels)
 	c.RunE = func(c *cobra.Command, args []string) error {
 		proxy, err := f.proxy(c.Flags().Changed)
 		if err != nil {
