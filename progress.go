@@ -12,6 +12,8 @@ type Progress struct {
 	Events   int `json:"events"`
 	// Added is how many of the events a restore has appended.
 	Added int `json:"added,omitempty"`
+	// Erased is how many of the sessions a restore has left out, since the store has erased them.
+	Erased int `json:"erased,omitempty"`
 }
 
 // ScanOption qualifies a pass over a whole log.

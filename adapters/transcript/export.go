@@ -10,7 +10,7 @@ import (
 func (im *importer) restore(ctx context.Context) error {
 	note := func(p turnstile.Progress) {
 		im.stats.Messages, im.stats.Bytes = p.Commits, im.input.read
-		im.stats.Sessions, im.stats.Events = p.Sessions, p.Added
+		im.stats.Sessions, im.stats.Events, im.stats.Erased = p.Sessions, p.Added, p.Erased
 	}
 	done, err := im.host.Restore(ctx, asUTF8(im.input.fromStart()), turnstile.OnProgress(func(p turnstile.Progress) {
 		note(p)

@@ -90,6 +90,8 @@ type Stats struct {
 	// Sessions are named in the file, and Events were appended to them.
 	Sessions int `json:"sessions"`
 	Events   int `json:"events"`
+	// Erased counts the Sessions of an export that stay erased in the store.
+	Erased int `json:"erased,omitempty"`
 	// Bytes of the file's Size were read.
 	Bytes int64 `json:"bytes"`
 	Size  int64 `json:"size"`

@@ -47,13 +47,22 @@ before is kept, and the mended file adds the rest.`,
 				return failed(fmt.Errorf("import %s: %w", name, err))
 			case *asJSON:
 				return a.out.json(stats)
-			case stats.Events == 0:
-				return a.out.linef("Nothing new in %s of %s.", count(stats.Messages, "message"), count(stats.Sessions, "session"))
 			}
-			return a.out.linef("Imported %s into %s.", count(stats.Events, "event"), count(stats.Sessions, "session"))
+			return printImport(a.out, stats)
 		})(c, args)
 	}
 	return c
+}
+
+func printImport(out *printer, stats transcript.Stats) error {
+	summary := fmt.Sprintf("Imported %s into %s.", count(stats.Events, "event"), count(stats.Sessions-stats.Erased, "session"))
+	if stats.Events == 0 {
+		summary = fmt.Sprintf("Nothing new in %s of %s.", count(stats.Messages, "message"), count(stats.Sessions, "session"))
+	}
+	if stats.Erased == 0 {
+		return out.linef("%s", summary)
+	}
+	return out.linef("%s Left out %s that this store has erased; an erasure is final.", summary, count(stats.Erased, "session"))
 }
 
 func (a *app) importFrom(ctx context.Context, host *turnstile.Host, input io.Reader, config transcript.Config) (transcript.Stats, error) {

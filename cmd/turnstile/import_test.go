@@ -21,3 +21,12 @@ func TestImportWarnsOfAProfileThatMatchesNoAgent(t *testing.T) {
 		}
 	}
 }
+
+func TestImportSaysThatAnErasedSessionStaysErased(t *testing.T) {
+	s := newShell(t).load(modeLine("gone", "plan"), askLine("gone", "Build"), modeLine("kept", "plan"))
+	before := s.ok("export").stdout
+	s.ok("erase", "gone")
+	s.pipe(before, "import", "-").exits(exitDone).prints("Nothing new", "Left out 1 session that this store has erased; an erasure is final.")
+	s.pipe(before, "import", "-", "--json").exits(exitDone).prints(`"erased"`)
+	s.pipe(s.ok("export").stdout, "import", "-").exits(exitDone).omits("erased")
+}

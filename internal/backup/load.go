@@ -106,6 +106,8 @@ type storedSession struct {
 	erased    bool
 	diverged  bool
 	damaged   bool
+	// leftOut says that the export has some of what was erased.
+	leftOut bool
 }
 
 func (l *loader) read(ctx context.Context, export *jsonsplit.Splitter) error {
@@ -200,7 +202,9 @@ func (l *loader) flush(ctx context.Context) error {
 // merge appends a commit, unless the log has it or has gone another way.
 func (l *loader) merge(ctx context.Context, stored *storedSession, commit eventlog.Commit) (err error) {
 	switch {
-	case stored.erased || stored.diverged:
+	case stored.diverged:
+	case stored.erased:
+		l.leaveOut(stored, commit)
 	case stored.damaged:
 		l.diverge(stored, commit)
 	case len(stored.unmatched) == 0:
@@ -259,6 +263,17 @@ func (l *loader) append(ctx context.Context, stored *storedSession, commit event
 	stored.position = position
 	l.tally.Count.Added += len(commit.Records)
 	return err
+}
+
+// leaveOut counts an erased session, unless the export too has only its tombstone.
+func (l *loader) leaveOut(stored *storedSession, commit eventlog.Commit) {
+	if stored.leftOut || states.IsTombstone(commit) {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stored.leftOut = true
+	l.tally.Count.Erased++
 }
 
 func (l *loader) diverge(stored *storedSession, commit eventlog.Commit) {

@@ -57,6 +57,8 @@ type Count struct {
 	Events   int
 	// Added is how many of the events were appended to the log.
 	Added int
+	// Erased is how many of the sessions were left out, since the log has erased them.
+	Erased int
 }
 
 // Tally keeps the count of one pass. It is not safe for concurrent use.
