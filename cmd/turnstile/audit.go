@@ -21,9 +21,9 @@ const formatCSV = "csv"
 
 // auditOptions are the flags of the audit command.
 type auditOptions struct {
-	all, asJSON                   bool
-	since, until, outcome, format string
-	labels                        []string
+	all, asJSON                           bool
+	since, until, outcome, search, format string
+	labels                                []string
 }
 
 func (a *app) auditCommand() *cobra.Command {
@@ -38,6 +38,7 @@ func (a *app) auditCommand() *cobra.Command {
 	c.Flags().StringVar(&o.until, "until", "", "with --all, only before `TIME`")
 	c.Flags().StringArrayVar(&o.labels, "label", nil, "with --all, only sessions that had the label `KEY=VALUE`; may be repeated")
 	c.Flags().StringVar(&o.outcome, "outcome", "", "with --all, only this `OUTCOME`: "+strings.Join(audit.Outcomes(), ", "))
+	c.Flags().StringVar(&o.search, "search", "", "with --all, only rows with each of the `WORDS` in their session, title, command, actor or approvers")
 	c.Flags().StringVar(&o.format, "format", formatText, "with --all, the `FORMAT`: text, json or csv")
 	completeFlag(c, "outcome", audit.Outcomes()...)
 	completeFlag(c, "format", formatText, formatJSON, formatCSV)
@@ -58,7 +59,7 @@ func (a *app) auditCommand() *cobra.Command {
 }
 
 func (o *auditOptions) check(c *cobra.Command, args []string) error {
-	for _, name := range []string{"since", "until", "label", "outcome", "format"} {
+	for _, name := range []string{"since", "until", "label", "outcome", "search", "format"} {
 		if c.Flags().Changed(name) && !o.all {
 			return usagef("--%s needs --all", name)
 		}
@@ -81,7 +82,7 @@ func (o auditOptions) query() (projections.AuditQuery, error) {
 	since, badSince := parseTimeFlag("--since", o.since, now)
 	until, badUntil := parseTimeFlag("--until", o.until, now)
 	labels, badLabel := parseSelector(o.labels)
-	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(o.outcome)}
+	query := projections.AuditQuery{Since: since, Until: until, Labels: labels, Outcome: fsm.Outcome(o.outcome), Search: o.search}
 	return query, cmp.Or(badSince, badUntil, badLabel)
 }
 

@@ -17,21 +17,22 @@ func jsonFlag(c *cobra.Command) *bool { return c.Flags().Bool("json", false, "pr
 
 // filter is the flags that select sessions.
 type filter struct {
-	phase  string
-	labels []string
+	phase, search string
+	labels        []string
 }
 
 func filterFlags(c *cobra.Command) *filter {
 	var f filter
 	c.Flags().StringVar(&f.phase, "phase", "", "only sessions in `PHASE`: idle, running, requires_action, detached or closed")
 	c.Flags().StringArrayVar(&f.labels, "label", nil, "only sessions with the label `KEY=VALUE`; may be repeated")
+	c.Flags().StringVar(&f.search, "search", "", "only sessions with each of the `WORDS` in their id, directory, agent or a label")
 	completeFlag(c, "phase", string(fsm.Idle), string(fsm.Running), string(fsm.RequiresAction), string(fsm.Detached), string(fsm.Closed))
 	return &f
 }
 
 func (f filter) query() (projections.Query, error) {
 	labels, err := parseLabels(f.labels)
-	return projections.Query{Phase: fsm.Phase(f.phase), Labels: labels}, err
+	return projections.Query{Phase: fsm.Phase(f.phase), Labels: labels, Search: f.search}, err
 }
 
 // parseLabels reads the values of --label.
@@ -49,7 +50,7 @@ func parseLabels(pairs []string) (map[string]string, error) {
 
 // orNoMatch returns what to say of an empty list.
 func (f filter) orNoMatch(empty string) string {
-	if f.phase != "" || len(f.labels) > 0 {
+	if f.phase != "" || f.search != "" || len(f.labels) > 0 {
 		return "Nothing matches the filters."
 	}
 	return empty
