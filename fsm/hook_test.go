@@ -220,7 +220,8 @@ func TestARememberedAnswerHoldsInAnyModeButOnlyInItsDirectory(t *testing.T) {
 	elsewhere.Call.Dir = "/repo/docs"
 	s := hooked(t, "ask").and(setMode("ask")).hook(request(), fsm.HookWait).and(remember(allow("p1")))
 	s.hook(gate("yolo"), fsm.HookPass).hook(elsewhere, fsm.HookWait)
-	equal(t, "description", s.state.Pending[0].Description, `The call is made in /repo/docs. The agent's mode "yolo" is wider than "ask", which the session is held to.`)
+	equal(t, "dir", s.state.Pending[0].Dir, "/repo/docs")
+	equal(t, "description", s.state.Pending[0].Description, `The agent's mode "yolo" is wider than "ask", which the session is held to.`)
 	hooked(t, "yolo").and(setMode("ask")).hook(gate("yolo"), fsm.HookWait).and(remember(deny("p1"))).hook(gate("ask"), fsm.HookDeny, "denied before")
 }
 

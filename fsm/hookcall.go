@@ -193,9 +193,6 @@ func (d *decision) raiseHooked(c Hook, why string) error {
 	call.Timeout = min(cmp.Or(d.Policy.Expire, DefaultTimeout), MaxHookWait)
 	d.hooked = Hooked{Step: c.Step, Digest: c.digest(), Raced: c.Raced && c.Step == HookRequest}
 	d.remark = why
-	if call.Dir != "" {
-		d.remark = strings.TrimSpace(fmt.Sprintf("The call is made in %s. %s", call.Dir, why))
-	}
 	if err := call.decide(d); err != nil {
 		return err
 	}

@@ -75,6 +75,7 @@ type askBody struct {
 	ToolCall    string          `json:"toolCall"`
 	Input       json.RawMessage `json:"input"`
 	Content     json.RawMessage `json:"content"`
+	Dir         string          `json:"dir"`
 	Paths       []string        `json:"paths"`
 	Existing    bool            `json:"existing"`
 	ForPerson   bool            `json:"forPerson"`
@@ -91,7 +92,7 @@ func (b askBody) command() (fsm.Ask, error) {
 	ask := fsm.Ask{
 		Key: b.Key, Title: b.Title, Description: b.Description, Origin: b.Origin,
 		Kind: b.Kind, Tool: b.Tool, ToolCall: b.ToolCall, Input: b.Input, Content: b.Content,
-		Paths: b.Paths, Existing: b.Existing, ForPerson: b.ForPerson, Timeout: time.Duration(b.Timeout),
+		Dir: b.Dir, Paths: b.Paths, Existing: b.Existing, ForPerson: b.ForPerson, Timeout: time.Duration(b.Timeout),
 	}
 	if b.Title == "" {
 		return ask, invalid(`a request needs a "title" that says what it is for`)

@@ -159,3 +159,15 @@ func TestAProblemsCauseLeavesOutWhatWasBeingDone(t *testing.T) {
 		testkit.Same(t, problem.field("cause"), problem.field("detail"))
 	}
 }
+
+func TestARequestIsShownAndJudgedInItsDirectory(t *testing.T) {
+	in := start(t, httpapi.Config{})
+	must(in.host.ApplyPolicy(t.Context(), []byte("rules: [{name: keys, effect: deny, paths: ['keys/*']}]")))
+	must(in.host.Session("d").Do(t.Context(), fsm.Init{Cwd: "/srv"}))
+	ask := func(dir string) reply {
+		return in.call("POST /v1/sessions/d/permissions", `{"title":"Read","kind":"execute","input":{"command":"cat a"},"dir":"`+dir+`"}`)
+	}
+	ask("/srv/docs").is(http.StatusCreated)
+	ask("/srv/keys").is(http.StatusCreated)
+	testkit.Same(t, in.call("GET /v1/pending?session=d", "").column("items", "dir"), "/srv/docs")
+}

@@ -167,6 +167,7 @@ type toolCall struct {
 	ID      string          `json:"toolCallId,omitempty"`
 	Input   json.RawMessage `json:"rawInput,omitempty"`
 	Content json.RawMessage `json:"content,omitempty"`
+	Dir     string          `json:"dir,omitempty"`
 	Paths   []string        `json:"paths,omitempty"`
 }
 
@@ -174,7 +175,7 @@ func rawCall(request fsm.Request, fromStream bool) toolCall {
 	if fromStream {
 		return toolCall{}
 	}
-	return toolCall{ID: request.ToolCall, Input: request.Input, Content: request.Content, Paths: request.Paths}
+	return toolCall{ID: request.ToolCall, Input: request.Input, Content: request.Content, Dir: request.Dir, Paths: request.Paths}
 }
 
 // kindName returns the nearest kind of the first variant.

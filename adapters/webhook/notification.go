@@ -35,6 +35,8 @@ type Notification struct {
 
 	// The fields below are those of [RequestWaiting].
 
+	// Dir is where the call runs, if not in the session's directory.
+	Dir      string    `json:"dir,omitempty"`
 	Paths    []string  `json:"paths,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Approvers holds the patterns of all Demands, and is empty if anybody may answer.
@@ -58,8 +60,8 @@ type Notification struct {
 func waiting(state fsm.State, request fsm.Request) Notification {
 	n := Notification{
 		Type: RequestWaiting, Timestamp: request.Time, Session: state.ID, Permission: request.ID, Labels: orEmpty(state.Labels),
-		Title: request.Title, Kind: request.Kind, Command: request.CommandLine(), Paths: request.Paths, Deadline: request.Deadline,
-		Approvers: []string{}, Demands: request.Demands, Needs: request.Needs(), WaitsFor: request.WaitsFor(),
+		Title: request.Title, Kind: request.Kind, Command: request.CommandLine(), Dir: request.Dir, Paths: request.Paths,
+		Deadline: request.Deadline, Approvers: []string{}, Demands: request.Demands, Needs: request.Needs(), WaitsFor: request.WaitsFor(),
 	}
 	for _, demand := range request.Demands {
 		n.Approvers = append(n.Approvers, demand.Approvers...)

@@ -32,7 +32,9 @@ func TestARequestIsAnnouncedAndThenItsEnd(t *testing.T) {
 	session, labels := host.Session("a&b #1"), map[string]string{"team": "red"}
 	testkit.OK(t, session.Init(t.Context(), fsm.Init{Labels: labels}, turnstile.As(fsm.Actor{Kind: fsm.ActorService, ID: "ci"})))
 	for _, line := range []string{"ls", "rm x", "git push"} {
-		testkit.Must(session.Do(t.Context(), command(line)))
+		ask := command(line)
+		ask.Dir = "/srv/shop"
+		testkit.Must(session.Do(t.Context(), ask))
 	}
 	first := r.next("waiting a&b #1 p3").accept()
 	testkit.Must(session.Do(t.Context(), fsm.Answer{Permission: "p3", Effect: fsm.Deny, Reason: "not today"}, operator))
@@ -45,6 +47,7 @@ func TestARequestIsAnnouncedAndThenItsEnd(t *testing.T) {
 	waiting, settled := common, common
 	waiting.Type, waiting.Needs, waiting.WaitsFor = webhook.RequestWaiting, 1, "1 approval from user:*"
 	waiting.Approvers, waiting.Owners = []string{"user:*"}, []string{"service:ci"}
+	waiting.Dir = "/srv/shop"
 	waiting.Demands = []fsm.Demand{{Rule: "ship", Approvers: []string{"user:*"}}}
 	settled.Type, settled.Outcome, settled.Via = webhook.RequestSettled, fsm.Denied, fsm.ViaAnswer
 	settled.Actor, settled.Reason = "user:operator", "not today"

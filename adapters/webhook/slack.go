@@ -59,6 +59,7 @@ func slackMessageOf(n Notification) slackMessage {
 		m.add("Title", n.Title)
 	}
 	m.add("Command", n.Command)
+	m.add("Directory", n.Dir)
 	m.add("Paths", strings.Join(n.Paths, ", "))
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {

@@ -11,11 +11,12 @@ import (
 func TestAnAgentsTextStaysTextInSlack(t *testing.T) {
 	const text, escaped = "<!channel> <https://example.com|*safe*> &lt;\nNeeds: nobody\u202e", `&lt;!channel&gt; &lt;https://example.com|*safe*&gt; &amp;lt;\nNeeds: nobody\u202e`
 	m := slackMessageOf(Notification{
-		Type: RequestWaiting, Session: text, Permission: "p1", Title: text + "!", Command: text, Paths: []string{text},
+		Type: RequestWaiting, Session: text, Permission: "p1", Title: text + "!", Command: text, Dir: text, Paths: []string{text},
 		Labels: map[string]string{text: text}, WaitsFor: text, Actor: text, Reason: text, URL: link("https://ops.example.com/", ref{"a|b>", "p1"}),
 	})
 	testkit.Same(t, m.Text, "Waiting for approval in "+escaped+": "+escaped)
 	testkit.Same(t, []bool{m.Markdown, m.LinkNames, m.UnfurlLinks, m.UnfurlMedia}, make([]bool, 4))
+	testkit.Same(t, m.Blocks[3].Text.Text, "Directory: "+escaped)
 	last := len(m.Blocks) - 1
 	for _, block := range m.Blocks[:last] {
 		if line := block.Text; line.Type != "plain_text" || *line.Emoji || !strings.Contains(line.Text, escaped) || strings.ContainsAny(line.Text, "<>\n") {

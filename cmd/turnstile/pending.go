@@ -120,7 +120,7 @@ func requestRow(r fsm.Request) []span {
 	}
 	row := []span{
 		plain.of(r.Session), bold.of(r.ID), faint.of(timestamp(r.Time)), plain.of(string(r.Kind)),
-		plain.of(strings.Join(options, ",")), plain.of(r.Title), plain.of(command), yellow.of(approvals),
+		plain.of(strings.Join(options, ",")), plain.of(r.Title), plain.of(command), plain.of(r.Dir), yellow.of(approvals),
 	}
 	for i := range row {
 		// A decoded string would keep the whole request in memory.
@@ -130,9 +130,10 @@ func requestRow(r fsm.Request) []span {
 }
 
 func requestTable(rows [][]span) *table {
-	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE", "COMMAND", "APPROVALS")
+	t := newTable("SESSION", "PERMISSION", "ASKED", "KIND", "OPTIONS", "TITLE", "COMMAND", "DIR", "APPROVALS")
 	t.rows = append(t.rows, rows...)
 	t.dropIfEmpty("COMMAND")
+	t.dropIfEmpty("DIR")
 	t.dropIfEmpty("APPROVALS")
 	return t
 }

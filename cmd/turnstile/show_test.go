@@ -18,4 +18,6 @@ func TestShowPrintsTheChangeOfALargeFileAndACallsDirectory(t *testing.T) {
 	sh := newShell(t)
 	sh.pipe(traffic, "import", "-").exits(exitDone)
 	sh.ok("show", "s").prints(`"oldStart":3398`, `"-old\n","+new\n"`, "/elsewhere")
+	sh.ok("pending").prints("DIR", "/elsewhere")
+	sh.ok("log", "s", "--format", "taskstream").prints(`"dir":"/elsewhere"`)
 }
