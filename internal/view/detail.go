@@ -56,6 +56,9 @@ func (r *Reader) rehearse(ctx context.Context, caller Caller) (rehearsal, error)
 
 // detail returns the form of a pending request.
 func (r rehearsal) detail(state fsm.State, request fsm.Request) Detail {
+	// No other request bears on a refusal, and each try would expire all that are overdue.
+	state.Pending = []fsm.Request{request}
+
 	var answers []fsm.Answer
 	for _, option := range request.Options {
 		effect := cmp.Or(option.Kind.Effect(), fsm.Allow)

@@ -111,6 +111,9 @@ func (r *Reader) readShare(ctx context.Context, session string, s *share, rehear
 		return nil
 	}
 	for _, permission := range s.permissions {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if request, err := state.Request(permission); err == nil {
 			s.details[permission] = rehearsal.detail(state, request)
 		}
