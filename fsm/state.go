@@ -9,7 +9,7 @@ import (
 
 // FoldVersion changes whenever a State built by an earlier release may differ
 // from one built by this release. Snapshots name it.
-const FoldVersion = 3
+const FoldVersion = 4
 
 // State is a session as its events left it. The zero State is a session that
 // does not exist.

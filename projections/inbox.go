@@ -20,7 +20,7 @@ type Inbox struct {
 }
 
 // Name returns the projection's name.
-func (*Inbox) Name() string { return checkpoint.BuiltIn + "inbox.2" }
+func (*Inbox) Name() string { return checkpoint.BuiltIn + "inbox.3" }
 
 // Apply takes the next event.
 func (in *Inbox) Apply(ctx context.Context, event fsm.Event) error { return in.queue.Apply(ctx, event) }

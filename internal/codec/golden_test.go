@@ -57,7 +57,9 @@ func fill(v reflect.Value, name string) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			fill(value, field.Name)
+			if field.IsExported() {
+				fill(value, field.Name)
+			}
 		}
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
@@ -108,6 +110,18 @@ func TestEveryEventKeepsItsStoredForm(t *testing.T) {
 		}
 	}
 	golden(t, "events.golden", lines.String())
+}
+
+// A host that does not know a field leaves it out of its snapshots, so a new one needs a
+// new fsm.FoldVersion, and with it a new golden file.
+func TestASnapshotKeepsItsStoredFormWithinAFoldVersion(t *testing.T) {
+	var state fsm.State
+	fill(reflect.ValueOf(&state).Elem(), "")
+	snapshot := must(state.Snapshot())
+	if read := must(codec.State(snapshot)); !reflect.DeepEqual(read, state) {
+		t.Errorf("stored %+v\n  read %+v", state, read)
+	}
+	golden(t, fmt.Sprintf("snapshot.fold%d.golden", fsm.FoldVersion), string(snapshot)+"\n")
 }
 
 // The commit comes from the rules, so this also pins a fingerprint and a digest,
