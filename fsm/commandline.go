@@ -29,7 +29,7 @@ func (c Ask) commandLine(redact Redactor) string {
 	}
 	var text string
 	var words []string
-	switch command := c.inputCommand(); {
+	switch command := c.inputField("command"); {
 	case json.Unmarshal(command, &text) == nil && text != "":
 		return redact("input.command", text)
 	case json.Unmarshal(command, &words) == nil && len(words) > 0:
@@ -43,15 +43,15 @@ func (c Ask) commandLine(redact Redactor) string {
 	return ""
 }
 
-// inputCommand goes by the exact key, as the agent's tool does. A struct would also take
-// "Command" for it.
-func (c Ask) inputCommand() json.RawMessage {
-	if !bytes.Contains(c.Input, []byte(`"command"`)) && !bytes.Contains(c.Input, []byte(`\u`)) {
+// inputField goes by the exact key, as the agent's tool does. A struct would also take
+// "Command" for "command".
+func (c Ask) inputField(key string) json.RawMessage {
+	if !bytes.Contains(c.Input, []byte(`"`+key+`"`)) && !bytes.Contains(c.Input, []byte(`\u`)) {
 		return nil
 	}
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(c.Input, &fields) // What is no object has no fields.
-	return fields["command"]
+	return fields[key]
 }
 
 // shellKeywords mean something else as the first word of Bash text than as a program.

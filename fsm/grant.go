@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -121,7 +122,7 @@ func (c Ask) fingerprint() string {
 		string(c.Kind), c.Tool, c.Title, c.Description,
 		string(canonical(c.Input, volatile)), string(canonical(c.Content, nil)),
 	}
-	if c.Dir != "" {
+	if c.Dir != "" && !c.inputHasDir() {
 		parts = append(parts, "\x00"+c.Dir) // No path starts so.
 	}
 	hash := sha256.New()
@@ -129,6 +130,14 @@ func (c Ask) fingerprint() string {
 		_, _ = fmt.Fprintf(hash, "%d:%s", len(part), part) // A hash never fails.
 	}
 	return "v1:" + hex.EncodeToString(hash.Sum(nil))
+}
+
+// inputHasDir reports whether Dir only repeats the input's cwd. Such a request had no Dir
+// in the first release, whose grants must go on matching it.
+func (c Ask) inputHasDir() bool {
+	var cwd string
+	_ = json.Unmarshal(c.inputField("cwd"), &cwd) // What is no text names no directory.
+	return cwd == c.Dir
 }
 
 // A grant of format 1 has neither a directory nor a time of its own.

@@ -146,6 +146,12 @@ func TestARequestKeepsADirectoryThatIsNotTheSessions(t *testing.T) {
 	equal(t, "the size of a long one", len(s.state.Pending[2].Dir), fsm.MaxPathBytes)
 }
 
+func TestADirectoryThatRepeatsTheInputsKeepsEarlierGrantsInForce(t *testing.T) {
+	in := func(dir string) fsm.Ask { return fsm.Ask{Input: []byte(`{"command":"make","cwd":"/etc"}`), Dir: dir} }
+	equal(t, "the input's", in("/etc").Same(in("")), true)
+	equal(t, "another", in("/srv").Same(in("")), false)
+}
+
 func TestRedactionReachesEveryText(t *testing.T) {
 	s := given(t, unlinked("ask"))
 	s.env.Redact = func(_, text string) string { return strings.ReplaceAll(text, "hunter2", "***") }

@@ -74,7 +74,8 @@ type Ask struct {
 	Origin      string
 	// TitleIsCommand says that the title is the command, if the input has none.
 	TitleIsCommand bool
-	// Dir is where the call runs, unless Input names a directory.
+	// Dir is where the call runs, and what approvers are shown as that. If Input names a
+	// directory, rules go by that one.
 	Dir string
 
 	Kind     ToolKind

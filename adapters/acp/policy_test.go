@@ -80,6 +80,29 @@ func TestACommandIsJudgedInTheDirectoryOfAnEarlierUpdate(t *testing.T) {
 	})
 }
 
+func TestARequestNamesTheDirectoryThatItsAgentGives(t *testing.T) {
+	const input = `"rawInput":{"command":"make","cwd":"/etc"}`
+	asksWith := func(fields string) string { return strings.Replace(permission("1"), `"kind":"execute"`, fields, 1) }
+	for name, row := range map[string]struct {
+		lines []string
+		want  string
+	}{
+		"in the input": {[]string{asksWith(`"kind":"execute",` + input)}, "/etc"},
+		"in the subject": {[]string{strings.Replace(permission("1"), `"toolCall":`,
+			`"subject":{"type":"command","command":"make","cwd":"/etc"},"toolCall":`, 1)}, "/etc"},
+		"of no command":          {[]string{asksWith(`"kind":"other",` + input)}, ""},
+		"only in a model's call": {[]string{update("tool_call_update", `"toolCallId":"c1",`+input), permission("1")}, ""},
+	} {
+		inWorld(t, func(w *world) {
+			w.proxy(setup{}).create(modes("ask")).agent.say(row.lines...)
+			w.audits("pending/")
+			if dir := w.state().Pending[0].Dir; dir != row.want {
+				w.Errorf("%s: the directory is %q, want %q", name, dir, row.want)
+			}
+		})
+	}
+}
+
 func TestNoRuleAllowsWhatAnAgentMarksByPuttingItsRejectFirst(t *testing.T) {
 	const rejectFirst = `"options":[{"optionId":"no","kind":"reject_once"},{"optionId":"yes","kind":"allow_once"}]`
 	for agent, want := range map[string]string{"@agentclientprotocol/claude-agent-acp": "pending/", "other": "allowed/yes"} {

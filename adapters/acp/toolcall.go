@@ -203,6 +203,10 @@ func (t *Tracker) readRequest(ts *trackedSession, params gjson.Result) fsm.Ask {
 	ask.Title, ask.Description = cmp.Or(rawjson.Text(params.Get("title")), ask.Title), rawjson.Text(params.Get("description"))
 	// OpenCode's request leaves out the directory, which an earlier update may have had.
 	ask.Dir = cmp.Or(ask.Dir, rawjson.Text(gjson.Get(known.input, "workdir")))
+	if ask.Dir == "" && ask.Kind == fsm.KindExecute {
+		// Only the request's own counts: an earlier input may have a key that the tool ignores.
+		ask.Dir = cmp.Or(rawjson.Text(subject.Get("cwd")), rawjson.Text(told.Get("rawInput.cwd")))
+	}
 	if slices.ContainsFunc(t.profile.SwitchModeCalls, func(prefix string) bool { return strings.HasPrefix(id, prefix) }) {
 		ask.Kind = fsm.KindSwitchMode
 	}

@@ -114,7 +114,9 @@ type shellInput struct {
 }
 
 func commandAsk(input shellInput) fsm.Ask {
-	return toolcall.Codex(toolShell, json.RawMessage(rawjson.Encode(input)), input.Cwd)
+	ask := toolcall.Codex(toolShell, json.RawMessage(rawjson.Encode(input)), input.Cwd)
+	ask.Dir = input.Cwd
+	return ask
 }
 
 // script returns what a command hands to one of the system's shells, and any other

@@ -25,6 +25,16 @@ func TestTheClientAnswersARequest(t *testing.T) {
 	}
 }
 
+func TestARequestNamesTheDirectoryOfItsCommand(t *testing.T) {
+	inWorld(t, func(w *world) {
+		r := w.proxy(setup{}).started(asking).inTurn()
+		r.relay(asks("0", "make"))
+		r.relay(strings.Replace(asks("1", "make"), `"cwd":"/work"`, `"cwd":"/etc"`, 1))
+		pending := w.state("t1").Pending
+		testkit.Same(w, []string{pending[0].Dir, pending[1].Dir}, []string{"", "/etc"})
+	})
+}
+
 func TestAnUnclearAnswerDenies(t *testing.T) {
 	for _, reply := range []string{failure("0", "broken"), decide("0", "maybe"), result("0", "null")} {
 		inWorld(t, func(w *world) {
