@@ -40,7 +40,7 @@ func TestAChangeIsShownAsItIs(t *testing.T) {
 		"line endings":           {edits("a\nb\n", "a\r\nb\r\n"), "Only line endings change", "1,,-,aLF|2,,-,bLF|,1,+,aCRLF|,2,+,bCRLF"},
 		"the last line's break":  {edits("a\n", "a"), "+1 −1", "1,,-,a|,1,+,ano line break"},
 		"a file that keeps CRLF": {edits("a\r\nb", "a\r\nc"), "+1 −1", "1,1, ,a|2,,-,b|,2,+,c"},
-		"a whole file":           {edits("", "a\n"), "whole file +1 −0", ",1,+,a"},
+		"a whole file":           {edits("", "a\n"), "a.txt+1This is the whole file. If one exists, it is replaced", ",1,+,a"},
 		"part of a file":         {fragment, "part of the file +1 −1", " ,a|-,b|+,c"},
 		"a patch":                {patch, "+1 −1", ",,,update a.txt|,,,@@ -7,2 +7,2 @@|7,7, ,a|8,,-,b|,8,+,c|,,,-not of the hunk"},
 	} {

@@ -7,7 +7,7 @@ import { Problem, get, isLost, sessionPath } from "./api.js";
 import { fill, h, keepHeight, tag, terms, update } from "./dom.js";
 import { commandOf, evidence } from "./evidence.js";
 import { Feedback, explain } from "./feedback.js";
-import { actorName, counted, labelList, relative, sentence } from "./format.js";
+import { actorName, labelList, relative, sentence } from "./format.js";
 import { outcomeLine } from "./outcome.js";
 
 /**
@@ -71,8 +71,8 @@ export class Card {
     update(this.#where, ...terms(["Agent", agent], ["Sub-agent", origin], ["Directory", dir ?? cwd], ["Mode", mode], ["Labels", labelList(labels).join(", ")]));
     const names = approvals.map(({ actor }) => actorName(actor));
     const approved = names.includes(this.user.name);
-    update(this.#approvals, waitsFor && h("strong", {}, `${names.length} of ${counted(needs, "approval")}`),
-      names.length > 0 && `, by ${names.join(", ")}`, waitsFor && `. ${approved ? "Yours is counted. " : ""}It waits for ${waitsFor}.`);
+    update(this.#approvals, needs > 1 && h("strong", {}, `${names.length} of ${needs} approvals${names.length ? `, by ${names.join(", ")}` : ""}. `),
+      approved && "Yours is counted. ", waitsFor && `It waits for ${waitsFor}.`);
     this.#answers?.mark(refusals ?? [], approved);
   }
 
@@ -154,7 +154,7 @@ export class Card {
 /** @param {Request} request */
 function header({ kind, tool, session, id, time, deadline }) {
   return h("div", { class: "meta" },
-    tag(sentence(kind), "kind"), tool && tag(tool, "tool"),
+    tag(sentence(kind), "kind"), tool && tool !== sentence(kind) && tag(tool, "tool"),
     h("a", { class: "session", href: sessionLink(session) }, session),
     h("a", { class: "permalink", href: sessionLink(session, { request: id }), title: "The address of this request" }, id),
     h("span", { class: "when" }, relative(time), deadline && h("span", { class: "deadline" }, " · expires ", relative(deadline))));

@@ -67,8 +67,9 @@ export function changeBlock(change) {
   const rows = h("div", { class: numbers ? "rows numbered" : "rows" });
   for (const line of lines) rows.append(row(line, numbers, endings.size > 1));
   return h("figure", { class: "block diff" },
-    h("figcaption", {}, h("span", { class: "path" }, name),
-      h("span", {}, partial ? "part of the file " : writes && "whole file ", h("ins", {}, `+${added}`), " ", h("del", {}, `−${removed}`))),
+    h("figcaption", {}, h("span", { class: "path" }, ...name.split(/(?<=[/\\])/).flatMap((part) => [part, h("wbr")])),
+      h("span", {}, partial && "part of the file ", h("ins", {}, `+${added}`), !writes && h("del", {}, ` −${removed}`))),
+    writes && h("p", { class: "remark" }, "This is the whole file. If one exists, it is replaced, and what it holds now is not shown."),
     remark && h("p", { class: "remark" }, remark),
     lines.length > 0 && h("div", { class: "text", tabindex: "0" }, rows));
 }

@@ -66,7 +66,7 @@ export const phases = new Map([
   ["requires_action", { name: "Needs an answer", tone: "warn" }],
   ["running", { name: "Running", tone: "good" }],
   ["idle", { name: "Idle", tone: "" }],
-  ["detached", { name: "Detached", tone: "bad" }],
+  ["detached", { name: "Detached", tone: "" }],
   ["closed", { name: "Closed", tone: "" }],
 ]);
 

@@ -15,7 +15,7 @@ const kinds = ["execute", "edit", "delete", "move", "read", "search", "fetch", "
 
 export class InboxPage {
   #filters = new Filters("input",
-    searchField("search", "Id, directory, agent or label=value"),
+    searchField("search", "Id, directory, agent or label"),
     choiceField("kind", "Kind", "Any kind", kinds));
   #pager = new Pager();
   #summary = h("p", { class: "muted summary", role: "status" }, "Loading…");

@@ -32,9 +32,10 @@ export function decider(actor, via) {
  * @param {Resolution} resolution
  */
 export function outcomeLine(request, { outcome, actor, via, time, option, reason }) {
+  const plain = request.options.some((offered) => offered.id === option && !meaningOf(offered) && offered.kind.endsWith("_once"));
   return [
     h("strong", {}, sentence(outcome)), ` by ${decider(actorName(actor), via)} at `, clock(time),
-    via === "answer" && option && ` · ${optionName(request, option)}`, reason && ` · ${reason}`,
+    via === "answer" && option && !plain && ` · ${optionName(request, option)}`, reason && ` · ${reason}`,
   ];
 }
 

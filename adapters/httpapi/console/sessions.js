@@ -13,7 +13,7 @@ const pageSize = 50;
 
 export class SessionsPage {
   #filters = new Filters("input",
-    searchField("search", "Id, directory, agent or label=value"),
+    searchField("search", "Id, directory, agent or label"),
     choiceField("phase", "Phase", "Any phase", [...phases.keys()], (phase) => phases.get(phase)?.name));
   #table = new Table("sessions", ["Session", "Phase", "Mode", "Model", "Updated"]);
   #pager = new Pager();
