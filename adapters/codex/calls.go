@@ -3,6 +3,7 @@ package codex
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -171,7 +172,20 @@ func changesAsk(changes []gjson.Result) fsm.Ask {
 			paths = append(paths, moved)
 			patch.WriteString(" to " + moved)
 		}
-		patch.WriteString("\n" + strings.TrimSuffix(change.Get("diff").Str, "\n") + "\n")
+		patch.WriteString("\n" + strings.TrimSuffix(hunksOf(kind, change.Get("diff").Str), "\n") + "\n")
 	}
 	return toolcall.CodexChanges(paths, patch.String())
+}
+
+// hunksOf returns a change as a unified diff. Of a file that is added or deleted, Codex sends the bare text.
+func hunksOf(kind, diff string) string {
+	lines := slices.Collect(strings.Lines(diff))
+	switch {
+	case len(lines) == 0:
+	case kind == "add":
+		return fmt.Sprintf("@@ -0,0 +1,%d @@\n+%s", len(lines), strings.Join(lines, "+"))
+	case kind == "delete":
+		return fmt.Sprintf("@@ -1,%d +0,0 @@\n-%s", len(lines), strings.Join(lines, "-"))
+	}
+	return diff
 }
