@@ -44,7 +44,7 @@ func TestTheInboxWorksByKeyboard(t *testing.T) {
 	same(t, outcome(t, session, "p1"), "allowed by user:operator with allow")
 	b.sees(".outcome", "Denied")
 	b.press("ja")
-	b.sees(".error", "cannot be allowed just once")
+	b.sees(".error", "Choose one of its buttons")
 	b.sees(`[data-option="ever"]`, "allow always")
 	b.press("\t\t\t\t\t\r")
 	same(t, outcome(t, session, "p3"), "allowed by user:operator with ever")
@@ -96,7 +96,7 @@ func TestAnAnswerIsRememberedAndRevoked(t *testing.T) {
 	b := s.signedIn("operator")
 	b.click(".remember input")
 	b.click(`[data-option="allow"]`)
-	b.sees(".outcome", "Allowed")
+	b.sees(".outcome", "remembered for this session")
 
 	b.click(".request .meta a")
 	b.sees(".grants", "Run the tests")

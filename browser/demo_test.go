@@ -42,6 +42,7 @@ func startDemo(t *testing.T) string {
 // its colour scheme, on a desktop and a phone.
 func (b *tab) fits(name string) {
 	b.t.Helper()
+	defer b.run(chromedp.EmulateViewport(1200, 900))
 	for screen, size := range map[string][2]int64{"desktop": {1280, 900}, "phone": {360, 780}} {
 		for scheme, background := range map[string]string{"light": "red > 200", "dark": "red < 50"} {
 			b.run(chromedp.EmulateViewport(size[0], size[1], chromedp.EmulateScale(1.5)),

@@ -88,6 +88,19 @@ func TestACardLeavesNothingOut(t *testing.T) {
 	b.sees(".request:last-child .block", "1e400")
 }
 
+func TestRightToLeftLettersDoNotReorderACommand(t *testing.T) {
+	s := newSite(t)
+	do(t, s.session("build"), runs("Copy", "cp א ב"))
+	b := s.signedIn("operator")
+	b.sees(".command", "cp")
+	same(t, b.text(`{
+		const left = (i) => {
+			const range = new Range(), text = document.querySelector(".command pre").firstChild;
+			range.setStart(text, i), range.setEnd(text, i + 1);
+			return range.getBoundingClientRect().left };
+		String(left(3) < left(5)) }`), "true")
+}
+
 func TestWhatIsAboveTheCeilingIsMarked(t *testing.T) {
 	s := newSite(t)
 	session := s.session("build")

@@ -2,7 +2,9 @@ package browser
 
 import (
 	"net/http"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/fsm"
@@ -141,4 +143,59 @@ func TestASessionThatIsErasedDuringAnOutageLeavesTheInbox(t *testing.T) {
 	check(t, session.Erase(t.Context()))
 	s.start()
 	b.forgets("hush")
+}
+
+// muted passes a response on until it is told not to, as a network does that has lost the connection.
+type muted struct {
+	http.ResponseWriter
+	silent *atomic.Bool
+}
+
+func (m muted) Unwrap() http.ResponseWriter { return m.ResponseWriter }
+
+func (m muted) Write(data []byte) (int, error) {
+	if m.silent.Load() {
+		return len(data), nil
+	}
+	return m.ResponseWriter.Write(data)
+}
+
+func TestAStreamThatFallsSilentIsReplaced(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	var silent atomic.Bool
+	mend := s.intercept("/v1/events", func(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(muted{w, &silent}, r) })
+	b := s.signedIn("operator")
+	b.sees(".empty", "Nothing is waiting")
+	b.rest()
+
+	mend()
+	silent.Store(true)
+	do(t, session, command("Run the tests"))
+	b.sees(".request", "Run the tests")
+}
+
+func TestACardIsNotTakenForAnotherRequestWithItsID(t *testing.T) {
+	s, restored := newSite(t), newSite(t)
+	do(t, s.session("build"), runs("Test", "make test"))
+	do(t, restored.session("build"), runs("Clean up", "dropdb prod"))
+	b := s.signedIn("operator")
+	b.sees(".command", "make test")
+
+	s.stop()
+	s.intercept("/", restored.handler.ServeHTTP)
+	s.start()
+	b.sees(".command", "dropdb prod")
+	b.forgets("make test")
+}
+
+func TestGrantsForEditsAreToldApartAndExpire(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	b := s.signedIn("operator")
+	b.visit("session=build")
+	do(t, session, edits("a\n", "b\n"))
+	do(t, session, fsm.Answer{Permission: "p1", Effect: fsm.Allow, Remember: true, RememberFor: 4 * time.Second})
+	b.sees(".grants code", "a.txt\n-a\n+b")
+	b.sees(".grants .end span", "No longer holds")
 }

@@ -95,7 +95,7 @@ func newSite(t *testing.T) *site {
 		token("operator", httpapi.AccessAdmin), token("reviewer", httpapi.AccessFull), token("auditor", httpapi.AccessRead))
 	check(t, err)
 	s := &site{t: t, agents: newHost(), address: "127.0.0.1:0"}
-	s.handler, err = httpapi.New(newHost(), httpapi.Config{Authenticate: authenticate, Hosts: []string{hostName}})
+	s.handler, err = httpapi.New(newHost(), httpapi.Config{Authenticate: authenticate, Hosts: []string{hostName}, Heartbeat: 2 * time.Second})
 	check(t, err)
 	s.start()
 	t.Cleanup(s.stop)

@@ -115,11 +115,13 @@ func TestManyTabsShareOneStream(t *testing.T) {
 	}
 	same(t, fmt.Sprint(streams.Load()), "1")
 
-	// Whichever tab leads, another takes over, whether it has left or only fallen silent.
-	for _, b := range tabs[:6] {
+	// Whichever tab leads, another takes over, whether it has left or been frozen.
+	for _, b := range tabs[:3] {
 		b.run(chromedp.Navigate("about:blank"))
 	}
-	tabs[6].run(send(page.SetWebLifecycleState, page.SetWebLifecycleStateParams{State: "frozen"}))
+	for _, b := range tabs[3:7] {
+		b.run(send(page.SetWebLifecycleState, page.SetWebLifecycleStateParams{State: "frozen"}))
+	}
 	do(t, session, command("And again"))
 	last.sees(".request", "And again")
 	last.sees("#status", "Live")
@@ -132,4 +134,38 @@ func TestTabsOfDifferentTeamsShareNothing(t *testing.T) {
 	b := s.signedIn("operator")
 	do(t, theirs, command("Rotate the keys"))
 	b.sees(".request", "Rotate the keys")
+}
+
+func TestEventsThatChangeNoRequestAreNotAnsweredWithReads(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	do(t, session, command("Run the tests"))
+	b := s.signedIn("operator")
+	b.visit("session=build")
+	b.aim(`[data-option="allow"]`)
+
+	var reads atomic.Int32
+	s.intercept("/v1/pending", func(w http.ResponseWriter, r *http.Request) {
+		reads.Add(1)
+		s.handler.ServeHTTP(w, r)
+	})
+	for i := range 8 {
+		do(t, session, fsm.ReportActivity{Content: fmt.Sprint("step ", i)})
+		b.sees(".timeline", fmt.Sprint("step ", i))
+	}
+	// The first connection may still have been catching up.
+	if n := reads.Load(); n > 2 {
+		t.Errorf("the requests were read %d times", n)
+	}
+}
+
+func TestAClickInTheAuditOutlastsAFilterThatItApplies(t *testing.T) {
+	s := newSite(t)
+	do(t, s.session("build"), runs("Publish", "git push"))
+	b := s.signedIn("auditor")
+	b.click("#to-audit")
+	b.sees(".audit", "git push")
+	b.enter(`[name="search"]`, "push")
+	b.slowClick(".audit a", func() { b.until(`location.hash.includes("push")`) })
+	b.sees(".record", "git push")
 }

@@ -83,6 +83,8 @@ func TestAnAdminFreezesAndEveryPageSaysSo(t *testing.T) {
 	admin.enter(`.freezes [name="labels"]`, "red")
 	admin.enter(`.freezes [name="reason"]`, "A leaked key\r")
 	admin.sees(".freezes .error", "is not a label")
+	admin.enter(`.freezes [name="labels"]`, "team=red, team=blue\r")
+	admin.sees(".freezes .error", "only one value")
 	admin.enter(`.freezes [name="labels"]`, "team=red env=prod")
 	admin.click(".freezes form button")
 
@@ -100,6 +102,24 @@ func TestAnAdminFreezesAndEveryPageSaysSo(t *testing.T) {
 	namespace, err := s.agents.Namespace(t.Context())
 	check(t, err)
 	same(t, fmt.Sprint(namespace.Freezes), "[]")
+}
+
+func TestAFreezeSaysWhenItMissesAndTakesAllOnlyWhenAsked(t *testing.T) {
+	s := newSite(t)
+	do(t, s.session("build"), fsm.Label{Labels: map[string]string{"team": "red"}})
+	b, team := s.signedIn("operator"), s.signedIn("red")
+	b.click("#to-policy")
+	b.enter(`.freezes [name="reason"]`, "A drill\r") // Without labels, the form is not sent.
+	b.enter(`.freezes [name="labels"]`, "team=red prod\r")
+	b.sees(".freezes .feedback", "no session that you can see has these labels")
+	b.counts(".freezes li", 1)
+
+	b.click(`.freezes [name="all"]`)
+	b.enter(`.freezes [name="reason"]`, "Everything\r")
+	team.sees("#frozen", "Frozen: all sessions")
+	team.click("#to-policy")
+	team.sees(".freezes li", "Everything")
+	team.lacks(".freezes li button")
 }
 
 func TestTheBannerGoesWhenAFreezeRunsOut(t *testing.T) {

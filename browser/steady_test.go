@@ -128,3 +128,73 @@ func TestANewRequestMovesNoControlOfItsSession(t *testing.T) {
 	b.sees(".command", "dropdb prod")
 	same(t, fmt.Sprint(b.place(".grants button")), fmt.Sprint(at))
 }
+
+func TestAKeyAnswersNoRequestThatIsOutOfSight(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	for range 10 {
+		do(t, session, runs("Clean up", "dropdb prod"))
+	}
+	b := s.signedIn("operator")
+	b.click(".command pre")
+	b.text(`scrollTo(0, 1500); ""`)
+	b.press("a")
+	b.until(`scrollY < 500`)
+	b.press("d")
+	same(t, outcome(t, session, "p1"), "denied by user:operator with deny")
+}
+
+func TestAnsweredRequestsGoByThemselvesOnlyWhileNoButtonIsInSight(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	do(t, session, runs("Test", "make test"))
+	do(t, session, runs("Clean up", "dropdb prod"))
+	b := s.signedIn("operator")
+	b.click(firstAllow)
+	b.sees(".outcome", "Allowed")
+	b.moveTo(point{1, 1})
+	// The page's clock runs a hundred times as fast.
+	b.text(`Date.now = ((now, start) => () => start + 100 * (now() - start))(Date.now, Date.now()); window.tidied = 0;
+		setTimeout = ((real) => (task, delay) => real(() => { tidied += delay === 5000; task() }, delay === 5000 ? 50 : delay))(setTimeout); ""`)
+	b.until("tidied > 10")
+	b.counts(".request", 2)
+
+	check(t, session.Deny(t.Context(), "p2"))
+	b.counts(".request", 0)
+}
+
+func TestRequestsThatOthersAnswerDoNotBuryTheOneThatWaits(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	for range 20 {
+		do(t, session, command("Run the tests"))
+	}
+	b := s.signedIn("operator")
+	b.counts(".request", 20)
+	for i := range 19 {
+		check(t, session.Deny(t.Context(), fmt.Sprint("p", i+1)))
+	}
+	b.until(`document.querySelector(".request:not([data-outcome])").offsetTop < 1.5 * innerHeight && document.title === "(1) Turnstile"`)
+}
+
+func TestOnAPhoneASessionsPageHoldsStill(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	b := s.signedIn("operator")
+	b.run(chromedp.EmulateViewport(390, 844, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	b.visit("session=build")
+	b.sees(".timeline", "Mode changed")
+	at := b.place(field("mode"))
+
+	do(t, session, runs("Clean up", "dropdb prod"))
+	b.sees(".rest", "Show 1 new request")
+	b.sees(".later", "1 later event")
+	same(t, fmt.Sprint(b.place(field("mode"))), fmt.Sprint(at))
+	b.click(".rest button")
+	b.sees(".command", "dropdb prod")
+
+	for range 2 {
+		b.click(".timeline li:last-child a")
+		b.until(`document.querySelector(".past")?.checkVisibility() && document.querySelector(".past").getBoundingClientRect().top >= 0`)
+	}
+}

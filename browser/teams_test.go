@@ -21,4 +21,8 @@ func TestATeamsInboxFollowsTheLabels(t *testing.T) {
 	b.until(`document.title === "(1) Turnstile"`)
 	do(t, ours, fsm.Label{Labels: map[string]string{"team": "blue"}})
 	b.until(`document.title === "Turnstile"`)
+	b.forgets("Run the tests")
+	do(t, ours, fsm.Label{Labels: map[string]string{"team": "red"}})
+	b.sees(".request", "Run the tests")
+	b.counts(".request", 1)
 }

@@ -2,6 +2,7 @@ package browser
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,7 +86,7 @@ func TestAnAutomaticAnswerNamesItsRuleOrGrantAndTheirAuthor(t *testing.T) {
 func TestATimelineIsFilteredAndJumpedThrough(t *testing.T) {
 	s := newSite(t)
 	session := s.session("build")
-	do(t, session, runs("Publish", "git push"))
+	do(t, session, runs("Publish", strings.Repeat("ls; ", 100)+"git push"))
 	check(t, session.Deny(t.Context(), "p1"))
 	do(t, session, fsm.Report{Mode: "plan"})
 	newest := work(t, session, 700)

@@ -41,6 +41,8 @@ type source func(ctx context.Context, send func(frame) bool)
 func (h *Handler) stream(x *exchange, opening string, check func() error, read source) error {
 	x.w.Header().Set("Content-Type", "text/event-stream")
 	x.w.Header().Set("X-Accel-Buffering", "no")
+	// By this a client tells a quiet stream from one that the network has lost.
+	x.w.Header().Set("Turnstile-Heartbeat", fmt.Sprint(x.config.Heartbeat.Seconds()))
 	if x.r.Method == http.MethodHead {
 		return nil
 	}

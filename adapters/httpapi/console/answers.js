@@ -25,7 +25,8 @@ const bareDeny = { id: "", name: "Deny", kind: "reject_once" };
  */
 export function meaningOf({ name, kind, mode, leadsTo }) {
   const { meaning = "unknown kind", plain = "" } = kinds.get(kind) ?? {};
-  if (mode ?? leadsTo) return `${meaning} → ${mode ?? leadsTo}`;
+  if (mode) return `${meaning} → mode ${mode}`;
+  if (leadsTo) return `${meaning} → level ${leadsTo}`;
   return [meaning, plain].includes(name.toLowerCase()) ? "" : meaning;
 }
 
@@ -39,15 +40,16 @@ export class Answers {
 
   /**
    * @param {Request} request
+   * @param {string} titleId That of the element which says what is answered.
    * @param {(effect: string, answer: Answer) => void} send
    */
-  constructor({ kind, needs, options }, send) {
+  constructor({ kind, needs, options }, titleId, send) {
     this.send = send;
     // What has approvers can be allowed only once, and no answer to it is remembered.
     const offered = options.filter((option) => !needs || option.kind !== "allow_always");
     if (!offered.some((option) => kinds.get(option.kind)?.effect === "deny")) offered.push(bareDeny);
     this.#buttons = new Map(offered.map((option) => [option, this.#button(option)]));
-    this.element = h("div", { class: "answers" },
+    this.element = h("div", { class: "answers", role: "group", "aria-labelledby": titleId },
       h("div", { class: "extras" }, this.#reason,
         kind !== "switch_mode" && !needs && h("label", { class: "remember" }, this.#remember, "Remember for this session")),
       h("div", { class: "actions" }, ...this.#buttons.values()));

@@ -2,30 +2,32 @@
 // log for each answer, so this page is read when it is asked for, and not at each event.
 
 import { sessionLink } from "./address.js";
-import { call, send, withQuery } from "./api.js";
+import { call, get, send, withQuery } from "./api.js";
 import { button, emptyState, h, pageTitle, update } from "./dom.js";
 import { wholeWords } from "./evidence.js";
 import { Feedback } from "./feedback.js";
-import { clock, counted, labelList, outcomeTag, parseLabels } from "./format.js";
+import { clock, counted, labelList, outcomeTag, parseLabels, shortened } from "./format.js";
 import { Filters, Pager, choiceField, searchField } from "./listing.js";
 import { mayHide } from "./news.js";
 import { decider } from "./outcome.js";
 import { Table } from "./table.js";
 
-/** @import { AuditRow, List, News } from "./types.js" */
+/** @import { AuditRow, List, News, Summary } from "./types.js" */
 
 const pageSize = 50;
-const maxText = 400;
 const outcomes = ["allowed", "denied", "pending", "cancelled", "expired", "abandoned", "unasked"];
 
 export class AuditPage {
   /** @type {AuditRow[]} */
   #rows = [];
   #question = "";
+  #wanted = true;
+  /** The sessions that may be gone. Undefined stands for all. @type {Set<string | undefined>} */
+  #doubted = new Set();
   #filters = new Filters("change",
     searchField("search", "Session, command or person"), searchField("labels", "Labels, such as team=red"),
     choiceField("outcome", "Outcome", "Any outcome", outcomes),
-    h("label", {}, "From", h("input", { name: "from", type: "date" })), h("label", {}, "To", h("input", { name: "to", type: "date" })));
+    h("div", { class: "days" }, dayField("from", "From"), dayField("to", "To")));
   #table = new Table("audit", ["Asked", "Request", "Outcome", "Decided by"]);
   #pager = new Pager();
   #summary = h("p", { class: "muted summary", role: "status" });
@@ -35,9 +37,12 @@ export class AuditPage {
 
   /** @param {() => void} refresh */
   constructor(refresh) {
+    const again = button("Refresh", { class: "refresh" }, () => {
+      this.#wanted = true;
+      refresh();
+    });
     this.element = h("div", {},
-      h("div", { class: "heading" }, h("div", {}, pageTitle("Audit"), this.#summary),
-        h("div", { class: "buttons" }, button("Refresh", { class: "refresh" }, refresh), this.#download)),
+      h("div", { class: "heading" }, h("div", {}, pageTitle("Audit"), this.#summary), h("div", { class: "buttons" }, again, this.#download)),
       this.#filters.element, this.#feedback.element, this.#table.element, this.#empty, this.#pager.element);
   }
 
@@ -45,31 +50,53 @@ export class AuditPage {
   open(address) {
     this.#filters.open(address);
     this.#feedback.clear();
-    this.#show([], "");
+    this.#wanted = true;
   }
 
   /** @param {News} news */
   hear(news) {
-    const hidden = mayHide(news) && this.#rows.some(({ session }) => session === news.session);
-    if (hidden) this.#show(this.#rows.filter(({ session }) => session !== news.session), this.#question);
-    // An answer that is on its way may hold the session's rows, too.
-    return hidden || (news.type === "session_erased" && this.element.ariaBusy === "true");
+    if (mayHide(news)) this.#doubted.add(news.session);
+    return mayHide(news);
   }
 
   /** @param {AbortSignal} signal */
   async load(signal) {
+    if (this.#wanted) await this.#scan(signal);
+    this.#wanted = signal.aborted;
+    await this.#dropHidden();
+  }
+
+  /** @param {AbortSignal} signal */
+  async #scan(signal) {
     const query = this.#query();
     update(this.#empty);
     update(this.#summary, query ? "Reading the log…" : "");
-    if (!query) return;
-    this.element.ariaBusy = "true";
+    if (!query) return this.#show([], "");
+    this.#table.element.ariaBusy = "true";
     /** @type {(after: string) => Promise<List<AuditRow>>} */
     const read = (after) => call("GET", withQuery("v1/audit", { ...query, order: "newest", limit: pageSize, after }), { signal, patient: true });
-    const { items, total, complete } = await this.#pager.read(read).finally(() => (this.element.ariaBusy = null));
+    const { items, total, complete } = await this.#pager.read(read);
+    this.#table.element.ariaBusy = null;
     this.#show(items, location.hash);
     update(this.#summary, `${counted(total, "request")}, newest first, as of `, clock(new Date().toISOString()));
     update(this.#empty, total === 0 && complete &&
       emptyState("No requests", this.#filters.active ? "None fits these filters." : "Each request of each session is listed here, with who answered it."));
+  }
+
+  /** Takes out the rows of sessions that have been erased or have left the team, without reading the log again. */
+  async #dropHidden() {
+    const doubted = this.#doubted;
+    this.#doubted = new Set();
+    const shown = new Set(this.#rows.map(({ session }) => session));
+    for (const session of shown) {
+      if (!doubted.has(session) && !doubted.has(undefined)) continue;
+      /** @type {List<Summary>} */
+      const { items } = await get(withQuery("v1/sessions", { session })).catch((error) => {
+        this.#doubted.add(undefined);
+        throw error;
+      });
+      if (!items.length) this.#show(this.#rows.filter((row) => row.session !== session), this.#question);
+    }
   }
 
   /**
@@ -113,6 +140,14 @@ export class AuditPage {
 }
 
 /**
+ * @param {string} name
+ * @param {string} label
+ */
+function dayField(name, label) {
+  return h("label", {}, label, h("input", { name, type: "date", max: "9999-12-30" }));
+}
+
+/**
  * Returns when a day begins in this browser's zone, as the times on the page are in that.
  * @param {string} date
  * @param {number} daysLater
@@ -120,19 +155,18 @@ export class AuditPage {
 function startOfDay(date, daysLater) {
   if (!date) return "";
   const day = new Date(`${date}T00:00`);
+  if (Number.isNaN(day.getTime())) throw new Error(`${date} is not a date that the audit can hold.`);
   day.setDate(day.getDate() + daysLater);
   return day.toISOString();
 }
 
 /** @param {AuditRow} row */
 function cells({ session, id, time, title, command, outcome, via = "", actor, approvers = [], reason, delivered }) {
-  /** @param {string} text */
-  const cut = (text) => (text.length > maxText ? text.slice(0, maxText) + "…" : text);
   const others = approvers.filter((approver) => approver !== actor);
   return [
     [clock(time)],
     [
-      title !== command && h("div", {}, cut(title)), command && h("code", {}, ...wholeWords(cut(command))),
+      title !== command && h("div", {}, shortened(title)), command && h("code", {}, ...wholeWords(shortened(command))),
       h("small", {}, h("a", { href: sessionLink(session, { request: id }) }, id ? `${session} · ${id}` : session)),
     ],
     [outcomeTag(outcome), outcome === "allowed" && delivered === false && h("small", {}, "The agent has not been told.")],

@@ -1,14 +1,12 @@
 // Says on every page that sessions are frozen.
 
+import { Alarm } from "./alarm.js";
 import { get } from "./api.js";
 import { h, part, update } from "./dom.js";
 import { actorName, clock, labelList } from "./format.js";
 import { governs } from "./news.js";
 
 /** @import { Freeze, List } from "./types.js" */
-
-/** The bounds of the wait for a freeze's end, which the server's clock decides. */
-const [minWait, maxWait] = [1000, 60_000];
 
 /** @param {AbortSignal} signal */
 export async function readFreezes(signal) {
@@ -23,12 +21,11 @@ export function frozenSessions(labels) {
 }
 
 export class FreezeBanner {
-  #timer = 0;
   hear = governs;
 
-  /** @param {() => void} mayHaveEnded A freeze that runs out does so without an event. */
+  /** @param {() => void} mayHaveEnded */
   constructor(mayHaveEnded) {
-    this.mayHaveEnded = mayHaveEnded;
+    this.alarm = new Alarm(mayHaveEnded);
   }
 
   /** @param {AbortSignal} signal */
@@ -40,9 +37,6 @@ export class FreezeBanner {
       h("strong", {}, `Frozen: ${frozenSessions(widest.labels)}`), ` by ${actorName(widest.actor)}`,
       widest.until && " until ", widest.until && clock(widest.until), widest.reason && ` · ${widest.reason}`),
       h("a", { href: "#policy" }, freezes.length > 1 ? `All ${freezes.length} freezes` : "Details"));
-
-    clearTimeout(this.#timer);
-    const end = Math.min(...freezes.map(({ until }) => (until ? Date.parse(until) : Infinity)));
-    if (end < Infinity) this.#timer = setTimeout(this.mayHaveEnded, Math.min(Math.max(end - Date.now(), minWait), maxWait));
+    this.alarm.set(freezes.map(({ until }) => until));
   }
 }

@@ -1,5 +1,5 @@
-// One permission request, from its question to its outcome. It keeps its size all the
-// while, so that nothing below it moves.
+// One permission request, from its question to its outcome. An answer does not change
+// its size, so that nothing below it moves.
 
 import { sessionLink } from "./address.js";
 import { Answers } from "./answers.js";
@@ -9,6 +9,7 @@ import { commandOf, evidence } from "./evidence.js";
 import { Feedback, explain } from "./feedback.js";
 import { actorName, labelList, relative, sentence } from "./format.js";
 import { outcomeLine } from "./outcome.js";
+import { inSight } from "./steady.js";
 
 /**
  * @import { Answer } from "./answers.js"
@@ -26,11 +27,16 @@ export function readRecord(session, id, signal) {
   return get(sessionPath(session, ["permissions", id, "record"]), signal);
 }
 
+let cardCount = 0;
+
 export class Card {
   /** When it stopped waiting, or 0. */
   ended = 0;
   /** Whether this user answered after somebody else. */
   late = false;
+  /** Whether its text has been taken off the page. */
+  wiped = false;
+  #remembered = false;
   #busy = false;
   #feedback = new Feedback();
   #where = h("dl", { class: "facts" });
@@ -38,6 +44,7 @@ export class Card {
   #outcome = h("p", { class: "outcome", role: "status" });
   /** @type {Answers | undefined} */
   #answers;
+  #title;
 
   /**
    * @param {Request} request
@@ -47,11 +54,13 @@ export class Card {
   constructor(request, user, answerable) {
     this.request = request;
     this.user = user;
-    if (answerable && user.mayAnswer) this.#answers = new Answers(request, (effect, answer) => this.#answer(effect, answer));
+    const titleId = `request-${++cardCount}`;
+    if (answerable && user.mayAnswer) this.#answers = new Answers(request, titleId, (effect, answer) => this.#answer(effect, answer));
     const repeats = request.kind === "execute" && request.title === commandOf(request);
-    this.element = h("article", { class: "card request", tabindex: "-1" },
+    this.#title = h("h3", { id: titleId }, repeats ? "Run a command" : request.title || "Untitled request");
+    this.element = h("article", { class: "card request", tabindex: "-1", "aria-labelledby": titleId },
       header(request),
-      h("h3", {}, repeats ? "Run a command" : request.title || "Untitled request"),
+      this.#title,
       this.#where,
       h("div", { class: "evidence" }, ...evidence(request)),
       ...(request.demands ?? []).map(({ rule, reason }) => h("p", { class: "muted rule" }, `Rule ${rule} asks`, reason ? `: ${reason}` : ".")),
@@ -67,8 +76,9 @@ export class Card {
   /** @param {Request} request */
   show(request) {
     if (this.ended) return;
-    const { agent, origin, dir, cwd, mode, labels, approvals = [], needs = 1, waitsFor, refusals } = request;
-    update(this.#where, ...terms(["Agent", agent], ["Sub-agent", origin], ["Directory", dir ?? cwd], ["Mode", mode], ["Labels", labelList(labels).join(", ")]));
+    this.request = request;
+    const { agent, origin, mode, labels, approvals = [], needs = 1, waitsFor, refusals } = request;
+    update(this.#where, ...terms(["Agent", agent], ["Sub-agent", origin], ["Directory", directoryOf(request)], ["Mode", mode], ["Labels", labelList(labels).join(", ")]));
     const names = approvals.map(({ actor }) => actorName(actor));
     const approved = names.includes(this.user.name);
     update(this.#approvals, needs > 1 && h("strong", {}, `${names.length} of ${needs} approvals${names.length ? `, by ${names.join(", ")}` : ""}. `),
@@ -83,6 +93,7 @@ export class Card {
   async lookUp(signal) {
     try {
       const record = await readRecord(this.request.session, this.request.id, signal);
+      if (record.request.time !== this.request.time) return this.#wipe("This request no longer exists.");
       this.show(record.request);
       if (record.resolution) this.settle(record.resolution);
     } catch (error) {
@@ -94,14 +105,21 @@ export class Card {
   /** @param {Resolution} resolution */
   settle(resolution) {
     this.#end(resolution.outcome);
-    update(this.#outcome, h("span", {}, this.late && h("b", {}, "Your answer came too late. "), ...outcomeLine(this.request, resolution)));
+    update(this.#outcome, h("span", {}, this.late && h("b", {}, "Your answer came too late. "),
+      ...outcomeLine(this.request, resolution), this.#remembered && " · remembered for this session"));
   }
 
   /** @param {KeyboardEvent} event */
   #key({ key, target, repeat, ctrlKey, metaKey, altKey }) {
     if (target !== this.element || repeat || ctrlKey || metaKey || altKey) return;
-    if (key === "a") this.#answers?.choose("allow", "");
-    if (key === "d") this.#answers?.choose("deny", "");
+    const effect = key === "a" ? "allow" : key === "d" && "deny";
+    if (!effect) return;
+    // The person may have scrolled on, and mean the request that they see.
+    if (inSight(this.#title)) {
+      this.#answers?.choose(effect, "");
+    } else {
+      this.element.scrollIntoView();
+    }
   }
 
   /**
@@ -115,11 +133,16 @@ export class Card {
     try {
       /** @type {{request?: Request, resolution?: Resolution}} */
       const { request, resolution } = await this.user.change("POST", sessionPath(this.request.session, ["permissions", this.request.id, effect]), answer);
-      if (request) this.#feedback.clear();
-      if (request) this.show({ ...this.request, ...request });
-      if (resolution) this.settle(resolution);
+      this.#remembered = answer.remember;
+      if (resolution) {
+        this.settle(resolution);
+      } else {
+        this.#feedback.clear();
+        this.show({ ...this.request, ...request });
+      }
     } catch (error) {
-      this.#refused(error);
+      const unclear = error instanceof Problem && error.code === "not_offered" && !answer.option;
+      this.#refused(unclear ? new Error("It cannot simply be allowed once. Choose one of its buttons.") : error);
     }
     this.#busy = false;
     this.element.ariaBusy = null;
@@ -146,6 +169,7 @@ export class Card {
   /** @param {string} why */
   #wipe(why) {
     this.#end("gone");
+    this.wiped = true;
     keepHeight(this.element);
     fill(this.element, h("p", { class: "muted" }, why));
   }
@@ -158,4 +182,10 @@ function header({ kind, tool, session, id, time, deadline }) {
     h("a", { class: "session", href: sessionLink(session) }, session),
     h("a", { class: "permalink", href: sessionLink(session, { request: id }), title: "The address of this request" }, id),
     h("span", { class: "when" }, relative(time), deadline && h("span", { class: "deadline" }, " · expires ", relative(deadline))));
+}
+
+/** @param {Request} request */
+function directoryOf({ dir, cwd }) {
+  const relative = dir && !/^([/\\~]|\w:)/.test(dir);
+  return relative && cwd ? `${dir}, from ${cwd}` : (dir ?? cwd);
 }

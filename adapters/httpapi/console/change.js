@@ -12,6 +12,7 @@ import { fields } from "./json.js";
  * @property {string} name
  * @property {Line[]} lines
  * @property {boolean} [writes] It gives a file's whole text, and nothing of what that replaces.
+ * @property {boolean} [deletes]
  * @property {boolean} [partial] It lies somewhere in a file, so its lines have no numbers.
  * @property {{added: number, removed: number, omitted: number}} [counts] Those of a change that has lost lines.
  */
@@ -25,11 +26,11 @@ const endingNames = new Map([["\r\n", "CRLF"], ["\n", "LF"], ["", "no line break
  * @returns {Change | undefined}
  */
 export function changeOf(item) {
-  const { type, path, oldText, newText, hunks, oldLines, added, removed, omitted = 0 } = fields(item);
+  const { type, path, oldText, newText, hunks, oldLines, added, removed, omitted = 0, _meta } = fields(item);
   const name = typeof path === "string" ? path : "Diff";
   const before = oldText ?? "";
   if (type === "diff" && typeof before === "string" && typeof newText === "string") {
-    return { name, lines: linesOfTexts(before, newText), writes: !before };
+    return { name, lines: linesOfTexts(before, newText), writes: !before, deletes: fields(_meta).kind === "delete" };
   }
   if (type === "hunks" && Array.isArray(hunks) && hunks.every(isHunk) && typeof oldLines === "number") {
     const counts = omitted ? { added: Number(added), removed: Number(removed), omitted: Number(omitted) } : undefined;
@@ -65,6 +66,7 @@ export function changeBlock(change) {
   const numbers = !partial && lines.some((line) => line.old || line.new);
   const remark = remarkOn(change);
   const rows = h("div", { class: numbers ? "rows numbered" : "rows" });
+  rows.style.setProperty("--digits", String(String(lines.reduce((most, line) => Math.max(most, line.old ?? 0, line.new ?? 0), 0)).length));
   for (const line of lines) rows.append(row(line, numbers, endings.size > 1));
   return h("figure", { class: "block diff" },
     h("figcaption", {}, h("span", { class: "path" }, ...name.split(/(?<=[/\\])/).flatMap((part) => [part, h("wbr")])),
@@ -75,7 +77,8 @@ export function changeBlock(change) {
 }
 
 /** @param {Change} change */
-function remarkOn({ lines, writes, counts }) {
+function remarkOn({ lines, writes, deletes, counts }) {
+  if (deletes) return "The file would be deleted.";
   const changed = lines.some(isChanged);
   if (counts && !changed) return `This change cannot be shown. None of its ${counted(counts.omitted, "changed line")} could be stored.`;
   if (counts) return `This is not the whole change. ${counted(counts.omitted, "more changed line")} could not be stored, and cannot be shown.`;

@@ -11,7 +11,7 @@ const deceptive = /(?![\t\n ]|(?<=[^\p{ASCII}\p{Cf}\s])(?:[\u200c\u200d\ufe0f]|\
  * Spells out the characters of a text that cannot be seen.
  * @param {string} text
  */
-export function visible(text) {
+function visible(text) {
   return text.replace(deceptive, (c) => `⟨U+${(c.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}⟩`);
 }
 

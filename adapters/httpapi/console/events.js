@@ -5,8 +5,6 @@ import { decider } from "./outcome.js";
 
 /** @import { LogEvent } from "./types.js" */
 
-const maxDetail = 300;
-
 /** Where an event's own name would say little to a person. */
 const names = new Map([
   ["permission_released", "Agent told"],
@@ -51,7 +49,7 @@ export function requestOf({ type, data }) {
  * @param {{title?: string, command?: string}} request
  */
 export function requestName({ title, command }) {
-  return (command || title || "").slice(0, maxDetail);
+  return command || title || "";
 }
 
 /**
@@ -81,5 +79,5 @@ export function eventDetail({ type, data = {} }) {
       return [data.ceiling && `ceiling ${data.ceiling}`, data.auto && "automatic answers", data.expireNs && "requests expire"].filter(Boolean).join(", ");
   }
   const said = data.setting ?? data.title ?? data.content ?? data.reason ?? data.mode ?? data.agent ?? data.grant;
-  return typeof said === "string" ? said.slice(0, maxDetail) : "";
+  return typeof said === "string" ? said : "";
 }

@@ -4,6 +4,8 @@ import { h, tag } from "./dom.js";
 
 /** @import { Actor, Summary } from "./types.js" */
 
+const maxListed = 300;
+
 /** @param {Actor} actor */
 export function actorName(actor) {
   return `${actor.kind}:${actor.id}`;
@@ -17,9 +19,20 @@ export function sentence(name) {
   return capitalised(name.replaceAll("_", " "));
 }
 
-/** @param {string} text */
+/**
+ * An actor's name, such as user:ops, stays as it is.
+ * @param {string} text
+ */
 export function capitalised(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1);
+  return /^\w+:\S/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/**
+ * For a list. The request's own card has the whole text.
+ * @param {string} text
+ */
+export function shortened(text) {
+  return text.length > maxListed ? text.slice(0, maxListed) + "…" : text;
 }
 
 /** @param {string} text */
@@ -48,11 +61,15 @@ export function labelList(labels = {}) {
  */
 export function parseLabels(text) {
   const pairs = text.trim().replace(/\s*=\s*/g, "=").split(/\s*,\s*|\s+(?=[^\s=]+=)/).filter(Boolean);
-  return Object.fromEntries(pairs.map((pair) => {
+  /** @type {Map<string, string>} */
+  const labels = new Map();
+  for (const pair of pairs) {
     const [, key, value] = pair.match(/^([^=]+)=(.+)$/) ?? [];
     if (!key) throw new Error(`“${pair}” is not a label. Write one as key=value, such as team=red.`);
-    return [key, value];
-  }));
+    if (labels.has(key)) throw new Error(`A session has only one value of “${key}”, so give one at a time.`);
+    labels.set(key, value);
+  }
+  return Object.fromEntries(labels);
 }
 
 const outcomeTones = new Map([["allowed", "good"], ["pending", "warn"], ["denied", "bad"], ["expired", "bad"]]);

@@ -1,8 +1,8 @@
 // The freezes in force, and the controls that begin and end one.
 
-import { withQuery } from "./api.js";
+import { get, withQuery } from "./api.js";
 import { frozenSessions, readFreezes } from "./banner.js";
-import { h, update } from "./dom.js";
+import { h } from "./dom.js";
 import { Feedback } from "./feedback.js";
 import { actorName, capitalised, clock, labelList, parseLabels } from "./format.js";
 import { choiceField } from "./listing.js";
@@ -10,7 +10,7 @@ import { RevocableList } from "./revocable.js";
 import { actionButton } from "./steady.js";
 
 /**
- * @import { Freeze } from "./types.js"
+ * @import { Freeze, List, Summary } from "./types.js"
  * @import { User } from "./user.js"
  */
 
@@ -33,35 +33,50 @@ export class Freezes {
     this.#list.show(freezes.map((freeze) => ({
       key: JSON.stringify([freeze.labels, freeze.since]),
       about: about(freeze),
-      end: this.user.mayFreeze ? () => this.user.change("DELETE", withQuery("v1/freezes", { label: labelList(freeze.labels) })) : undefined,
+      end: this.#mayEnd(freeze) ? () => this.user.change("DELETE", withQuery("v1/freezes", { label: labelList(freeze.labels) })) : undefined,
     })));
+  }
+
+  /** @param {Freeze} freeze */
+  #mayEnd({ within }) {
+    const teams = Object.entries(this.user.labels).every(([key, value]) => within?.[key] === value);
+    return this.user.admin || (this.user.mayFreeze && teams);
   }
 
   #form() {
     const own = this.user.admin ? "" : labelList(this.user.labels).join(", ");
-    const labels = h("input", { name: "labels", type: "text", value: own, placeholder: "Empty for all sessions", autocomplete: "off", autocapitalize: "off" });
+    const labels = h("input", { name: "labels", type: "text", value: own, required: true, placeholder: "team=red, env=prod", autocomplete: "off", autocapitalize: "off" });
     const reason = h("input", { name: "reason", type: "text", required: true, maxlength: "300", autocomplete: "off" });
     const term = choiceField("for", "For", "Until it is ended", [...durations.keys()], (duration) => durations.get(duration));
-    const submit = actionButton("", { class: "danger" });
+    const all = h("input", { name: "all", type: "checkbox" });
     const feedback = new Feedback();
     const form = h("form", { class: "fields" },
-      h("label", {}, "Labels, such as team=red", labels), h("label", {}, "Reason", reason), h("label", {}, "For", term), submit, feedback.element);
-    const name = () => update(submit, labels.value.trim() || own ? "Freeze these sessions" : "Freeze all sessions");
+      h("label", {}, "Sessions with the labels", labels), this.user.admin && h("label", { class: "check" }, all, "Or all sessions"),
+      h("label", {}, "Reason", reason), h("label", {}, "For", term), actionButton("Freeze", { class: "danger" }), feedback.element);
+    all.onchange = () => (labels.disabled = all.checked);
     const freeze = async () => {
-      const selected = parseLabels(labels.value);
-      if (labels.value.trim() && !Object.keys(selected).length) throw new Error("Give labels as key=value, or leave the field empty.");
+      const selected = all.checked ? {} : parseLabels(labels.value);
+      if (!all.checked && !Object.keys(selected).length) throw new Error("Give labels as key=value.");
       await this.user.change("POST", "v1/freezes", { labels: selected, reason: reason.value, for: term.value || undefined });
       reason.value = "";
-      feedback.clear();
+      feedback.say((await matchesNone(selected)) ? "It is in force, but no session that you can see has these labels now. Check their spelling." : "");
     };
-    name();
-    labels.oninput = name;
     form.onsubmit = (event) => {
       event.preventDefault();
       freeze().catch((error) => feedback.fail(error));
     };
     return form;
   }
+}
+
+/**
+ * A failure here says nothing about the freeze, so it is not reported.
+ * @param {Record<string, string>} labels
+ */
+async function matchesNone(labels) {
+  /** @type {Promise<List<Summary>>} */
+  const read = get(withQuery("v1/sessions", { label: labelList(labels), limit: 1 }));
+  return read.then(({ items }) => items.length === 0, () => false);
 }
 
 /** @param {Freeze} freeze */

@@ -55,11 +55,19 @@ export class InboxPage {
     // A damaged session may have requests that wait, so nothing says that none does.
     const none = !complete ? "None in what can be read" : filtered ? "None matching" : "All answered";
     update(this.#summary, total ? waiting : none);
-    update(this.#empty, total === 0 && complete && (filtered
-      ? emptyState("Nothing matches", "No waiting request fits these filters.")
-      : emptyState("Nothing is waiting", "Requests appear here as agents raise them.")));
+    update(this.#empty, items.length === 0 && complete && whyEmpty(total, filtered));
     await this.#requests.show(items, signal);
   }
+}
+
+/**
+ * @param {number} total
+ * @param {boolean} filtered
+ */
+function whyEmpty(total, filtered) {
+  if (total) return emptyState("Nothing more on this page", "Those that still wait are on earlier pages.");
+  if (filtered) return emptyState("Nothing matches", "No waiting request fits these filters.");
+  return emptyState("Nothing is waiting", "Requests appear here as agents raise them.");
 }
 
 /** The number of all requests that wait, in the header and the tab's title. */

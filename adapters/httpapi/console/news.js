@@ -23,5 +23,13 @@ export function governs({ type }) {
  * @param {News} news
  */
 export function changesInbox(news) {
-  return news.type.startsWith("permission_") || mayHide(news);
+  return /^permission_(requested|resolved)$/.test(news.type) || mayHide(news);
+}
+
+/**
+ * Whether the session's requests may look otherwise, or other answers to them be refused.
+ * @param {News} news
+ */
+export function changesCards(news) {
+  return /^(permission_approved|mode_|option_|catalog_|policy_set|mandate_|session_|agent_|hooks_)/.test(news.type) || changesInbox(news);
 }

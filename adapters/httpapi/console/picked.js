@@ -5,7 +5,7 @@ import { get, sessionPath } from "./api.js";
 import { fill, h, update } from "./dom.js";
 import { eventAuthor, eventName, requestName, requestOf } from "./events.js";
 import { block } from "./evidence.js";
-import { clock } from "./format.js";
+import { clock, shortened } from "./format.js";
 import { pretty } from "./json.js";
 import { RecordView } from "./record.js";
 
@@ -18,7 +18,7 @@ import { RecordView } from "./record.js";
 export class Picked {
   /** The past does not change, so it is read once. @type {{session: Session, record?: RecordView} | undefined} */
   #then;
-  #notice = h("p", { class: "notice past", role: "status" });
+  #notice = h("p", { class: "notice past" });
   element = h("div", { class: "picked" });
 
   /**
@@ -42,8 +42,11 @@ export class Picked {
     this.#then = known ?? (await this.#read(version, signal));
     const { session } = this.#then;
     update(this.#notice, h("span", {}, `As it was at version ${version} of ${newest}`), h("a", { href: linkHere({ at: "" }) }, "Back to now"));
-    if (!known) this.#notice.scrollIntoView({ block: "nearest" });
     return session;
+  }
+
+  reveal() {
+    this.#notice.scrollIntoView({ block: "nearest" });
   }
 
   /**
@@ -61,11 +64,11 @@ export class Picked {
     fill(this.element, this.#notice,
       h("section", { class: "card event" }, h("h2", {}, eventName(event)),
         h("p", {}, `By ${eventAuthor(event)} at `, clock(event.time)),
-        !record && h("p", { class: "muted" }, this.history.detail(event)),
+        !record && h("p", { class: "muted" }, shortened(this.history.detail(event))),
         h("details", {}, h("summary", {}, "The event as it is stored"), block("JSON", pretty(event)))),
       record?.element,
       others.length > 0 && h("section", { class: "card others" }, h("h2", {}, "Other requests that were waiting"),
-        ...others.map((other) => h("p", {}, h("a", { href: sessionLink(id, { request: other.id }) }, other.id), ` · ${requestName(other)}`))));
+        ...others.map((other) => h("p", {}, h("a", { href: sessionLink(id, { request: other.id }) }, other.id), ` · ${shortened(requestName(other))}`))));
     return { session, record };
   }
 

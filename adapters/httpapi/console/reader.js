@@ -8,7 +8,7 @@ import { forget } from "./token.js";
 
 /** @import { Live, News } from "./types.js" */
 
-const pause = 150;
+const [pause, hiddenPause] = [150, 1000];
 const maxRetryDelay = 5000;
 
 /** A burst of news costs few reads, and the last one is fresh. One that fails is tried again. */
@@ -50,7 +50,7 @@ export class Reader {
       const failure = await this.#attempt();
       showFailure(this, failure);
       this.#wanted ||= Boolean(failure);
-      delay = failure ? Math.min(2 * delay, maxRetryDelay) : pause;
+      delay = failure ? Math.min(2 * delay, maxRetryDelay) : document.hidden ? hiddenPause : pause;
     }
     this.#running = false;
   }

@@ -36,6 +36,8 @@ export class RecordView {
   async load(signal) {
     try {
       const record = await readRecord(this.session, this.id, signal);
+      // A store that was restored from a backup gives out ids again.
+      if (record.request.time !== this.#card?.request.time) this.#card = undefined;
       if (!this.#card && record.resolution) record.request = await this.#asItWas(record, signal);
       this.#show(record);
       return record;

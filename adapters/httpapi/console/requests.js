@@ -4,17 +4,17 @@
 import { get, list, withQuery } from "./api.js";
 import { Card } from "./card.js";
 import { button, h } from "./dom.js";
-import { mayHide } from "./news.js";
-import { idleTime, underPointer } from "./steady.js";
+import { changesCards, mayHide } from "./news.js";
+import { buttonInSight, idleTime, inSight } from "./steady.js";
 
 /**
  * @import { List, News, Request } from "./types.js"
  * @import { User } from "./user.js"
  */
 
-/** An answered request goes by itself once it, and the person, have been still for this long. */
+/** An answered request goes by itself once it and the person have been still for this long, if no button is in sight. */
 const lingerTime = 20_000;
-const maxAnswered = 50;
+const maxAbove = 25;
 
 /**
  * Reads pending requests, with their sessions' facts and their total.
@@ -34,7 +34,10 @@ export class Requests {
   /** Answered requests whose sessions may be gone. @type {Set<Card>} */
   #doubted = new Set();
   element = h("div", { class: "requests" });
-  clearButton = button("Clear answered", { class: "quiet clear" }, () => this.#remove((card) => card.ended > 0));
+  clearButton = button("Clear answered", { class: "quiet clear" }, () => {
+    this.#remove((card) => card.ended > 0);
+    document.querySelector("h1")?.focus({ preventScroll: true });
+  });
 
   /** @param {User} user */
   constructor(user) {
@@ -42,8 +45,9 @@ export class Requests {
     this.#linger();
   }
 
-  get empty() {
-    return this.#cards.size === 0;
+  /** @param {Request} request */
+  has(request) {
+    return this.#cards.has(keyOf(request));
   }
 
   /**
@@ -53,7 +57,7 @@ export class Requests {
   hear(news) {
     const concerned = [...this.#cards.values()].filter(({ request }) => !news.session || request.session === news.session);
     if (mayHide(news)) concerned.forEach((card) => this.#doubted.add(card));
-    return concerned.length > 0;
+    return concerned.length > 0 && changesCards(news);
   }
 
   /**
@@ -62,12 +66,7 @@ export class Requests {
    */
   async show(pending, signal) {
     const fresh = new Map(pending.map((request) => [keyOf(request), request]));
-    for (const [key, request] of fresh) {
-      const card = this.#cards.get(key) ?? new Card(request, this.user, true);
-      if (!this.#cards.has(key)) this.element.append(card.element);
-      this.#cards.set(key, card);
-      card.show(request);
-    }
+    for (const [key, request] of fresh) this.#cardFor(key, request).show(request);
     const unsure = [...this.#cards].filter(([key, card]) => !fresh.has(key) && (!card.ended || this.#doubted.has(card)));
     await Promise.all(unsure.map(([, card]) => this.#lookUp(card, signal)));
     this.#trim();
@@ -82,6 +81,23 @@ export class Requests {
     // Those that are kept must come first, since new ones join at the end.
     const kept = keys.slice(0, [...keys, ""].findIndex((key) => !this.#cards.has(key)));
     this.#remove(({ request }) => !kept.includes(keyOf(request)));
+  }
+
+  /**
+   * @param {string} key
+   * @param {Request} request
+   */
+  #cardFor(key, request) {
+    const known = this.#cards.get(key);
+    if (known && !known.wiped) return known;
+    const card = new Card(request, this.user, true);
+    if (known) {
+      known.element.replaceWith(card.element); // Its session has come back within reach.
+    } else {
+      this.element.append(card.element);
+    }
+    this.#cards.set(key, card);
+    return card;
   }
 
   /**
@@ -108,32 +124,29 @@ export class Requests {
 
   /** Somebody whose answer lost must get to read that, however long they look away. */
   #linger() {
-    const unattended = document.hidden || (idleTime() > lingerTime && !underPointer(this.element));
+    const unattended = document.hidden || (idleTime() > lingerTime && !buttonInSight());
     if (unattended) this.#remove((card) => card.ended > 0 && !card.late && Date.now() - card.ended > lingerTime);
     setTimeout(() => this.element.isConnected && this.#linger(), lingerTime / 4);
   }
 
-  /** In a busy fleet, the answered requests that are out of sight make room. */
+  /** In a busy fleet, answered requests that are out of sight make room, so that they do not bury those that wait. */
   #trim() {
     const answered = [...this.#cards.values()].filter((card) => card.ended && !card.late);
-    const spare = answered.filter(({ element }) => !inSight(element)).slice(0, Math.max(0, answered.length - maxAnswered));
-    const anchor = [...this.element.children].find(inSight);
-    if (!spare.length) return;
+    const below = answered.filter(({ element }) => element.getBoundingClientRect().top >= innerHeight);
+    const above = answered.filter(({ element }) => element.getBoundingClientRect().bottom < 0).slice(0, -maxAbove);
+    const anchor = [...document.querySelectorAll(".card")].find(inSight);
     const top = anchor?.getBoundingClientRect().top ?? 0;
-    this.#remove((card) => spare.includes(card));
-    scrollBy(0, (anchor?.getBoundingClientRect().top ?? 0) - top);
+    this.#remove((card) => below.includes(card) || above.includes(card));
+    if (above.length) scrollBy(0, (anchor?.getBoundingClientRect().top ?? 0) - top);
   }
 }
 
-/** @param {Request} request */
-function keyOf({ id, session }) {
-  return `${id} ${session}`;
-}
-
-/** @param {Element} element */
-function inSight(element) {
-  const { top, bottom } = element.getBoundingClientRect();
-  return bottom > 0 && top < innerHeight;
+/**
+ * A store that was restored from a backup gives out ids again, so the time is part of the key.
+ * @param {Request} request
+ */
+function keyOf({ id, time, session }) {
+  return `${id} ${time} ${session}`;
 }
 
 /**
@@ -147,5 +160,5 @@ export function step(direction) {
   const next = cards.slice(current + 1).find((card) => !card.hasAttribute("data-outcome"));
   if (!(next instanceof HTMLElement)) return;
   next.focus({ preventScroll: true });
-  next.scrollIntoView({ block: "nearest" });
+  next.scrollIntoView({ block: next.offsetHeight < innerHeight * 0.8 ? "nearest" : "start" });
 }

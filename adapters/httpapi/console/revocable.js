@@ -14,6 +14,8 @@ import { actionButton } from "./steady.js";
  * @property {() => Promise<unknown>} [end] Nothing, if this user cannot end it.
  */
 
+let rowCount = 0;
+
 export class RevocableList {
   /** @type {Map<string, {element: HTMLElement, about: HTMLElement}>} */
   #rows = new Map();
@@ -44,7 +46,7 @@ export class RevocableList {
   /** @param {Revocable} item */
   #add({ key, end }) {
     const feedback = new Feedback();
-    const about = h("div", { class: "about" });
+    const about = h("div", { class: "about", id: `revocable-${++rowCount}` });
     const act = async () => {
       if (element.ariaBusy) return;
       element.ariaBusy = "true";
@@ -52,7 +54,7 @@ export class RevocableList {
       element.ariaBusy = null;
     };
     const element = h("li", {}, about,
-      h("div", { class: "end" }, end && actionButton(this.words.act, { class: "danger" }, act), h("span", { role: "status" }, this.words.ended)),
+      h("div", { class: "end" }, end && actionButton(this.words.act, { class: "danger", "aria-describedby": about.id }, act), h("span", { role: "status" }, this.words.ended)),
       feedback.element);
     this.#list.append(element);
     this.#rows.set(key, { element, about });

@@ -2,23 +2,21 @@
 
 import { linkHere } from "./address.js";
 import { get, isLost, sessionPath } from "./api.js";
-import { emptyState, fill, h, pageTitle, terms, update } from "./dom.js";
+import { fill, h, pageTitle, terms, update } from "./dom.js";
 import { explain } from "./feedback.js";
-import { counted, fullStop, labelList, phaseTag } from "./format.js";
+import { fullStop, labelList, phaseTag } from "./format.js";
 import { Grants } from "./grants.js";
 import { History } from "./history.js";
-import { governs } from "./news.js";
+import { changesCards, governs } from "./news.js";
 import { Picked } from "./picked.js";
 import { Settings } from "./picker.js";
-import { Requests, readPending } from "./requests.js";
 import { Timeline } from "./timeline.js";
+import { SessionRequests } from "./waiting.js";
 
 /**
  * @import { News, Session } from "./types.js"
  * @import { User } from "./user.js"
  */
-
-const maxRequests = 25;
 
 export class SessionPage {
   #address = new URLSearchParams();
@@ -47,7 +45,9 @@ export class SessionPage {
 
   /** @param {News} news */
   hear(news) {
-    return news.session === this.id || governs(news);
+    const concerned = news.session === this.id || governs(news);
+    if (news.type === "missed" || governs(news) || (concerned && changesCards(news))) this.#view?.requests.doubt(news);
+    return concerned;
   }
 
   /** @param {AbortSignal} signal */
@@ -74,8 +74,7 @@ export class SessionPage {
 class SessionView {
   #facts = h("dl", { class: "facts" });
   #notices = h("div", { role: "status" });
-  #waiting = h("h2");
-  #rest = h("div");
+  #at = 0;
 
   /**
    * @param {string} id
@@ -84,16 +83,18 @@ class SessionView {
    */
   constructor(id, user, refresh) {
     const history = new History(id);
-    this.requests = new Requests(user);
+    this.requests = new SessionRequests(id, user, refresh);
     this.picked = new Picked(history, user);
     this.settings = new Settings(user);
-    this.grants = new Grants(user);
+    this.grants = new Grants(user, refresh);
     this.timeline = new Timeline(history, refresh);
-    this.present = h("div", {}, h("div", { class: "heading" }, this.#waiting, this.requests.clearButton), this.requests.element, this.#rest);
-    // Each column grows downwards by itself, so a new request moves no other button.
+    this.timeline.element.addEventListener("click", ({ target }) => {
+      if (target instanceof Element && target.closest("[aria-current]")) this.picked.reveal();
+    });
+    // Each column grows downwards by itself, so a new request moves no button of another.
     this.element = h("div", {}, this.#facts, this.#notices,
       h("div", { class: "columns" },
-        h("div", { class: "middle" }, this.present, this.picked.element),
+        h("div", { class: "middle" }, this.requests.element, this.picked.element),
         h("div", { class: "side stack" }, this.settings.element, this.grants.element),
         this.timeline.element));
   }
@@ -107,26 +108,16 @@ class SessionView {
   async show(now, asked, signal) {
     const at = /^\d+$/.test(asked) && Number(asked) <= now.version ? Number(asked) : 0;
     const session = at ? await this.picked.show(at, now.version, signal) : now;
-    this.present.hidden = at > 0;
+    this.requests.element.hidden = at > 0;
     this.picked.element.hidden = at === 0;
     update(this.#facts, ...facts(session));
     update(this.#notices, ...notices(session),
       asked && !at && h("p", { class: "notice" }, `The session has no version ${asked}. This is how it is now. `, h("a", { href: linkHere({ at: "" }) }, "Dismiss")));
     this.settings.show(session, !at);
-    await Promise.all([this.grants.show(session, at, signal), this.timeline.show(now.version, at, signal), this.#showRequests(now, signal)]);
+    if (at && at !== this.#at) this.picked.reveal();
+    this.#at = at;
+    await Promise.all([this.grants.show(session, at, signal), this.timeline.show(now.version, at, signal), this.requests.load(signal)]);
     return session;
-  }
-
-  /**
-   * @param {Session} now
-   * @param {AbortSignal} signal
-   */
-  async #showRequests({ id, pending }, signal) {
-    const { items, total } = pending.length ? await readPending({ session: id }, maxRequests, "", signal) : { items: [], total: 0 };
-    update(this.#waiting, total ? `${counted(total, "request")} waiting` : "Requests");
-    update(this.#rest, total === 0 && emptyState("Nothing is waiting", "Pick an event in the timeline to see an earlier request."),
-      total > items.length && h("p", { class: "muted" }, `${total - items.length} more appear as these are answered.`));
-    await this.requests.show(items, signal);
   }
 }
 

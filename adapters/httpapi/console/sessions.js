@@ -44,13 +44,13 @@ export class SessionsPage {
 /** @param {Summary} session */
 function row(session) {
   const { id, agent, cwd, labels, mode, level, model, updated } = session;
-  const about = [agent, cwd, ...labelList(labels)].filter(Boolean).join(" · ");
+  const about = [cwd, ...labelList(labels), agent].filter(Boolean).join(" · ");
   return {
     key: id,
     cells: [
       [h("a", { href: sessionLink(id) }, id), h("small", {}, about)],
       [phaseTag(session)],
-      [mode ?? "–", " ", level && level !== mode && tag(level)],
+      [mode ?? "–", " ", level && level !== mode && tag(level, "level")],
       [model ?? "–"],
       [relative(updated)],
     ],

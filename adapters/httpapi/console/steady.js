@@ -8,7 +8,9 @@ import { fill, h, part } from "./dom.js";
 
 /** @typedef {{box: DOMRect, since: number, slidUnder: boolean}} Place */
 
-const settleTime = 500;
+/** Nothing tells where a finger is about to land. */
+export const byFinger = () => matchMedia("(pointer: coarse)").matches;
+const settleTime = () => (byFinger() ? 1200 : 500);
 const hintTime = 6000;
 /** A finger that has tapped counts as being there for this long. */
 const touchTime = 5000;
@@ -41,6 +43,22 @@ export function actionButton(label, attributes, act) {
  */
 export function underPointer(element) {
   return holdsPointer(element.getBoundingClientRect());
+}
+
+/** @param {Element} element */
+export function belowPointer(element) {
+  return element.getBoundingClientRect().top > pointer.y;
+}
+
+/** @param {Element} element */
+export function inSight(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+/** Reports whether a button that acts can be seen. */
+export function buttonInSight() {
+  return [...buttons()].some((element) => inSight(element) && element.checkVisibility({ visibilityProperty: true }));
 }
 
 /** Returns for how many milliseconds nobody has pointed, scrolled or typed. */
@@ -91,17 +109,17 @@ function survey(byItself) {
     const wasUnder = before && !before.slidUnder && holdsPointer(before.box);
     const since = byItself ? Date.now() : (before?.since ?? 0);
     places.set(element, { box, since, slidUnder: byItself && !wasUnder && holdsPointer(box) });
-    if (byItself) element.animate([{ opacity: 0.4 }, {}], settleTime);
+    if (byItself) element.animate([{ opacity: 0.4 }, {}], settleTime());
   }
 }
 
 /** @param {Element} element */
 function admit(element) {
   const place = places.get(element);
-  const settled = place && Date.now() - place.since >= settleTime;
+  const settled = place && Date.now() - place.since >= settleTime();
   const admitted = settled && !place.slidUnder;
   if (settled) place.slidUnder = false;
-  hint(admitted ? "" : "Nothing was sent, because that button had just moved there. Check what it belongs to, and press it again.");
+  hint(admitted ? "" : "Nothing was sent, because that button had just moved there. Check what it belongs to, and then press it once.");
   return admitted;
 }
 

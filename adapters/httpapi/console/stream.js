@@ -13,12 +13,16 @@ import { sleep } from "./dom.js";
  */
 
 const checkInterval = 10_000;
+/** How long a stream may take to open, and by how much it may be later than two heartbeats. */
+const [openingTime, slack] = [20_000, 2000];
 
 /** Reports events until it is closed, and reconnects by itself. */
 export class Stream {
   #closed = false;
   #attempt = new AbortController();
   #checked = Date.now();
+  /** When the stream counts as lost, unless something comes. */
+  #deadline = 0;
 
   /** @param {Listener} listener */
   constructor(listener) {
@@ -33,6 +37,7 @@ export class Stream {
 
   /** Call this every few seconds: a stream stays open, and silent, if the network or the log goes away. */
   check() {
+    if (Date.now() > this.#deadline) this.#attempt.abort(new Error("The connection has gone silent."));
     if (Date.now() - this.#checked < checkInterval) return;
     this.#checked = Date.now();
     const attempt = this.#attempt;
@@ -42,6 +47,7 @@ export class Stream {
   async #follow() {
     for (let delay = 500; !this.#closed; delay = Math.min(2 * delay, 5000)) {
       this.#attempt = new AbortController();
+      this.#deadline = Date.now() + openingTime;
       try {
         const response = await send("v1/events?after=now", { signal: this.#attempt.signal });
         delay = 500;
@@ -57,8 +63,10 @@ export class Stream {
 
   /** @param {Response} response */
   async #read(response) {
+    const heartbeat = 1000 * Number(response.headers.get("Turnstile-Heartbeat") ?? 15);
     let placed = false;
     for await (const lines of frames(response)) {
+      this.#deadline = Date.now() + 2 * heartbeat + slack;
       const data = lines.find((line) => line.startsWith("data: "))?.slice("data: ".length);
       if (data && lines.includes("event: problem")) throw new Problem(JSON.parse(data));
       // During an outage a stream opens before it has a place in the log, which its first id gives.

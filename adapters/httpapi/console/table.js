@@ -1,7 +1,7 @@
 // A table whose rows are updated in place. While the pointer is over it, no row moves.
 
 import { fill, h, keepHeight, update } from "./dom.js";
-import { underPointer } from "./steady.js";
+import { belowPointer, underPointer } from "./steady.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -35,8 +35,8 @@ export class Table {
     const held = question === this.#question && underPointer(this.element);
     this.#question = question;
     const keys = new Set(rows.map(({ key }) => key));
-    for (const key of this.#rows.keys()) {
-      if (!keys.has(key)) this.#drop(key, held);
+    for (const [key, element] of this.#rows) {
+      if (!keys.has(key)) this.#drop(key, element, held && !belowPointer(element));
     }
     const wanted = rows.map((row) => this.#draw(row));
     if (held) {
@@ -59,10 +59,10 @@ export class Table {
   /**
    * A row that keeps its room loses its text, which may be that of an erased session.
    * @param {string} key
+   * @param {HTMLElement} element
    * @param {boolean} keepRoom
    */
-  #drop(key, keepRoom) {
-    const element = /** @type {HTMLElement} */ (this.#rows.get(key));
+  #drop(key, element, keepRoom) {
     if (keepRoom) {
       keepHeight(element);
       fill(element, h("td", { class: "muted", colspan: String(this.columns.length) }, "No longer in this list"));

@@ -26,6 +26,7 @@ export class SharedStream {
   /** Of two tabs that lead, the one with the later claim goes on. */
   #claim = 0;
   #answered = false;
+  #asleep = false;
   /** @type {Connection} */
   #connection = { state: "Connecting" };
   #channel;
@@ -41,9 +42,11 @@ export class SharedStream {
     this.#post({ kind: "ping" });
     setTimeout(() => this.#tick(), firstPatience);
     setInterval(() => this.#tick(), pingInterval);
-    addEventListener("pagehide", () => this.#resign());
-    // A page that the browser has kept for its Back button has missed what came meanwhile.
-    addEventListener("pageshow", ({ persisted }) => persisted && this.#lead());
+    // A tab that the browser has frozen, or kept for its Back button, still gets messages but can read nothing.
+    addEventListener("pagehide", () => this.#sleep());
+    addEventListener("pageshow", ({ persisted }) => persisted && this.#wake());
+    document.addEventListener("freeze", () => this.#sleep());
+    document.addEventListener("resume", () => this.#wake());
   }
 
   /** @param {Message} message */
@@ -64,6 +67,8 @@ export class SharedStream {
       case "ping":
         // A hidden tab's timers run once a minute, but its messages come at once.
         this.#stream?.check();
+        // What keeps a hidden tab from connecting may not hold for the one that asks.
+        if (document.hidden && this.#connection.state === "Disconnected") return;
         return this.#announce(this.#connection);
       case "resign":
         // Tabs that all connected at once would use up the browser's connections.
@@ -80,7 +85,7 @@ export class SharedStream {
   }
 
   #lead() {
-    if (this.#stream) return;
+    if (this.#stream || this.#asleep) return;
     this.#claim = Date.now() + Math.random();
     this.#stream = new Stream({
       connected: () => this.#announce({ state: "Live", id: Math.random() }),
@@ -113,8 +118,15 @@ export class SharedStream {
     this.#stream = undefined;
   }
 
-  #resign() {
+  #sleep() {
     if (this.#stream) this.#post({ kind: "resign" });
     this.#stepDown();
+    this.#asleep = true;
+  }
+
+  /** A new connection has the page read all that it has missed. */
+  #wake() {
+    this.#asleep = false;
+    this.#lead();
   }
 }

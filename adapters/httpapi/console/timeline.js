@@ -5,9 +5,9 @@ import { get, ifFound, sessionPath } from "./api.js";
 import { button, fill, h, update } from "./dom.js";
 import { eventAuthor, eventGroups, eventName } from "./events.js";
 import { Feedback } from "./feedback.js";
-import { clock, counted } from "./format.js";
+import { clock, counted, shortened } from "./format.js";
 import { Filters, choiceField, searchField } from "./listing.js";
-import { underPointer } from "./steady.js";
+import { byFinger, underPointer } from "./steady.js";
 
 /**
  * @import { History } from "./history.js"
@@ -84,7 +84,7 @@ export class Timeline {
 
   /** New events wait while they would move what somebody points at or reads. */
   #follows() {
-    return this.#following && this.#scroll.scrollTop === 0 && !underPointer(this.#scroll);
+    return this.#following && this.#scroll.scrollTop === 0 && !byFinger() && !underPointer(this.#scroll);
   }
 
   /** @param {number} around A version, or 0 for the newest. */
@@ -150,7 +150,7 @@ export class Timeline {
       h("a", { href: linkHere({ at: version }), "data-version": String(version) },
         h("strong", {}, eventName(event)),
         h("span", { class: "version" }, `v${version}`),
-        h("span", { class: "detail" }, this.history.detail(event)),
+        h("span", { class: "detail" }, shortened(this.history.detail(event))),
         h("small", {}, clock(time), ` · ${eventAuthor(event)}`)));
   }
 

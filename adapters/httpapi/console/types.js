@@ -7,12 +7,11 @@
  * @typedef {{option: string, code: string, cause: string}} Refusal
  * @typedef {{id: string, name?: string, description?: string, level?: string}} Choice
  * @typedef {{id: string, title: string, effect: string, permission: string, cwd?: string, given?: string, expires?: string}} Grant
- * @typedef {{enabled: boolean, value?: string, budgetTokens?: number}} Thought
  * @typedef {{session?: string, position: number, cause: string}} Damage
  * @typedef {{rule: string, reason?: string}} Demand
  * @typedef {{version: number, time: string, actor: Actor}} PolicyChange
  * @typedef {PolicyChange & {text: string}} Policy
- * @typedef {{labels?: Record<string, string>, reason?: string, actor: Actor, since: string, until?: string}} Freeze
+ * @typedef {{labels?: Record<string, string>, within?: Record<string, string>, reason?: string, actor: Actor, since: string, until?: string}} Freeze
  */
 
 /**
@@ -81,7 +80,6 @@
  * @property {number} version
  * @property {string} updated
  * @property {string} phase
- * @property {number} [openRequests]
  * @property {string} [agent]
  * @property {string} [cwd]
  * @property {Record<string, string>} [labels]
