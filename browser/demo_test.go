@@ -17,6 +17,7 @@ var screenshots = flag.String("screenshots", "", "save a picture of each page of
 
 // startDemo builds and runs the program, and returns the link that it prints.
 func startDemo(t *testing.T) string {
+	browserOf(t)
 	program := filepath.Join(t.TempDir(), "turnstile.exe")
 	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "./cmd/turnstile")
 	build.Dir = ".."

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,21 +27,39 @@ const (
 	hostName = "console.test"
 )
 
-// chromium is the context of the one browser that all tests share. Each test has
-// a port of its own, and so its own origin and storage.
-var chromium context.Context
+// Tests run side by side, each in a browser that it has to itself, since only one tab of a
+// browser is in front. Each has a port of its own, and so its own origin and storage.
+var (
+	idle = make(chan context.Context, 2)
+	lent sync.Map // from a *testing.T to its browser
+)
 
 func TestMain(m *testing.M) {
-	stop, err := startChromium()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "start the browser:", err)
-		os.Exit(1)
+	for range cap(idle) {
+		chromium, stop, err := startChromium()
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "start the browser:", err)
+			os.Exit(1)
+		}
+		defer stop()
+		idle <- chromium
 	}
-	defer stop()
 	m.Run()
 }
 
-func startChromium() (stop func(), err error) {
+// browserOf returns a test's browser. The first call waits for its turn.
+func browserOf(t *testing.T) context.Context {
+	if chromium, ok := lent.Load(t); ok {
+		return chromium.(context.Context)
+	}
+	t.Parallel()
+	chromium := <-idle
+	lent.Store(t, chromium)
+	t.Cleanup(func() { idle <- chromium })
+	return chromium
+}
+
+func startChromium() (chromium context.Context, stop func(), err error) {
 	var path string
 	for _, name := range []string{os.Getenv("TURNSTILE_BROWSER"), "chromium", "chromium-browser", "google-chrome"} {
 		if path, err = exec.LookPath(name); err == nil {
@@ -48,7 +67,7 @@ func startChromium() (stop func(), err error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("install Chromium, or set TURNSTILE_BROWSER: %w", err)
+		return nil, nil, fmt.Errorf("install Chromium, or set TURNSTILE_BROWSER: %w", err)
 	}
 	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU,
@@ -60,9 +79,9 @@ func startChromium() (stop func(), err error) {
 	chromium, _ = chromedp.NewContext(allocator)
 	if err := chromedp.Do(chromium); err != nil {
 		release()
-		return nil, err
+		return nil, nil, err
 	}
-	return func() { _ = chromedp.Cancel(chromium); release() }, nil
+	return chromium, func() { _ = chromedp.Cancel(chromium); release() }, nil
 }
 
 // site is a handler under a prefix. Its tokens are "operator", "reviewer", "red" of that team, and the
@@ -78,6 +97,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
+	browserOf(t)
 	events := memlog.New()
 	t.Cleanup(func() { _ = events.Close() })
 	newHost := func() *turnstile.Host {

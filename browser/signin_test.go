@@ -77,7 +77,7 @@ func TestATabDoesNotAnswerAsAnotherUserThanItShows(t *testing.T) {
 
 func TestSigningOutReachesATabThatIsOnAnotherSite(t *testing.T) {
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("elsewhere")) }))
-	defer elsewhere.Close()
+	t.Cleanup(elsewhere.Close)
 	for name, back := range map[string]string{"by its address": "location.href = %s", "by the Back button": "history.back(), %s"} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)

@@ -27,7 +27,7 @@ type tab struct {
 }
 
 func openTab(t *testing.T, url string) *tab {
-	ctx, closeTab := chromedp.NewContext(chromium)
+	ctx, closeTab := chromedp.NewContext(browserOf(t))
 	var mu sync.Mutex
 	var trouble []string
 	err := chromedp.Listen(ctx, func(event any) {
