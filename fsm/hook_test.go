@@ -88,7 +88,7 @@ func TestAPromptEndsATurnThatWasInterruptedUnseen(t *testing.T) {
 }
 
 func TestADenyRuleDeniesAtTheGateWithItsReason(t *testing.T) {
-	hooked(t, "yolo").under(ruled(fsm.VerdictDeny)).hook(gate("yolo"), fsm.HookDeny, "policy:named: Because.").
+	hooked(t, "yolo").under(ruled(fsm.VerdictDeny)).hook(gate("yolo"), fsm.HookDeny, "Because.").
 		then("permission_requested p1", "permission_resolved p1 denied deny via rule", "tool_call_failed call of make", "permission_released p1 deny")
 }
 

@@ -256,7 +256,7 @@ func (s State) denial(r Resolution) HookReply {
 	case r.Outcome == Denied && r.Via == ViaGrant:
 		reply.Reason = "the same call was denied before"
 	case r.Outcome == Denied:
-		reply.Reason = strings.TrimSuffix(fmt.Sprintf("denied by %s: %s", r.Actor, r.Reason), ": ")
+		reply.Reason = cmp.Or(r.Reason, fmt.Sprintf("denied by %s", r.Actor))
 	default:
 		reply.Reason = strings.TrimSuffix(fmt.Sprintf("the request was %s: %s", cmp.Or(r.Outcome, "settled"), r.Reason), ": ")
 	}

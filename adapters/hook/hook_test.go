@@ -191,7 +191,7 @@ func TestADenysReasonReachesTheModelAsText(t *testing.T) {
 	eachWay(t, func(r *rig) {
 		reply := r.start(r.Context(), "PermissionRequest", bash("make"))
 		r.do(fsm.Answer{Permission: "p1", Effect: fsm.Deny, Reason: "Later.\x1b[2J"})
-		testkit.Same(r, <-reply, `{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"deny","message":"Turnstile: denied by user:lead: Later.\\x1b[2J"}}}`)
+		testkit.Same(r, <-reply, `{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"deny","message":"Later.\\x1b[2J"}}}`)
 		r.send("Stop")
 		r.audits("denied deny")
 	})

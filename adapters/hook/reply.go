@@ -45,7 +45,7 @@ func (e Event) reply(r fsm.HookReply) []byte {
 	var out output
 	switch r.Action {
 	case fsm.HookDeny:
-		out = e.deny("Turnstile: "+escape.Text(r.Reason), r.Stop)
+		out = e.deny(denialText(r), r.Stop)
 	case fsm.HookAllow:
 		out = e.allow()
 	}
@@ -54,6 +54,15 @@ func (e Event) reply(r fsm.HookReply) []byte {
 	}
 	text, _ := plainjson.Marshal(out) // The input has been checked, and the rest is text.
 	return append(text, '\n')
+}
+
+// denialText gives the end of a request as a proxy does, by its reason alone. Any other
+// refusal, such as a freeze or a failure, says where it comes from.
+func denialText(r fsm.HookReply) string {
+	if r.Permission != "" && !r.Stop {
+		return escape.Text(r.Reason)
+	}
+	return "Turnstile: " + escape.Text(r.Reason)
 }
 
 func (e Event) deny(reason string, stop bool) (out output) {
