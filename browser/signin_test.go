@@ -98,3 +98,42 @@ func TestSigningOutReachesATabThatIsOnAnotherSite(t *testing.T) {
 		})
 	}
 }
+
+func TestATabWhoseTokenIsWithdrawnSaysSoAndTakesNoOtherUsers(t *testing.T) {
+	s := newSite(t)
+	s.signedIn("operator")
+	b := s.signedIn("reviewer")
+
+	s.intercept("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer reviewer" {
+			r.Header.Set("Authorization", "Bearer withdrawn")
+		}
+		s.handler.ServeHTTP(w, r)
+	})
+	do(t, s.session("build"), command("Run the tests"))
+	b.sees(".offers button", "Continue as user:operator")
+	b.sees(".error", "not known")
+}
+
+func TestSigningOutReachesATabThatIsTakingTheToken(t *testing.T) {
+	s := newSite(t)
+	here := s.signedIn("operator")
+	here.aim("#sign-out")
+	taken, signedOut := make(chan struct{}, 1), make(chan struct{})
+	s.intercept("/v1/me", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			taken <- struct{}{}
+			<-signedOut
+		}
+		s.handler.ServeHTTP(w, r)
+	})
+	b := openTab(t, s.url())
+	<-taken
+	b.text(`window.before = true; ""`)
+	here.click("#sign-out")
+	b.until(`localStorage.length > 0`)
+	close(signedOut)
+
+	b.until(`!window.before || document.querySelector("#who").textContent`)
+	b.sees("h1", "Sign in")
+}

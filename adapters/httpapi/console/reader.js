@@ -4,7 +4,7 @@ import { hasStatus } from "./api.js";
 import { sleep } from "./dom.js";
 import { explain } from "./feedback.js";
 import { showFailure } from "./status.js";
-import { forget } from "./token.js";
+import { signInAgain } from "./token.js";
 
 /** @import { Live, News } from "./types.js" */
 
@@ -61,7 +61,7 @@ export class Reader {
     try {
       await this.live.load(signal);
     } catch (error) {
-      if (hasStatus(error, 401)) forget();
+      if (hasStatus(error, 401)) signInAgain();
       if (!signal.aborted) return explain(error);
     }
   }

@@ -17,6 +17,7 @@ const tabs = new BroadcastChannel(site);
  * @param {Element} page
  */
 export async function signIn(page) {
+  followSignOuts();
   const feedback = new Feedback();
   const linked = await redeemLink().catch((error) => feedback.fail(error));
   const known = linked || token();
@@ -26,7 +27,6 @@ export async function signIn(page) {
   });
   const { secret, user } = verified ?? (await ask(page, feedback));
   keepToken(secret);
-  followSignOuts();
   // A new tab signs in from this one, so that the token needs no lasting storage.
   tabs.onmessage = ({ data }) => data.wanted && token() && tabs.postMessage({ token: token() });
   return user;
@@ -65,8 +65,6 @@ async function ask(page, feedback) {
     h("button", { type: "submit", class: "primary" }, "Sign in"), feedback.element, offers);
   fill(page, form);
   field.focus();
-  // An offer must not outlast a sign-out.
-  addEventListener("storage", () => fill(offers));
 
   return new Promise((resolve) => {
     form.onsubmit = (event) => {

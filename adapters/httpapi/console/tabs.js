@@ -5,7 +5,7 @@
 import { hasStatus } from "./api.js";
 import { explain } from "./feedback.js";
 import { Stream } from "./stream.js";
-import { forget, site } from "./token.js";
+import { signInAgain, site } from "./token.js";
 
 /**
  * @import { Connection, News } from "./types.js"
@@ -89,7 +89,7 @@ export class SharedStream {
     this.#claim = Date.now() + Math.random();
     this.#stream = new Stream({
       connected: () => this.#announce({ state: "Live", id: Math.random() }),
-      disconnected: (error) => (hasStatus(error, 401) ? forget() : this.#announce({ state: "Disconnected", cause: explain(error) })),
+      disconnected: (error) => (hasStatus(error, 401) ? signInAgain() : this.#announce({ state: "Disconnected", cause: explain(error) })),
       event: ({ session, type }) => {
         this.#post({ kind: "news", news: { session, type } });
         this.listener.news({ session, type });

@@ -7,40 +7,46 @@ export const site = `turnstile ${location.pathname}`;
 // lasts, and a token counts only if it was taken under the newest mark.
 const markKey = `${site} signed out`;
 
+/** @param {Storage} storage */
+function markIn(storage) {
+  return storage.getItem(markKey) ?? "";
+}
+
 function outdated() {
-  return sessionStorage.getItem(markKey) !== localStorage.getItem(markKey);
+  return markIn(sessionStorage) !== markIn(localStorage);
 }
 
 export function token() {
-  if (outdated()) sessionStorage.removeItem(site);
-  return sessionStorage.getItem(site) ?? "";
+  return outdated() ? "" : (sessionStorage.getItem(site) ?? "");
 }
 
 /** @param {string} value */
 export function keepToken(value) {
-  const mark = localStorage.getItem(markKey);
   sessionStorage.setItem(site, value);
-  if (mark) {
-    sessionStorage.setItem(markKey, mark);
-  } else {
-    sessionStorage.removeItem(markKey);
-  }
 }
 
 export function signOut() {
   localStorage.setItem(markKey, String(Math.random()));
-  forget();
+  obeySignOut();
 }
 
-/** Drops this tab's token, and all that it shows. */
-export function forget() {
-  sessionStorage.removeItem(site);
-  document.body.replaceChildren();
-  location.reload();
-}
-
+/** Call this before looking for a token, so that one which is found during a sign-out does not count. */
 export function followSignOuts() {
-  const check = () => outdated() && forget();
-  addEventListener("storage", check);
-  addEventListener("pageshow", check);
+  if (outdated()) keepToken("");
+  sessionStorage.setItem(markKey, markIn(localStorage));
+  addEventListener("storage", obeySignOut);
+  addEventListener("pageshow", obeySignOut);
+}
+
+function obeySignOut() {
+  if (!outdated()) return;
+  keepToken("");
+  signInAgain();
+}
+
+/** A token that the server has refused is tried once more, so that the form can give the cause. */
+export function signInAgain() {
+  if (document.body.hidden) return;
+  document.body.hidden = true;
+  location.reload();
 }
