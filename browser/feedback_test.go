@@ -2,6 +2,7 @@ package browser
 
 import (
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,6 +44,30 @@ func TestAFailedRefreshIsShownAndTriedAgain(t *testing.T) {
 	b.sees(".request", "Run the tests")
 	b.sees("#status", "Live")
 	b.lacks("#offline")
+}
+
+func TestAReadThatHangsBesideOneThatFailsIsTriedAgainToo(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	b := s.signedIn("operator")
+	b.visit("session=build")
+	b.sees(".timeline", "Mode changed")
+	b.rest()
+
+	mend := s.intercept("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Query().Has("session"):
+			<-r.Context().Done()
+		case strings.HasSuffix(r.URL.Path, "/history"):
+			badGateway(w, r)
+		default:
+			s.handler.ServeHTTP(w, r)
+		}
+	})
+	do(t, session, command("Run the tests"))
+	b.sees("#status", "Out of date")
+	mend()
+	b.sees(".request", "Run the tests")
 }
 
 func TestAnErrorGoesWhenTheRequestIsSettled(t *testing.T) {

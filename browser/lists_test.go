@@ -2,6 +2,8 @@ package browser
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,4 +124,26 @@ func TestTheAuditIsSearchedPagedAndSaved(t *testing.T) {
 
 	b.click(".audit a")
 	b.sees(".record .command", "git push")
+}
+
+func TestARefreshDuringAReadOfTheAuditIsNotLost(t *testing.T) {
+	s := newSite(t)
+	session := s.session("build")
+	b := s.signedIn("auditor")
+	read, pressed := make(chan struct{}), make(chan struct{})
+	mend := s.intercept("/v1/audit", func(w http.ResponseWriter, r *http.Request) {
+		page := httptest.NewRecorder()
+		s.handler.ServeHTTP(page, r)
+		close(read)
+		<-pressed
+		_, _ = page.Body.WriteTo(w)
+	})
+	b.visit("audit")
+	<-read
+	mend()
+
+	do(t, session, runs("Publish", "git push"))
+	b.click(".refresh")
+	close(pressed)
+	b.sees(".audit", "git push")
 }

@@ -61,8 +61,13 @@ export class AuditPage {
 
   /** @param {AbortSignal} signal */
   async load(signal) {
-    if (this.#wanted) await this.#scan(signal);
-    this.#wanted = signal.aborted;
+    if (this.#wanted) {
+      this.#wanted = false;
+      await this.#scan(signal).catch((error) => {
+        this.#wanted = true;
+        throw error;
+      });
+    }
     await this.#dropHidden();
   }
 

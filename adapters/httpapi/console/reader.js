@@ -62,7 +62,10 @@ export class Reader {
       await this.live.load(signal);
     } catch (error) {
       if (hasStatus(error, 401)) signInAgain();
-      if (!signal.aborted) return explain(error);
+      if (signal.aborted) return;
+      // Its other reads must not run on into the next attempt, where nothing hears of their failure.
+      this.#read.abort();
+      return explain(error);
     }
   }
 }
