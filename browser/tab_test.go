@@ -76,7 +76,7 @@ func get[T any](b *tab, action chromedp.Action[T]) T {
 }
 
 // send makes an action of a command of the DevTools protocol.
-func send[P any](command cdp.Command[P, cdp.Empty], params P) chromedp.Action[chromedp.Void] {
+func send[P, R any](command cdp.Command[P, R], params P) chromedp.Action[chromedp.Void] {
 	return chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
 		_, err := cdp.Call(ctx, target, command, params)
 		return err

@@ -19,6 +19,7 @@ import { signInAgain, site } from "./token.js";
 
 const firstPatience = 200;
 const pingInterval = 2000;
+const teamRereadInterval = 60_000;
 
 export class SharedStream {
   /** It is set while this tab leads. @type {Stream | undefined} */
@@ -42,6 +43,8 @@ export class SharedStream {
     this.#post({ kind: "ping" });
     setTimeout(() => this.#tick(), firstPatience);
     setInterval(() => this.#tick(), pingInterval);
+    // A team's stream may lack the event with which an idle session is erased, or leaves the team.
+    if (Object.keys(user.labels).length) setInterval(() => listener.news({ type: "missed" }), teamRereadInterval);
     // A tab that the browser has frozen, or kept for its Back button, still gets messages but can read nothing.
     addEventListener("pagehide", () => this.#sleep());
     addEventListener("pageshow", ({ persisted }) => persisted && this.#wake());
