@@ -27,6 +27,8 @@ export function readRecord(session, id, signal) {
   return get(sessionPath(session, ["permissions", id, "record"]), signal);
 }
 
+const effectsOfKeys = new Map([["a", "allow"], ["d", "deny"]]);
+
 let cardCount = 0;
 
 export class Card {
@@ -111,9 +113,8 @@ export class Card {
 
   /** @param {KeyboardEvent} event */
   #key({ key, target, repeat, ctrlKey, metaKey, altKey }) {
-    if (target !== this.element || repeat || ctrlKey || metaKey || altKey) return;
-    const effect = key === "a" ? "allow" : key === "d" && "deny";
-    if (!effect) return;
+    const effect = effectsOfKeys.get(key);
+    if (!effect || target !== this.element || repeat || ctrlKey || metaKey || altKey) return;
     // The person may have scrolled on, and mean the request that they see.
     if (inSight(this.#title)) {
       this.#answers?.choose(effect, "");
@@ -186,6 +187,6 @@ function header({ kind, tool, session, id, time, deadline }) {
 
 /** @param {Request} request */
 function directoryOf({ dir, cwd }) {
-  const relative = dir && !/^([/\\~]|\w:)/.test(dir);
-  return relative && cwd ? `${dir}, from ${cwd}` : (dir ?? cwd);
+  const isRelative = dir && !/^([/\\~]|\w:)/.test(dir);
+  return isRelative && cwd ? `${dir}, from ${cwd}` : (dir ?? cwd);
 }
