@@ -197,7 +197,7 @@ func (h *Handler) replayPolicy(_ context.Context, x *exchange) error {
 	ctx, stop := h.untilDrain(x.r.Context())
 	defer stop()
 	replay, err := h.host.ReplayPolicy(ctx, []byte(body.Text), since, turnstile.Within(x.identity.Scope))
-	if err != nil && len(replay.Damaged) == 0 {
+	if err := unlessServed(replay.Damaged, err); err != nil {
 		return err
 	}
 	return x.reply(http.StatusOK, replay)

@@ -214,6 +214,7 @@ func (h *Handler) tryLists(ctx context.Context) error {
 	return lists.Wait()
 }
 
+// unlessServed drops the error of a result that names its damaged sessions, since that is sound for all others.
 func unlessServed(damaged []projections.Damage, err error) error {
 	if len(damaged) > 0 {
 		return nil

@@ -36,8 +36,7 @@ func list[T any](ctx context.Context, x *exchange, read func(context.Context, pr
 		Search: x.query("search"), Kind: fsm.ToolKind(x.query("kind")), After: x.query("after"), Limit: limit,
 	}
 	page, err := read(ctx, query)
-	// A page that names its damaged sessions is sound for all others.
-	if err != nil && len(page.Damaged) == 0 {
+	if err := unlessServed(page.Damaged, err); err != nil {
 		return err
 	}
 	return replyPage(x, page)

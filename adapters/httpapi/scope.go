@@ -3,11 +3,11 @@ package httpapi
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/turnstile/turnstile"
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/projections"
 )
 
@@ -18,7 +18,7 @@ func (x *exchange) scoped() bool { return !x.identity.Scope.IsZero() }
 
 // errNoSession is the one answer for a session that is absent, erased or outside the scope.
 func (x *exchange) errNoSession() error {
-	return fmt.Errorf("read session %.300q: %w", x.sessionID(), fsm.ErrNoSession)
+	return cause.In("read", x.sessionID(), fsm.ErrNoSession)
 }
 
 // checkScope refuses a session whose labels are outside the caller's scope.

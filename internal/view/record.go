@@ -3,10 +3,10 @@ package view
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/turnstile/turnstile/eventlog"
 	"github.com/turnstile/turnstile/fsm"
+	"github.com/turnstile/turnstile/internal/cause"
 	"github.com/turnstile/turnstile/internal/history"
 )
 
@@ -28,7 +28,7 @@ type Record struct {
 func (r *Reader) Record(ctx context.Context, state fsm.State, permission string, caller Caller) (Record, error) {
 	story, err := history.Reader{Log: r.host.Log(), Session: state.ID}.Story(ctx, state, permission)
 	if err != nil {
-		return Record{}, fmt.Errorf("read session %.300q: %w", state.ID, err)
+		return Record{}, cause.In("read", state.ID, err)
 	}
 	record := Record{Version: story.Version, Resolution: story.Resolution, Told: story.Told, Unused: story.Unused, Grant: story.Grant}
 	if story.Resolution == nil {
