@@ -75,7 +75,8 @@ export class Answers {
       const refusal = refusals.find((each) => each.option === option.id);
       const effect = kinds.get(option.kind)?.effect;
       element.ariaDisabled = refusal || !effect || (approved && effect === "allow") ? "true" : null;
-      if (refusal) named.set(explainRefusal(refusal), [...(named.get(explainRefusal(refusal)) ?? []), option.name]);
+      const why = refusal && explainRefusal(refusal);
+      if (why) named.set(why, [...(named.get(why) ?? []), option.name]);
     }
     update(this.refusals, ...[...named].map(([why, names]) => h("li", {}, h("strong", {}, names.join(", ")), " – ", why)));
   }

@@ -3,7 +3,7 @@
 import { parse } from "./json.js";
 import { token } from "./token.js";
 
-/** @import { List, Resolution } from "./types.js" */
+/** @import { List, Resolution, Session } from "./types.js" */
 
 const requestTimeout = 20_000;
 
@@ -129,4 +129,14 @@ export async function list(read, count, after = "") {
     all.damaged.push(...damaged.filter(({ session }) => !all.damaged.some((known) => known.session === session)));
   } while (all.next && all.items.length < count);
   return all;
+}
+
+/**
+ * @param {string} id
+ * @param {number | string} at A version or a time, or 0 for now.
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Session>}
+ */
+export function readSession(id, at, signal) {
+  return get(sessionPath(id, [], { at: at || "" }), signal);
 }

@@ -2,7 +2,7 @@
 // log for each answer, so this page is read when it is asked for, and not at each event.
 
 import { sessionLink } from "./address.js";
-import { call, get, send, withQuery } from "./api.js";
+import { call, send, withQuery } from "./api.js";
 import { button, emptyState, h, pageTitle, update } from "./dom.js";
 import { wholeWords } from "./evidence.js";
 import { Feedback } from "./feedback.js";
@@ -10,9 +10,11 @@ import { clock, counted, labelList, outcomeTag, parseLabels, shortened } from ".
 import { Filters, Pager, choiceField, searchField } from "./listing.js";
 import { mayHide } from "./news.js";
 import { decider } from "./outcome.js";
+import { Due } from "./reader.js";
+import { anySession } from "./sessions.js";
 import { Table } from "./table.js";
 
-/** @import { AuditRow, List, News, Summary } from "./types.js" */
+/** @import { AuditRow, List, News } from "./types.js" */
 
 const pageSize = 50;
 const outcomes = ["allowed", "denied", "pending", "cancelled", "expired", "abandoned", "unasked"];
@@ -21,7 +23,7 @@ export class AuditPage {
   /** @type {AuditRow[]} */
   #rows = [];
   #question = "";
-  #wanted = true;
+  #due = new Due();
   /** The sessions that may be gone. Undefined stands for all. @type {Set<string | undefined>} */
   #doubted = new Set();
   #filters = new Filters("change",
@@ -38,7 +40,7 @@ export class AuditPage {
   /** @param {() => void} refresh */
   constructor(refresh) {
     const again = button("Refresh", { class: "refresh" }, () => {
-      this.#wanted = true;
+      this.#due.mark();
       refresh();
     });
     this.element = h("div", {},
@@ -50,7 +52,7 @@ export class AuditPage {
   open(address) {
     this.#filters.open(address);
     this.#feedback.clear();
-    this.#wanted = true;
+    this.#due.mark();
   }
 
   /** @param {News} news */
@@ -61,13 +63,7 @@ export class AuditPage {
 
   /** @param {AbortSignal} signal */
   async load(signal) {
-    if (this.#wanted) {
-      this.#wanted = false;
-      await this.#scan(signal).catch((error) => {
-        this.#wanted = true;
-        throw error;
-      });
-    }
+    await this.#due.run(() => this.#scan(signal));
     await this.#dropHidden();
   }
 
@@ -95,12 +91,11 @@ export class AuditPage {
     const shown = new Set(this.#rows.map(({ session }) => session));
     for (const session of shown) {
       if (!doubted.has(session) && !doubted.has(undefined)) continue;
-      /** @type {List<Summary>} */
-      const { items } = await get(withQuery("v1/sessions", { session })).catch((error) => {
+      const listed = await anySession({ session }).catch((error) => {
         this.#doubted.add(undefined);
         throw error;
       });
-      if (!items.length) this.#show(this.#rows.filter((row) => row.session !== session), this.#question);
+      if (!listed) this.#show(this.#rows.filter((row) => row.session !== session), this.#question);
     }
   }
 

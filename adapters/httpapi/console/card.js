@@ -36,8 +36,6 @@ export class Card {
   ended = 0;
   /** Whether this user answered after somebody else. */
   late = false;
-  /** Whether its text has been taken off the page. */
-  wiped = false;
   #remembered = false;
   #busy = false;
   #feedback = new Feedback();
@@ -72,10 +70,17 @@ export class Card {
       // What can change comes after the buttons.
       this.#approvals, this.#answers?.refusals, this.#feedback.element);
     this.element.addEventListener("keydown", (event) => this.#key(event));
-    this.show(request);
   }
 
-  /** @param {Request} request */
+  /** Whether its text has been taken off the page. */
+  get wiped() {
+    return this.element.dataset.outcome === "gone";
+  }
+
+  /**
+   * Draws what can change while the request waits. A new card needs it too.
+   * @param {Request} request
+   */
   show(request) {
     if (this.ended) return;
     this.request = request;
@@ -170,7 +175,6 @@ export class Card {
   /** @param {string} why */
   #wipe(why) {
     this.#end("gone");
-    this.wiped = true;
     keepHeight(this.element);
     fill(this.element, h("p", { class: "muted" }, why));
   }

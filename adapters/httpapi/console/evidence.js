@@ -89,7 +89,8 @@ function argumentsBlock(input, shown, changed) {
 function argument(value) {
   const plain = typeof value === "string" && !/^\s*(?:[-\d"[{]|true|false|null|$)/.test(value);
   const text = plain ? value : pretty(value);
-  return h("span", {}, h("pre", { class: "text", tabindex: sizeOf(text) && "0" }, text), sizeOf(text) && h("small", {}, sizeOf(text)));
+  const size = sizeOf(text);
+  return h("span", {}, h("pre", { class: "text", tabindex: size && "0" }, text), size && h("small", {}, size));
 }
 
 /**
@@ -128,7 +129,7 @@ export function wholeWords(command) {
  */
 function previewBlock(what, value, folded) {
   const { bytes, preview } = fields(value);
-  return h("details", { class: "cut", open: !folded },
+  return h("details", { open: !folded },
     h("summary", { class: "remark" }, `${what} cannot be shown in full. Only the start of its ${counted(Number(bytes), "byte")} was stored.`),
     block("The start, as JSON", String(preview)));
 }

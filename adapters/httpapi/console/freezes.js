@@ -1,16 +1,17 @@
 // The freezes in force, and the controls that begin and end one.
 
-import { get, withQuery } from "./api.js";
+import { withQuery } from "./api.js";
 import { frozenSessions, readFreezes } from "./banner.js";
 import { h } from "./dom.js";
 import { Feedback } from "./feedback.js";
 import { actorName, capitalised, clock, labelList, parseLabels } from "./format.js";
 import { choiceField } from "./listing.js";
 import { RevocableList } from "./revocable.js";
+import { anySession } from "./sessions.js";
 import { actionButton } from "./steady.js";
 
 /**
- * @import { Freeze, List, Summary } from "./types.js"
+ * @import { Freeze } from "./types.js"
  * @import { User } from "./user.js"
  */
 
@@ -59,7 +60,9 @@ export class Freezes {
       if (!all.checked && !Object.keys(selected).length) throw new Error("Give labels as key=value.");
       await this.user.change("POST", "v1/freezes", { labels: selected, reason: reason.value, for: term.value || undefined });
       reason.value = "";
-      feedback.say((await matchesNone(selected)) ? "It is in force, but no session that you can see has these labels now. Check their spelling." : "");
+      // A failure here says nothing about the freeze, so it is not reported.
+      const matches = await anySession({ label: labelList(selected) }).catch(() => true);
+      feedback.say(matches ? "" : "It is in force, but no session that you can see has these labels now. Check their spelling.");
     };
     form.onsubmit = (event) => {
       event.preventDefault();
@@ -67,16 +70,6 @@ export class Freezes {
     };
     return form;
   }
-}
-
-/**
- * A failure here says nothing about the freeze, so it is not reported.
- * @param {Record<string, string>} labels
- */
-async function matchesNone(labels) {
-  /** @type {Promise<List<Summary>>} */
-  const read = get(withQuery("v1/sessions", { label: labelList(labels), limit: 1 }));
-  return read.then(({ items }) => items.length === 0, () => false);
 }
 
 /** @param {Freeze} freeze */

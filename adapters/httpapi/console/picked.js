@@ -1,7 +1,7 @@
 // The event that has been picked in a timeline: who did what, and the request that it is about.
 
 import { linkHere, sessionLink } from "./address.js";
-import { get, sessionPath } from "./api.js";
+import { readSession } from "./api.js";
 import { fill, h, update } from "./dom.js";
 import { eventAuthor, eventName, requestName, requestOf } from "./events.js";
 import { block } from "./evidence.js";
@@ -55,8 +55,7 @@ export class Picked {
    */
   async #read(version, signal) {
     const id = this.history.session;
-    /** @type {[Session, LogEvent[]]} */
-    const [session, [event]] = await Promise.all([get(sessionPath(id, [], { at: version }), signal), this.history.read(version - 1, version, signal)]);
+    const [session, [event]] = await Promise.all([readSession(id, version, signal), this.history.read(version - 1, version, signal)]);
     const request = event.type === "grant_revoked" ? await this.#revokedRequest(event, signal) : requestOf(event);
     const record = request ? new RecordView(id, request, this.user, false) : undefined;
     await record?.load(signal);
@@ -77,8 +76,7 @@ export class Picked {
    * @param {AbortSignal} signal
    */
   async #revokedRequest({ session, version, data }, signal) {
-    /** @type {Session} */
-    const before = await get(sessionPath(session, [], { at: version - 1 }), signal);
+    const before = await readSession(session, version - 1, signal);
     return before.grants.find(({ id }) => id === data.grant)?.permission ?? "";
   }
 }

@@ -69,3 +69,22 @@ export class Reader {
     }
   }
 }
+
+/** A costly read that not every refresh needs. If it fails, it is still due. */
+export class Due {
+  #due = true;
+
+  mark() {
+    this.#due = true;
+  }
+
+  /** @param {() => Promise<void>} read */
+  async run(read) {
+    if (!this.#due) return;
+    this.#due = false;
+    await read().catch((error) => {
+      this.mark();
+      throw error;
+    });
+  }
+}

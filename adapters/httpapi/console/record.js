@@ -1,7 +1,7 @@
 // One request by itself, with all that became of it.
 
 import { sessionLink } from "./address.js";
-import { get, isLost, sessionPath } from "./api.js";
+import { isLost, readSession } from "./api.js";
 import { Card, readRecord } from "./card.js";
 import { fill, h, pageTitle, update } from "./dom.js";
 import { explain } from "./feedback.js";
@@ -9,7 +9,7 @@ import { governs } from "./news.js";
 import { grounds } from "./outcome.js";
 
 /**
- * @import { News, RequestRecord, Session } from "./types.js"
+ * @import { News, RequestRecord } from "./types.js"
  * @import { User } from "./user.js"
  */
 
@@ -55,8 +55,7 @@ export class RecordView {
    * @param {AbortSignal} signal
    */
   async #asItWas({ request, version }, signal) {
-    /** @type {Session} */
-    const { agent, cwd, labels } = await get(sessionPath(this.session, [], { at: version }), signal);
+    const { agent, cwd, labels } = await readSession(this.session, version, signal);
     return { ...request, agent, cwd, labels };
   }
 

@@ -1,7 +1,7 @@
 // The page of one session, now or at a past version.
 
 import { linkHere } from "./address.js";
-import { get, isLost, sessionPath } from "./api.js";
+import { isLost, readSession } from "./api.js";
 import { fill, h, pageTitle, terms, update } from "./dom.js";
 import { explain } from "./feedback.js";
 import { fullStop, labelList, phaseTag } from "./format.js";
@@ -53,8 +53,7 @@ export class SessionPage {
   /** @param {AbortSignal} signal */
   async load(signal) {
     try {
-      /** @type {Session} */
-      const now = await get(sessionPath(this.id), signal);
+      const now = await readSession(this.id, 0, signal);
       if (!this.#view) {
         this.#view = new SessionView(this.id, this.user, this.refresh);
         this.#view.timeline.open(this.#address);

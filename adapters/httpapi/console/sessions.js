@@ -11,6 +11,16 @@ import { Table } from "./table.js";
 
 const pageSize = 50;
 
+/**
+ * Reports whether this user can see a session that passes some filters.
+ * @param {{session?: string, label?: string[]}} filters
+ */
+export async function anySession(filters) {
+  /** @type {List<Summary>} */
+  const { items } = await get(withQuery("v1/sessions", { ...filters, limit: 1 }));
+  return items.length > 0;
+}
+
 export class SessionsPage {
   #filters = new Filters("input",
     searchField("search", "Id, directory, agent or label"),

@@ -1,7 +1,7 @@
 // A window on a session's events, newest first. Each links to the state that it left.
 
 import { linkHere } from "./address.js";
-import { get, ifFound, sessionPath } from "./api.js";
+import { ifFound, readSession } from "./api.js";
 import { button, fill, h, update } from "./dom.js";
 import { eventAuthor, eventGroups, eventName } from "./events.js";
 import { Feedback } from "./feedback.js";
@@ -11,7 +11,7 @@ import { byFinger, underPointer } from "./steady.js";
 
 /**
  * @import { History } from "./history.js"
- * @import { LogEvent, Session } from "./types.js"
+ * @import { LogEvent } from "./types.js"
  */
 
 const pageSize = 100;
@@ -195,8 +195,7 @@ export class Timeline {
     const time = /\d\d?:\d\d/.test(whole) ? Date.parse(whole) : NaN;
     if (Number.isNaN(time)) throw new Error("Give a version such as 120, or a time such as 14:30 or 2026-01-02 14:30.");
     // The timeline shows whole seconds, so the second that is named is included.
-    /** @type {Session | undefined} */
-    const then = await ifFound(get(sessionPath(this.history.session, [], { at: new Date(time + 999).toISOString() })));
+    const then = await ifFound(readSession(this.history.session, new Date(time + 999).toISOString()));
     return then?.version ?? 1;
   }
 }

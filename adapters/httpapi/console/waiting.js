@@ -2,6 +2,7 @@
 
 import { button, h, update } from "./dom.js";
 import { counted } from "./format.js";
+import { Due } from "./reader.js";
 import { Requests, readPending } from "./requests.js";
 
 /**
@@ -14,7 +15,7 @@ const maxShown = 25;
 const singleColumn = matchMedia("(max-width: 56rem)");
 
 export class SessionRequests {
-  #stale = true;
+  #due = new Due();
   /** Whether the person has asked for the requests that are not yet shown. */
   #invited = true;
   #heading = h("h2");
@@ -30,7 +31,8 @@ export class SessionRequests {
     this.session = session;
     this.#requests = new Requests(user);
     this.invite = button("", { class: "primary", hidden: true }, () => {
-      this.#stale = this.#invited = true;
+      this.#invited = true;
+      this.#due.mark();
       refresh();
     });
     this.element = h("div", {}, h("div", { class: "heading" }, this.#heading, this.#requests.clearButton),
@@ -40,17 +42,12 @@ export class SessionRequests {
   /** @param {News} news What may have changed the requests. */
   doubt(news) {
     this.#requests.hear(news);
-    this.#stale = true;
+    this.#due.mark();
   }
 
   /** @param {AbortSignal} signal */
   async load(signal) {
-    if (!this.#stale) return;
-    this.#stale = false;
-    await this.#read(signal).catch((error) => {
-      this.#stale = true;
-      throw error;
-    });
+    await this.#due.run(() => this.#read(signal));
   }
 
   /** @param {AbortSignal} signal */
